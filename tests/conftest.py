@@ -1,0 +1,45 @@
+import ctypes
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import hypothesis
+import platformdirs
+import pytest
+
+from tests.support import ROOT
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+hypothesis.settings.load_profile("seeded")
+
+
+def has_gpu():
+    try:
+        return ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1").cuInit(0) == 0
+    except OSError:
+        return False
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not has_gpu():
+        pytest.skip("no NVIDIA GPU")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated(tmp_path_factory):
+    """No test downloads weights or touches the user's cache, and vspipe is this environment's."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("VSTRT_CACHE", os.environ.get("VSTRT_TEST_CACHE") or str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("VSTRT_OFFLINE", "1")
+        patch.delenv("VSTRT_MODELS", raising=False)
+        patch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+        yield
+
+
+@pytest.fixture(scope="session")
+def assets():
+    """The folder of real weights and footage."""
+    folder = Path(os.environ.get("VSTRT_TEST_ASSETS") or platformdirs.user_cache_path("vstrt-test-assets"))
+    subprocess.run([sys.executable, ROOT / "scripts/test-assets", folder], check=True, stdout=subprocess.DEVNULL)
+    return folder

@@ -1,0 +1,1 @@
+"""TensorRT and our kernels. Private: the public names are those of `vstrt` itself."""

@@ -1,0 +1,1 @@
+"""The commands. Private: the public names are those of `vstrt` itself."""

@@ -1,0 +1,1 @@
+"""Files, through PyAV. Private: the public names are those of `vstrt` itself."""

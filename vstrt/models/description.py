@@ -1,0 +1,65 @@
+"""A model as data: all that planning needs to know, and the way to its graph."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    import onnx
+
+
+@dataclass(frozen=True, kw_only=True)
+class Description:
+    """Sizes are width and height in input pixels."""
+
+    architecture: str
+    kind: Literal["rife", "image"]
+    in_channels: int
+    """For RIFE 7 (RGB, RGB, timestep), or 11 with the grid planes."""
+    out_channels: int
+    scale: int = 1
+    multiple: int = 1
+    """Each side of the input must be a multiple of this."""
+    min_size: tuple[int, int] | None = None
+    max_size: tuple[int, int] | None = None
+    receptive_field: int | None = None
+    """How far from an output pixel the input still matters; None if unbounded or unknown."""
+    inner_multiple: int = 1
+    """The graph pads each side to a multiple of this by itself."""
+    largest_tensor: str = ""
+    volume_per_pixel: float = 0.0
+    """Elements of the largest inner tensor per padded input pixel."""
+    live_per_pixel: float = 0.0
+    """Elements that are alive at once, at the peak, per padded input pixel."""
+
+    @property
+    def fixed_size(self) -> tuple[int, int] | None:
+        return self.min_size if self.min_size == self.max_size else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelFile:
+    """A model that was found and understood. It is small, and crosses to the worker."""
+
+    path: Path
+    digest: str
+    """SHA-256 of the content."""
+    description: Description
+    is_engine: bool = False
+    """A serialized TensorRT engine, which has no graph."""
+    flow_scale: float = 1.0
+    """RIFE's `scale` option."""
+
+
+class Network(ABC):
+    """A model's weights, loaded."""
+
+    description: Description
+
+    @abstractmethod
+    def graph(self, size: tuple[int, int] | None) -> "onnx.ModelProto":
+        """The FP32 reference graph from `input` to `output`, both 1 x C x H x W.
+
+        With a size, shapes are static and their arithmetic is folded. With None, H and W are free.
+        """

@@ -1,0 +1,1 @@
+"""Stages, tiles and limits. Private: the public names are those of `vstrt` itself."""

@@ -1,0 +1,1 @@
+"""The VapourSynth plugin. Private: the public names are those of `vstrt` itself."""
