@@ -1,0 +1,99 @@
+"""From a source format and models to a job, with every check that needs no worker."""
+
+from dataclasses import replace
+
+from vstrt.errors import UsageError, VstrtError
+from vstrt.frames.format import FrameFormat
+from vstrt.models.description import ModelFile
+from vstrt.options import RunOptions
+from vstrt.plan.job import Job
+from vstrt.plan.tiles import Limits, plan_tiles
+
+SIZE_LIMIT = 16384
+"""The longest side of a source or an output frame."""
+
+
+def make_job(
+    source: FrameFormat,
+    *,
+    rife: ModelFile | None = None,
+    upscale: ModelFile | None = None,
+    width: int | None = None,
+    height: int | None = None,
+    options: RunOptions,
+    cuda_graph: bool = True,
+) -> Job:
+    """`width` and `height` are the output's. With one of them, the other keeps the picture's shape."""
+    if not 0 < min(source.width, source.height) <= max(source.width, source.height) <= SIZE_LIMIT:
+        raise VstrtError(
+            f"the source is {source.width}x{source.height}, but a side must be from 1 to {SIZE_LIMIT} pixels; "
+            "crop or resize it first"
+        )
+    output = source
+    if rife:
+        _check_rife(rife, source)
+    if upscale:
+        _check_upscale(upscale, source)
+        output = source.resized(source.width * upscale.description.scale, source.height * upscale.description.scale)
+        if source.family == "raw":
+            output = replace(output, raw_planes=upscale.description.out_channels)
+    output = _resized(output, width, height)
+    for model in filter(None, (rife, upscale)):
+        plan_tiles(
+            model.description, source.width, source.height, Limits(None), tile=options.tile, overlap=options.overlap
+        )
+    return Job(source=source, output=output, rife=rife, upscale=upscale, options=options, cuda_graph=cuda_graph)
+
+
+def _check_rife(model: ModelFile, source: FrameFormat) -> None:
+    if model.description.kind != "rife":
+        raise VstrtError(
+            f"{model.path.name} is a model for single pictures ({model.description.architecture}), not a RIFE model; "
+            "use it to upscale, and name a RIFE model such as rife-4.25 to interpolate"
+        )
+    if source.family == "raw":
+        raise UsageError("RIFE needs YUV, RGB or gray frames, not raw planes")
+
+
+def _check_upscale(model: ModelFile, source: FrameFormat) -> None:
+    name, description = model.path.name, model.description
+    channels = description.in_channels, description.out_channels
+    if source.family == "raw":
+        if source.raw_planes != description.in_channels:
+            raise VstrtError(
+                f"{name} takes {description.in_channels} planes, but the clips have {source.raw_planes} in all; "
+                "pass clips whose planes add up to that"
+            )
+    elif description.kind == "rife":
+        raise VstrtError(
+            f"{name} is a RIFE model, not an upscaler; "
+            "use it to interpolate, and name a model such as realesr-general-x4v3 to upscale"
+        )
+    elif channels not in ((1, 1), (3, 3)):
+        raise VstrtError(
+            "{} takes {} channels and gives {}, but upscaling needs 3 and 3 (RGB) or 1 and 1 (luma); ".format(
+                name, *channels
+            )
+            + "pass its planes to core.vstrt.Model instead"
+        )
+
+
+def _resized(form: FrameFormat, width: int | None, height: int | None) -> FrameFormat:
+    for name, side in ("width", width), ("height", height):
+        if side is not None and not 0 < side <= SIZE_LIMIT:
+            raise UsageError(f"{name} must be from 1 to the size limit of {SIZE_LIMIT}, not {side}")
+
+    def in_proportion(side: int, ratio: float, subsampling: int) -> int:
+        return max(1, round(side * ratio / 2**subsampling)) << subsampling
+
+    if width and not height:
+        height = in_proportion(form.height, width / form.width, form.sub_h)
+    if height and not width:
+        width = in_proportion(form.width, height / form.height, form.sub_w)
+    form = form.resized(width or form.width, height or form.height)
+    if max(form.width, form.height) > SIZE_LIMIT:
+        raise VstrtError(
+            f"the output would be {form.width}x{form.height}, past the size limit of {SIZE_LIMIT} pixels a side; "
+            "give a smaller output size, or use a model of a smaller scale"
+        )
+    return form
