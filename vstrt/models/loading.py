@@ -1,0 +1,102 @@
+"""From a file to a network. Files are told apart by content, never by name."""
+
+import hashlib
+from pathlib import Path
+from typing import Literal
+
+from vstrt.errors import VstrtError
+from vstrt.models.checkpoint import Container, read_checkpoint
+from vstrt.models.compact import CompactNetwork, is_compact
+from vstrt.models.description import ModelFile, Network
+from vstrt.models.layers import Mismatch
+from vstrt.models.rife import RifeNetwork
+from vstrt.models.rife_layers import is_rife
+from vstrt.models.rrdb import RrdbNetwork, is_rrdb
+
+_ENGINE_MAGICS = (b"ftrt", b"ptrt")
+_LOOKALIKES = {
+    b"version https://git-lfs": "a Git LFS pointer; fetch the file itself with git lfs pull",
+    b"<": "a web page; download the file that it links to",
+    b"7767517": "an ncnn model; use its ONNX file or checkpoint",
+    b"7z\xbc\xaf": "a 7-Zip archive; unpack it",
+}
+
+
+def is_engine(path: Path) -> bool:
+    """Whether the file is a serialized TensorRT engine."""
+    return _kind(path) == "engine"
+
+
+def file_digest(path: Path) -> str:
+    """SHA-256 of the content, in hexadecimal."""
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise _unreadable(path, error) from error
+
+
+def open_model(path: Path, flow_scale: float = 1.0) -> ModelFile:
+    """Check and describe a checkpoint or an ONNX file."""
+    description = load_network(path, flow_scale).description
+    return ModelFile(path=path.absolute(), digest=file_digest(path), description=description, flow_scale=flow_scale)
+
+
+def load_network(path: Path, flow_scale: float = 1.0) -> Network:
+    kind = _kind(path)
+    if kind == "engine":
+        raise VstrtError(f"{path} is a serialized TensorRT engine, with no graph; pass its ONNX file or checkpoint")
+    if kind != "onnx":
+        return _from_checkpoint(path, kind, flow_scale)
+    from vstrt.models.onnx_network import OnnxNetwork
+
+    network = OnnxNetwork(path)
+    if flow_scale != 1 and network.description.kind == "rife":
+        raise VstrtError(f"{path} is an ONNX file, whose scale was fixed at export; drop scale or pass the checkpoint")
+    return network
+
+
+def _from_checkpoint(path: Path, container: Container, flow_scale: float) -> Network:
+    tensors = read_checkpoint(path, container)
+    try:
+        if is_rife(tensors):
+            return RifeNetwork(tensors, flow_scale)
+        if is_compact(tensors):
+            return CompactNetwork(tensors)
+        if is_rrdb(tensors):
+            return RrdbNetwork(tensors)
+    except Mismatch as mismatch:
+        raise VstrtError(f"{path} is not an architecture that vstrt knows: {mismatch}") from None
+    raise VstrtError(f"{path} is not RIFE 4, Compact or RRDB; export it to ONNX")
+
+
+def _kind(path: Path) -> Container | Literal["onnx", "engine"]:
+    try:
+        if path.exists() and not path.is_file():
+            raise VstrtError(f"{path} is not a file; name the model file itself")
+        with path.open("rb") as file:
+            head = file.read(64)
+    except OSError as error:
+        raise _unreadable(path, error) from error
+    if head[4:9] == b"\0\0\0\0{":  # The length of a JSON header, then the header.
+        return "safetensors"
+    if head.startswith(_ENGINE_MAGICS):
+        return "engine"
+    if head.startswith(b"PK\3\4"):
+        return "zip"
+    if head.startswith(b"\x80"):
+        return "pickle"
+    if head.startswith(b"\x08"):  # The field ir_version.
+        return "onnx"
+    if not head:
+        raise VstrtError(f"{path} is empty; download or copy the model again")
+    for start, what in _LOOKALIKES.items():
+        if head.lstrip().startswith(start):
+            raise VstrtError(f"{path} is not a model that vstrt reads, but {what}")
+    raise VstrtError(
+        f"{path} is not a model; pass a checkpoint (.pkl, .pth, .safetensors), an ONNX file or a TensorRT engine"
+    )
+
+
+def _unreadable(path: Path, error: OSError) -> VstrtError:
+    return VstrtError(f"cannot read the model {path} ({error.strerror}); check its path and permissions")
