@@ -84,6 +84,8 @@ def _result(g: GraphBuilder, node: Node, inputs: list[_Map]) -> _Map:
             return _Map(sum(each.channels for each in inputs), step, reach)
         case "GridSample":
             return _Map(channels, step, math.inf)
+        case "ReduceMax":
+            return _Map(0, step, math.inf)
         case _:
             return _Map(max(each.channels for each in inputs), step, reach)
 

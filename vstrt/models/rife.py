@@ -10,6 +10,9 @@ from vstrt.models.rife_layers import RifeSpec, read_rife
 
 __all__ = ["RifeNetwork", "RifeSpec"]
 
+_LARGE_MOTION = 32
+"""Pixels that the second block must add to both flows, somewhere, for 4.0 to start again."""
+
 _PUBLISHED = {
     # Widths, features, carried channels, body and groups. A name stands for the later versions like it, too.
     ((192, 128, 96, 64), 0, 0, "prelu", 1): "4.0",
@@ -59,17 +62,32 @@ class RifeNetwork(NativeNetwork):
                 return f"RIFE {version}"
 
     def emit(self, g: GraphBuilder, x: str, size: tuple[int, int] | None) -> str:
-        spec = self.spec
         pictures = [g.channels(x, 0, 3), g.channels(x, 3, 6)]
         timestep = g.channels(x, 6, 7)
         g.scope = "encoder"
         sources = pictures + [self._encode(g, picture) for picture in pictures if self.encoder]
         warper = _Warper(g, x, size)
+        flow, mask, steps = self._estimate(g, warper, sources, timestep, self.flow_scale)
+        if self.spec.retries:
+            # Both estimates are made and one is chosen, since a branch would keep the graph from being captured.
+            coarse_flow, coarse_mask, _ = self._estimate(g, warper, sources, timestep, self.flow_scale / 2)
+            peaks = [g.op("ReduceMax", g.op("Abs", g.channels(steps[1], start, start + 2))) for start in (0, 2)]
+            large = g.op("Greater", g.op("Min", *peaks), g.constant(_LARGE_MOTION))
+            flow, mask = g.op("Where", large, coarse_flow, flow), g.op("Where", large, coarse_mask, mask)
+        g.scope = "blend"
+        a, b = warper.warp(pictures, flow)
+        return g.op("Add", b, g.op("Mul", g.op("Sub", a, b), g.op("Sigmoid", mask)))
 
+    def _estimate(
+        self, g: GraphBuilder, warper: "_Warper", sources: list[str], timestep: str, flow_scale: float
+    ) -> tuple[str, str, list[str]]:
+        """The flow, the mask, and what each block added to the flow."""
+        spec = self.spec
         flow = mask = carried = ""
+        steps = []
         for index, block in enumerate(self.blocks):
             g.scope = f"block{index}"
-            scale = spec.scales[index] / self.flow_scale
+            scale = spec.scales[index] / flow_scale
             parts = [*(warper.warp(sources, flow) if flow else sources), timestep, mask, carried]
             small = [g.bilinear(part, 1 / scale) for part in parts if part]
             if flow:
@@ -77,16 +95,13 @@ class RifeNetwork(NativeNetwork):
             y = block.emit(g, g.concat(small))
             y, up = (g.pixel_shuffle(y, 2), scale) if spec.shuffled else (y, 2 * scale)
 
-            step = g.times(g.bilinear(g.channels(y, 0, 4), up), up)
-            flow = g.op("Add", flow, step) if flow else step
-            step = g.bilinear(g.channels(y, 4, 5), up)
-            mask = g.op("Add", mask, step) if mask and spec.mask_accumulates else step
+            steps.append(g.times(g.bilinear(g.channels(y, 0, 4), up), up))
+            flow = g.op("Add", flow, steps[-1]) if flow else steps[-1]
+            new_mask = g.bilinear(g.channels(y, 4, 5), up)
+            mask = g.op("Add", mask, new_mask) if mask and spec.mask_accumulates else new_mask
             if spec.carried and block is not self.blocks[-1]:
                 carried = g.bilinear(g.channels(y, 5, 5 + spec.carried), up)
-
-        g.scope = "blend"
-        a, b = warper.warp(pictures, flow)
-        return g.op("Add", b, g.op("Mul", g.op("Sub", a, b), g.op("Sigmoid", mask)))
+        return flow, mask, steps
 
     def _encode(self, g: GraphBuilder, picture: str) -> str:
         return emit_layers(g, g.op("Clip", picture, g.constant(0), g.constant(1)), self.encoder)

@@ -46,9 +46,14 @@ class RifeSpec:
         """Whether a block's mask is added to the one before (up to 4.6), or replaces it."""
         return not self.features and not self.carried
 
+    @property
+    def retries(self) -> bool:
+        """Whether the network starts again at half the scale when it finds large motion, as 4.0 does."""
+        return self.body == "prelu" and len(self.scales) > 1
+
     def multiple(self, flow_scale: float) -> int:
         """Each side must be a multiple of this, as a block halves its input twice."""
-        return max(1, round(4 * self.scales[0] / flow_scale))
+        return max(1, round((8 if self.retries else 4) * self.scales[0] / flow_scale))
 
 
 @dataclass(frozen=True, kw_only=True)
