@@ -1,6 +1,24 @@
 """Frame interpolation and upscaling for video, on TensorRT."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from vstrt.errors import VstrtError
 
 __version__ = "0.1.0"
-__all__ = ["VstrtError"]
+__all__ = ["RIFE", "Enhance", "Model", "Upscale", "VstrtError"]
+
+# Each is imported on first use, so that `import vstrt` loads neither VapourSynth nor PyAV.
+_LAZY = dict.fromkeys(["RIFE", "Enhance", "Model", "Upscale"], "vstrt.plugin.functions")
+
+if TYPE_CHECKING:
+    from vstrt.plugin.functions import RIFE, Enhance, Model, Upscale
+else:
+
+    def __getattr__(name):
+        if name not in _LAZY:
+            raise AttributeError(f"module 'vstrt' has no attribute {name!r}")
+        return getattr(import_module(_LAZY[name]), name)
+
+    def __dir__():
+        return sorted({*globals(), *_LAZY})

@@ -1,0 +1,64 @@
+"""The Python side of the shim. Arguments arrive as keywords, and answers go back as dictionaries."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import vapoursynth as vs
+
+from vstrt.errors import VstrtError
+from vstrt.plugin import filters
+from vstrt.plugin.recipe import Recipe
+
+_log = logging.getLogger("vstrt")
+
+
+def offer(name: str) -> None:
+    """The shim calls this for each call of `core.vstrt.<name>`, and takes the function that it is offered."""
+    implementation = getattr(filters, name.lower())
+
+    def create(**arguments: Any) -> dict[str, Any]:
+        made = implementation(**{key: _as_text(value) for key, value in arguments.items()})
+        return _terms(name, made) if isinstance(made, Recipe) else dict(made)
+
+    core: Any = vs.core
+    core.vstrt.Bridge(_explained(name, create))
+
+
+def _as_text(value: Any) -> Any:
+    return value.decode(errors="surrogateescape") if isinstance(value, bytes) else value
+
+
+def _terms(name: str, recipe: Recipe) -> dict[str, Any]:
+    fps = recipe.clips[0].fps * recipe.factor
+    return {
+        "clips": recipe.clips,
+        "render": _explained(name, recipe.render),
+        "format": recipe.format.id,
+        "width": recipe.width,
+        "height": recipe.height,
+        "length": recipe.length,
+        "fps_num": fps.numerator,
+        "fps_den": fps.denominator if fps else 0,
+        "factor_num": recipe.factor.numerator,
+        "factor_den": recipe.factor.denominator,
+        "before": recipe.before,
+        "after": recipe.after,
+        "pass_through": recipe.pass_through,
+    }
+
+
+def _explained(name: str, function: Callable[..., dict[str, Any]]) -> Callable[..., dict[str, Any]]:
+    """Turns a failure into the one line that VapourSynth shows. Only a bug logs a traceback."""
+
+    def call(**arguments: Any) -> dict[str, Any]:
+        try:
+            return function(**arguments)
+        except VstrtError as error:
+            reason = str(error)
+        except Exception as error:
+            _log.exception("vstrt.%s failed unexpectedly", name)
+            reason = repr(error)
+        return {"error": f"vstrt.{name}: {reason}".encode(errors="backslashreplace")}
+
+    return call
