@@ -20,7 +20,7 @@ class Taps:
     def apply(self, values: Image, axis: int) -> Image:
         """Resample along the last axis (-1) or the one before it (-2)."""
         weights = self.weights.T if axis == -1 else self.weights.T[:, :, None]
-        total = np.take(values, self.first, axis) * weights[0]
+        total: Image = np.take(values, self.first, axis) * weights[0]
         for k in range(1, len(weights)):
             total += np.take(values, self.first + k, axis) * weights[k]
         return total

@@ -43,8 +43,10 @@ def position_at(time: Fraction, left: int, left_time: Fraction, right_time: Frac
 def duration(number: int, factor: Fraction, source_duration: Callable[[int], Fraction]) -> Fraction:
     """How long an output frame lasts: its share of each source frame that it overlaps."""
     start, end = number / factor, (number + 1) / factor
-    overlapped = range(math.floor(start), math.ceil(end))
-    return sum(((min(end, i + 1) - max(start, i)) * source_duration(i) for i in overlapped), Fraction(0))
+    total = Fraction(0)
+    for frame in range(math.floor(start), math.ceil(end)):
+        total += (min(end, Fraction(frame + 1)) - max(start, Fraction(frame))) * source_duration(frame)
+    return total
 
 
 class Timeline:
