@@ -1,0 +1,97 @@
+"""Which back end runs a job. Importing this module imports none of them."""
+
+import importlib.util
+import logging
+import os
+
+from vstrt.backends.base import Backend
+from vstrt.errors import UsageError, VstrtError
+from vstrt.plan.job import Job
+
+log = logging.getLogger("vstrt.backends")
+
+GPU_BACKENDS = {"tensorrt": ("tensorrt", "tensorrt"), "tensorrt-rtx": ("tensorrt_rtx", "rtx")}
+"""In the order that `auto` tries them: the module of each, and the extra that installs it."""
+
+
+def is_installed(name: str) -> bool:
+    return name == "cpu" or importlib.util.find_spec(GPU_BACKENDS[name][0]) is not None
+
+
+def how_to_install(name: str) -> str:
+    return f"pip install 'vstrt[{GPU_BACKENDS[name][1]}]'"
+
+
+def open_backend(name: str, device: int) -> Backend:
+    """That back end and no other. Raises `VstrtError` with the reason if it cannot work."""
+    if name == "cpu":
+        from vstrt.backends.cpu import CpuBackend
+
+        return CpuBackend()
+    _require_installed(name)
+    try:
+        from vstrt.backends.cuda.backend import CudaBackend
+    except ImportError as error:
+        raise VstrtError(f"the CUDA back end cannot be loaded ({error}); reinstall vstrt") from error
+    return CudaBackend(name, device)
+
+
+def open_gpu_backend(name: str, device: int) -> Backend:
+    """As `open_backend`, where `auto` is the first GPU back end that works."""
+    reasons = []
+    for candidate in _candidates(name):
+        try:
+            return open_backend(candidate, device)
+        except VstrtError as error:
+            reasons.append(str(error))
+    raise VstrtError("; ".join(dict.fromkeys(reasons)))
+
+
+def select_for_job(job: Job, name: str, device: int) -> Backend:
+    """Only `auto` falls to the CPU, with a warning, and only if the job has not asked for a GPU in another way."""
+    if name != "auto":
+        return open_backend(name, device)
+    try:
+        return open_gpu_backend(name, device)
+    except VstrtError as error:
+        if need := _why_a_gpu_is_needed(job):
+            raise VstrtError(f"{need}, but {error}") from None
+        log.warning("no GPU can be used, so this runs on the CPU, which is far slower: %s (see vstrt doctor)", error)
+        return open_backend("cpu", device)
+
+
+def check_choice(job: Job) -> None:
+    """Refuse a back end or device that can be seen to be wrong without loading a runtime."""
+    name, devices = job.options.backend, job.options.device
+    if name == "cpu":
+        count = max(os.cpu_count() or 1, len(devices))
+        if max(devices) >= count:
+            raise UsageError(
+                f"there is no device {max(devices)}: the cpu back end numbers its workers 0 to {count - 1}"
+            )
+    elif name != "auto":
+        _require_installed(name)
+    elif need := _why_a_gpu_is_needed(job):
+        try:
+            _candidates(name)
+        except VstrtError as error:
+            raise VstrtError(f"{need}, but {error}") from None
+
+
+def _require_installed(name: str) -> None:
+    if not is_installed(name):
+        raise VstrtError(f"the {name} back end is not installed; run {how_to_install(name)}")
+
+
+def _candidates(name: str) -> list[str]:
+    names = list(filter(is_installed, GPU_BACKENDS)) if name == "auto" else [name]
+    if not names:
+        raise VstrtError(f"neither TensorRT nor TensorRT-RTX is installed; run {how_to_install('tensorrt-rtx')}")
+    return names
+
+
+def _why_a_gpu_is_needed(job: Job) -> str | None:
+    for model in (job.rife, job.upscale):
+        if model and model.is_engine:
+            return f"{model.path.name} is a TensorRT engine and needs a GPU"
+    return f"device {max(job.options.device)} was asked for" if any(job.options.device) else None

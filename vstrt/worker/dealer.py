@@ -1,0 +1,34 @@
+"""Which of several devices gets a frame. Pure: it is told how they stand."""
+
+from collections.abc import Hashable, Mapping
+from typing import NamedTuple
+
+_RUN = 4
+"""Frames in a row for the fastest device. Each change of device encodes one source frame a second time."""
+
+
+class Load(NamedTuple):
+    queued: int
+    cost: float
+    """Seconds for a frame; 0 if not known yet."""
+
+
+class Dealer[Device]:
+    """Deals runs of frames, each to the device that will be free first, with a length that suits its speed."""
+
+    def __init__(self) -> None:
+        self._device: Device | None = None
+        self._source: Hashable = None
+        self._left = 0
+
+    def deal(self, loads: Mapping[Device, Load], source: Hashable) -> Device:
+        """`source` names the frame's left source. A run is stretched a little to keep those together."""
+        device = self._device
+        if device is None or device not in loads or self._left <= (-_RUN if source == self._source else 0):
+            known = [load.cost for load in loads.values() if load.cost]
+            fastest = min(known, default=1.0)
+            device = min(loads, key=lambda d: (loads[d].queued * (loads[d].cost or fastest), loads[d].cost))
+            self._left = max(1, round(_RUN * fastest / (loads[device].cost or fastest)))
+        self._device, self._source = device, source
+        self._left -= 1
+        return device
