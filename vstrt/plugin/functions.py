@@ -58,7 +58,7 @@ class _Model(_Run, total=False):
 def _plugin() -> Any:
     core: Any = vs.core
     if not hasattr(core, "vstrt"):
-        raise vs.Error(f"core.vstrt was not loaded from {vs.get_plugin_dir()}; install vstrt where VapourSynth is")
+        raise vs.Error("core.vstrt is not loaded; install vstrt into the Python environment that holds VapourSynth")
     return core.vstrt
 
 
