@@ -84,6 +84,7 @@ def rebuilt(model: ModelProto, nodes: Iterable[NodeProto], constants: Iterable[o
     kept = upstream(nodes, outputs)
     used = {name for node in kept for name in needs(node)} | set(outputs)
     result = ModelProto(ir_version=model.ir_version, opset_import=model.opset_import)
+    result.metadata_props.extend(model.metadata_props)
     result.graph.name = graph.name or "model"
     result.graph.input.extend(graph.input)
     result.graph.output.extend(graph.output)

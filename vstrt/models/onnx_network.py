@@ -17,6 +17,10 @@ _LARGEST_FOLD = 2**16
 """Elements. A row of coordinates is folded; a whole grid would bloat the graph, and runtimes fold it themselves."""
 
 
+class UnsupportedOperator(VstrtError):
+    """The file is sound, but needs a plugin."""
+
+
 class OnnxNetwork(Network):
     """`data_files` are the files of its external data, which are part of its content."""
 
@@ -24,7 +28,7 @@ class OnnxNetwork(Network):
         self._name = path.name
         self._model, self.data_files = read_onnx(path)
         if custom := custom_operators(self._model):
-            raise VstrtError(
+            raise UnsupportedOperator(
                 f"{self._name} has an unsupported operator: its {label(custom[0])} "
                 f"(domain '{custom[0].domain or 'ai.onnx'}') is not standard ONNX; "
                 "export the model again with standard operators only"

@@ -24,11 +24,7 @@ def make_job(
     cuda_graph: bool = True,
 ) -> Job:
     """`width` and `height` are the output's. With one of them, the other keeps the picture's shape."""
-    if not 0 < min(source.width, source.height) <= max(source.width, source.height) <= SIZE_LIMIT:
-        raise VstrtError(
-            f"the source is {source.width}x{source.height}, but a side must be from 1 to {SIZE_LIMIT} pixels; "
-            "crop or resize it first"
-        )
+    check_source(source.width, source.height)
     output = source
     if rife:
         _check_rife(rife, source)
@@ -43,6 +39,13 @@ def make_job(
             model.description, source.width, source.height, Limits(None), tile=options.tile, overlap=options.overlap
         )
     return Job(source=source, output=output, rife=rife, upscale=upscale, options=options, cuda_graph=cuda_graph)
+
+
+def check_source(width: int, height: int) -> None:
+    if not 0 < min(width, height) <= max(width, height) <= SIZE_LIMIT:
+        raise VstrtError(
+            f"the source is {width}x{height}, but a side must be from 1 to {SIZE_LIMIT} pixels; crop or resize it first"
+        )
 
 
 def _check_rife(model: ModelFile, source: FrameFormat) -> None:
