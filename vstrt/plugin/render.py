@@ -29,7 +29,7 @@ class _Renderer:
         self._session = Session(job)
         self._warned: dict[str, Hashable] = {}
         self._resizes = (job.source.width, job.source.height) != (job.output.width, job.output.height)
-        weakref.finalize(self, self._session.close)
+        weakref.finalize(self, self._session.close, keep=True)
 
     def _picture(self, number: int, left: Input, right: Input | None = None, t: float = 0.0) -> vs.VideoFrame:
         frame = vs.core.create_video_frame(self._format, self._job.output.width, self._job.output.height)
