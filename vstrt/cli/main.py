@@ -18,6 +18,7 @@ log = logging.getLogger("vstrt")
 
 # Modules of this folder. Each has a `command`: a function, or a `typer.Typer` if it has subcommands.
 COMMANDS: list[str] = [
+    "models",
     "inspect",
 ]  # fmt: skip
 

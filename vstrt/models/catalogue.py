@@ -2,11 +2,11 @@
 
 import os
 import tomllib
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
 
-from vstrt.errors import VstrtError
+from vstrt.errors import UsageError, VstrtError
 from vstrt.storage import cache_root
 
 type Role = Literal["rife", "upscale"]
@@ -32,7 +32,7 @@ class Entry:
     @property
     def cached(self) -> Path:
         """Where a download goes."""
-        return cache_root() / "models" / self.file
+        return download_folder() / self.file
 
     def on_disk(self) -> Path | None:
         """The file that would be used, before any check of its content."""
@@ -44,6 +44,10 @@ def user_folder() -> Path | None:
     """The folder that `VSTRT_MODELS` names. It is searched first, and never written to."""
     named = os.environ.get("VSTRT_MODELS")
     return Path(named).expanduser().absolute() if named else None
+
+
+def download_folder() -> Path:
+    return cache_root() / "models"
 
 
 def shipped_file(name: str) -> Path:
@@ -61,3 +65,23 @@ def read_catalogue() -> dict[str, Entry]:
     if content["version"] != FORMAT_VERSION:
         raise VstrtError(f"{path} belongs to another release of vstrt; install vstrt again")
     return {name: Entry(name=name, **fields) for name, fields in content["models"].items()}
+
+
+def entry_named(name: str) -> Entry:
+    catalogue = read_catalogue()
+    if name.lower() not in catalogue:
+        raise UsageError(f"there is no model named {name!r} to download; the names are {', '.join(catalogue)}")
+    return catalogue[name.lower()]
+
+
+def list_models() -> list[dict[str, object]]:
+    """A row for each name that `engine` takes."""
+
+    def row(name: str, role: Role, path: Path | None, **more: str | None) -> dict[str, object]:
+        return {"name": name, "role": role, "default": name == DEFAULTS[role], "on_disk": bool(path), "path": path} | more
+
+    summary = "Small, and part of vstrt"
+    return [
+        row("builtin", role, shipped_file(file), licence="MIT", summary=summary, url=None, sha256=None)
+        for role, file in BUILTIN_FILES.items()
+    ] + [row(path=entry.on_disk(), **asdict(entry)) for entry in read_catalogue().values()]
