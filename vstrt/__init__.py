@@ -4,9 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from vstrt.errors import VstrtError
+from vstrt.worker.counters import Counters, counters
 
 __version__ = "0.1.0"
-__all__ = ["RIFE", "Enhance", "Model", "Upscale", "VstrtError"]
+__all__ = ["RIFE", "Counters", "Enhance", "Model", "Upscale", "VstrtError", "counters"]
 
 # Each is imported on first use, so that `import vstrt` loads neither VapourSynth nor PyAV.
 _LAZY = dict.fromkeys(["RIFE", "Enhance", "Model", "Upscale"], "vstrt.plugin.functions")

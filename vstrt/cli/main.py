@@ -20,6 +20,8 @@ log = logging.getLogger("vstrt")
 COMMANDS: list[str] = [
     "models",
     "inspect",
+    "soak",
+    "doctor",
 ]  # fmt: skip
 
 

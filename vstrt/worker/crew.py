@@ -1,6 +1,7 @@
 """The workers of one job, one for each device, and the memory that they share."""
 
 import logging
+import os
 import threading
 
 from vstrt.errors import VstrtError
@@ -30,6 +31,7 @@ class Crew:
         """Those that have not left."""
         self._everyone = tuple(self.supervisors)
         self._settled = False
+        self._owner = os.getpid()
         for supervisor in self._everyone:
             supervisor.thread.start()
 
@@ -101,7 +103,9 @@ class Crew:
                 self._submit(supervisor.pending.popleft())
 
     def close(self) -> None:
-        """End the workers, and wait for that."""
+        """End the workers, and wait for that. A forked copy of the host leaves them alone."""
+        if os.getpid() != self._owner:
+            return
         self.fail(VstrtError("the filter was closed"))
         # On a supervisor's thread this is the garbage collector, perhaps with locks held that others need.
         if not threading.current_thread().name.startswith("vstrt-supervisor"):

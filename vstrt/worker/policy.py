@@ -54,8 +54,9 @@ class History:
     keep_warm: bool = False
     nudge: int = 0
     can_nudge: bool = True
+    timeouts: int = 0
     hangs: int = 0
-    """At the present shape."""
+    """Those timeouts for which the present shape may be to blame."""
     failures: int = 0
     """Of the oldest frame in flight."""
     streak: int = 0
@@ -70,19 +71,20 @@ def recover(
     `frames_done` counts what the failed worker had finished, `needed` says whether anyone was waiting
     for it, and `has_peers` whether another device could take over.
     """
+    timed_out = fault in (Fault.HANG, Fault.STOPPED)
     history = replace(
         history,
-        hangs=history.hangs + (fault in (Fault.HANG, Fault.STOPPED)),
+        timeouts=history.timeouts + timed_out,
+        hangs=history.hangs + (fault is Fault.HANG),
         failures=(0 if frames_done else history.failures) + needed,
         streak=(0 if frames_done >= _HEALTHY_RUN else history.streak) + 1,
     )
     if history.failures > retries or (has_peers and history.streak > retries + 1):
         return Action.GIVE_UP, history
-    if fault in (Fault.HANG, Fault.STOPPED) and history.hangs > 1:
-        if not history.keep_warm:
-            return Action.KEEP_WARM, replace(history, keep_warm=True)
-        if fault is Fault.HANG and history.can_nudge and history.nudge < MAX_NUDGE:
-            return Action.NUDGE, replace(history, nudge=history.nudge + 1, hangs=0)
+    if timed_out and history.timeouts > 1 and not history.keep_warm:
+        return Action.KEEP_WARM, replace(history, keep_warm=True)
+    if fault is Fault.HANG and history.hangs > 1 and history.can_nudge and history.nudge < MAX_NUDGE:
+        return Action.NUDGE, replace(history, nudge=history.nudge + 1, hangs=0)
     return Action.RESTART, history
 
 

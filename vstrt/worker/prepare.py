@@ -6,7 +6,7 @@ from pathlib import Path
 from vstrt.backends.select import check_choice
 from vstrt.errors import UsageError
 from vstrt.frames.format import FrameFormat
-from vstrt.models.description import Description, ModelFile
+from vstrt.models.description import ModelFile
 from vstrt.models.loading import file_digest, is_engine, open_model
 from vstrt.options import RunOptions
 from vstrt.plan.job import Job
@@ -40,21 +40,20 @@ def prepare(
 
 
 def open_any_model(path: Path, options: RunOptions, flow_scale: float = 1.0) -> ModelFile:
-    """As `open_model`, but a serialized engine is described too, by a short-lived worker."""
-    path = path.absolute()
-    if not is_engine(path):
-        return open_model(path, flow_scale)
-    if options.backend == "cpu":
-        raise UsageError(f"{path.name} is a TensorRT engine, which the cpu back end cannot run; pass the ONNX file")
-    if flow_scale != 1:
-        raise UsageError(f"scale is built into the engine {path.name}; leave it out, or pass the checkpoint")
-    digest = file_digest(path)
-    where = RunOptions(backend=options.backend, device=options.device[:1])
-    return ModelFile(path=path, digest=digest, description=_describe_engine(path, digest, where), is_engine=True)
+    """As `open_model`, but an engine is described too, by a short-lived worker, and an unchanged file is read once."""
+    where = RunOptions(backend=options.backend, device=options.device[:1]) if is_engine(path) else None
+    stat = path.stat()
+    return _open(path.absolute(), (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns), flow_scale, where)
 
 
 @lru_cache(maxsize=16)
-def _describe_engine(path: Path, digest: str, options: RunOptions) -> Description:
-    """`digest` is there for the cache, to tell a file that was replaced."""
-    description: Description = call_in_worker("vstrt.backends.cuda.backend:describe_engine", path, options)
-    return description
+def _open(path: Path, stamp: tuple[int, ...], flow_scale: float, engine_options: RunOptions | None) -> ModelFile:
+    """`stamp` is there for the cache alone."""
+    if engine_options is None:
+        return open_model(path, flow_scale)
+    if engine_options.backend == "cpu":
+        raise UsageError(f"{path.name} is a TensorRT engine, which the cpu back end cannot run; pass the ONNX file")
+    if flow_scale != 1:
+        raise UsageError(f"scale is built into the engine {path.name}; leave it out, or pass the checkpoint")
+    description = call_in_worker("vstrt.backends.cuda.backend:describe_engine", path, engine_options)
+    return ModelFile(path=path, digest=file_digest(path), description=description, is_engine=True)

@@ -11,7 +11,8 @@ from vstrt.backends.base import DeviceError, Wait
 from vstrt.backends.select import select_for_job
 from vstrt.errors import VstrtError
 from vstrt.frames.colour import Colour
-from vstrt.plan.job import Request, Source
+from vstrt.models.loading import file_digest
+from vstrt.plan.job import Job, Request, Source
 from vstrt.worker import bad_shapes, system
 from vstrt.worker.child import Host
 from vstrt.worker.progress import ProgressLog
@@ -34,11 +35,19 @@ def _source(packed: tuple[Any, ...]) -> Source:
     return Source(packed[0], packed[1], _colour(*packed[2:]))
 
 
+def _check_unchanged(job: Job) -> None:
+    """A worker may start hours after the host read the models. Other weights would silently give other frames."""
+    for model in (job.rife, job.upscale):
+        if model and file_digest(model.path) != model.digest:
+            raise VstrtError(f"{model.path} has changed since it was opened; start the job again")
+
+
 class Server:
     """The main thread owns the runner. A second thread waits for what it has started, and answers."""
 
     def __init__(self, host: Host, setup: Setup) -> None:
         job = setup.job
+        _check_unchanged(job)
         backend = select_for_job(job, setup.backend, setup.device)
         nudge = setup.nudge
         if nudge is None:

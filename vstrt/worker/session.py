@@ -1,6 +1,5 @@
 """What the front ends use: give it source frames, and it gives an output frame, whatever befalls the workers."""
 
-import os
 import threading
 import weakref
 from typing import Any, Self
@@ -43,6 +42,8 @@ class Session:
     def _run(
         self, kind: str, number: int | None, left: Input, right: Input | None, t: float, into: Planes | None
     ) -> Any:
+        if right is not None and self.job.rife is None:
+            raise VstrtError("a frame between two others needs a RIFE model")
         self._callers.append(None)
         try:
             crew = self._crew or self._start()
@@ -74,7 +75,7 @@ class Session:
                     crew.tally = self._tally
                 else:
                     crew = Crew(self.job, self._tally)
-                self._if_dropped = weakref.finalize(self, _close_if_ours, crew, os.getpid())
+                self._if_dropped = weakref.finalize(self, crew.close)
                 self._crew = crew
             return self._crew
 
@@ -118,21 +119,16 @@ class Session:
         """
         with self._lock:
             crew, self._crew, self._closed = self._crew, None, True
-        if crew is None or not (pending := self._if_dropped.detach()):
+        if crew is None:
             return
-        if keep and not self._callers and not crew.error and pending[2][1] == os.getpid():
+        self._if_dropped.detach()
+        if keep and not self._callers and not crew.error:
             parking.park(crew)
         else:
-            _close_if_ours(*pending[2])
+            crew.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-def _close_if_ours(crew: Crew, pid: int) -> None:
-    """A forked copy of the host must leave the original's workers alone."""
-    if pid == os.getpid():
-        crew.close()

@@ -177,7 +177,7 @@ class Supervisor:
         )
         self._start_cost = time.monotonic() - began
         if before is None:
-            log.info("using %s%s%s", info.runtime, self._which_device(), ", with keep-warm" * info.keep_warm)
+            log.info("back end: %s%s%s", info.runtime, self._which_device(), ", with keep-warm" * info.keep_warm)
         elif before.shape != info.shape and same_shape:
             log.warning("the new worker runs at %s, not %s, so frames may differ slightly", info.shape, before.shape)
         elif before.shape != info.shape:

@@ -1,0 +1,44 @@
+"""`vstrt soak`."""
+
+import re
+from typing import Annotated
+
+import typer
+
+from vstrt.cli.common import JsonFlag, parse_size, report, with_options
+from vstrt.errors import UsageError, VstrtError
+from vstrt.options import RunOptions
+
+
+def _parse_gaps(text: str) -> tuple[float, float]:
+    match = re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?)(?:[-,:]([0-9]{1,6}(?:\.[0-9]+)?))?", text)
+    if not match or float(match[1]) > float(match[2] or match[1]):
+        raise UsageError(f"--idle-ms must be milliseconds or a range of them, such as 20 or 10-30, not {text!r}")
+    return float(match[1]), float(match[2] or match[1])
+
+
+@with_options(without=["matrix"])
+def command(
+    model: Annotated[str | None, typer.Argument(help="a model's name or file; the default RIFE if not given")] = None,
+    size: Annotated[str, typer.Option(metavar="WxH", help="size of the source frames")] = "704x576",
+    enqueues: Annotated[int, typer.Option(metavar="N", min=1, help="frames to run")] = 8000,
+    idle_ms: Annotated[str, typer.Option(metavar="MS[-MS]", help="idle gap after each frame")] = "10-30",
+    as_json: JsonFlag = False,
+    *,
+    options: RunOptions,
+) -> None:
+    """Run a model many times with idle gaps, and report hangs, recoveries, wrong frames and latency."""
+    from vstrt.cli.progress import progress_bar
+    from vstrt.models.catalogue import read_catalogue
+    from vstrt.models.locate import find_model
+    from vstrt.worker.session import Session
+    from vstrt.worker.soak import soak, soak_job
+
+    (width, height), gaps = parse_size(size), _parse_gaps(idle_ms)
+    entry = read_catalogue().get((model or "").lower())
+    path = find_model(model, entry.role if entry else "rife")
+    with Session(soak_job(path, width, height, options)) as session, progress_bar() as progress:
+        findings = soak(session, enqueues, gaps, progress)
+    report({"model": path.name, "size": f"{width}x{height}"} | findings, as_json)
+    if not findings["passed"]:
+        raise VstrtError(f"the soak failed, with {findings['wrong']} wrong and {findings['lost']} lost frames")
