@@ -23,13 +23,17 @@ def _list(as_json: JsonFlag = False) -> None:
 
     models = list_models()
     if not as_json:
-        models = [{key: row[key] for key in ("name", "role", "default", "on_disk", "licence", "summary")} for row in models]
+        models = [
+            {key: row[key] for key in ("name", "role", "default", "on_disk", "licence", "summary")} for row in models
+        ]
     report({"models": models, "searched_first": user_folder(), "downloads": download_folder()}, as_json)
 
 
 @command.command("fetch")
 def _fetch(
-    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", help="the two defaults if not given")] = None,
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[NAME]...", help="the two defaults if not given")
+    ] = None,
     everything: Annotated[bool, typer.Option("--all", help="fetch the whole catalogue")] = False,
     as_json: JsonFlag = False,
 ) -> None:

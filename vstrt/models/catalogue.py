@@ -78,7 +78,13 @@ def list_models() -> list[dict[str, object]]:
     """A row for each name that `engine` takes."""
 
     def row(name: str, role: Role, path: Path | None, **more: str | None) -> dict[str, object]:
-        return {"name": name, "role": role, "default": name == DEFAULTS[role], "on_disk": bool(path), "path": path} | more
+        return {
+            "name": name,
+            "role": role,
+            "default": name == DEFAULTS[role],
+            "on_disk": bool(path),
+            "path": path,
+        } | more
 
     summary = "Small, and part of vstrt"
     return [

@@ -51,7 +51,7 @@ def read_checkpoint(path: Path, container: Container) -> dict[str, NDArray[Any]]
 
 def _read_safetensors(path: Path) -> dict[str, NDArray[Any]]:
     tensors = {}
-    for name, entry in safetensors.deserialize(path.read_bytes()):
+    for name, entry in safetensors.deserialize(path.read_bytes()):  # type: ignore[no-untyped-call]
         if entry["dtype"] not in _SAFETENSORS_TYPES:
             raise ValueError(f"{name} has the unsupported type {entry['dtype']}")
         tensors[name] = np.frombuffer(entry["data"], _SAFETENSORS_TYPES[entry["dtype"]]).reshape(entry["shape"])

@@ -13,7 +13,7 @@ from vstrt.models.rife import RifeNetwork
 from vstrt.models.rife_layers import is_rife
 from vstrt.models.rrdb import RrdbNetwork, is_rrdb
 
-_ENGINE_MAGICS = (b"ftrt", b"ptrt")
+_ENGINE_MAGICS = (b"ftrt", b"ptrt", b"vtrt")
 _LOOKALIKES = {
     b"version https://git-lfs": "a Git LFS pointer; fetch the file itself with git lfs pull",
     b"<": "a web page; download the file that it links to",
@@ -38,8 +38,11 @@ def file_digest(path: Path) -> str:
 
 def open_model(path: Path, flow_scale: float = 1.0) -> ModelFile:
     """Check and describe a checkpoint or an ONNX file."""
-    description = load_network(path, flow_scale).description
-    return ModelFile(path=path.absolute(), digest=file_digest(path), description=description, flow_scale=flow_scale)
+    network = load_network(path, flow_scale)
+    digest = file_digest(path)
+    for data in getattr(network, "data_files", ()):  # Weights in further files are content too.
+        digest = hashlib.sha256((digest + file_digest(data)).encode()).hexdigest()
+    return ModelFile(path=path.absolute(), digest=digest, description=network.description, flow_scale=flow_scale)
 
 
 def load_network(path: Path, flow_scale: float = 1.0) -> Network:
@@ -58,6 +61,7 @@ def load_network(path: Path, flow_scale: float = 1.0) -> Network:
 
 def _from_checkpoint(path: Path, container: Container, flow_scale: float) -> Network:
     tensors = read_checkpoint(path, container)
+    unknown = "is not RIFE 4, Compact or RRDB"
     try:
         if is_rife(tensors):
             return RifeNetwork(tensors, flow_scale)
@@ -66,8 +70,12 @@ def _from_checkpoint(path: Path, container: Container, flow_scale: float) -> Net
         if is_rrdb(tensors):
             return RrdbNetwork(tensors)
     except Mismatch as mismatch:
-        raise VstrtError(f"{path} is not an architecture that vstrt knows: {mismatch}") from None
-    raise VstrtError(f"{path} is not RIFE 4, Compact or RRDB; export it to ONNX")
+        if is_rife(tensors):
+            raise VstrtError(f"{path} looks like RIFE, but {mismatch}; pass a whole RIFE 4.x checkpoint") from None
+        unknown = f"looks like {'Compact' if is_compact(tensors) else 'RRDB'}, but {mismatch}"
+    from vstrt.models.torch_export import exported_network
+
+    return exported_network(path, container, file_digest(path), unknown)
 
 
 def _kind(path: Path) -> Container | Literal["onnx", "engine"]:

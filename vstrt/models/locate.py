@@ -46,11 +46,11 @@ def _fetch(entry: Entry) -> Path:
 def _find_file(name: str, catalogue: dict[str, Entry]) -> Path:
     # Unlike their kin in pathlib, these two never raise, whatever the name.
     path, folder = Path(os.path.expanduser(name)), user_folder()  # noqa: PTH111
-    searched = folder and not path.is_absolute()
-    for candidate in (folder / path, path) if folder else (path,):
+    searched = not path.is_absolute() and not name.startswith(("..", "./", ".\\"))
+    for candidate in (folder / path, path) if folder and searched else (path,):
         if os.path.exists(candidate):  # noqa: PTH110
             return candidate.absolute()
-    where = f"{path.absolute()} does not exist" + (f", nor is it in {folder}" if searched else "")
+    where = f"{path.absolute()} does not exist" + (f", nor is it in {folder}" if folder and searched else "")
     close = difflib.get_close_matches(path.name.lower(), [*catalogue, "builtin"], 1)
     advice = f"did you mean {close[0]}?" if close else "check the path, or see vstrt models for the names"
     raise VstrtError(f"model not found: {where}; {advice}")
