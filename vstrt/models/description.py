@@ -48,6 +48,8 @@ class ModelFile:
     description: Description
     is_engine: bool = False
     """A serialized TensorRT engine, which has no graph."""
+    data_files: tuple[Path, ...] = ()
+    """Further files with its weights. The digest covers them."""
     flow_scale: float = 1.0
     """RIFE's `scale` option."""
 
