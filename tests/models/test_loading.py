@@ -11,7 +11,7 @@ import pytest
 from tests.support import ONNX, ROOT
 from tests.weights import tiny_compact, tiny_rife
 from vstrt.errors import VstrtError
-from vstrt.models.loading import is_engine, load_network, open_model
+from vstrt.models.loading import has_changed, is_engine, load_network, open_model
 
 
 def zip_of_a_model():
@@ -70,9 +70,11 @@ def test_digest_covers_external_data(tmp_path):
     onnx.save(
         load_network(tiny_compact(tmp_path / "m")).graph(None), path, save_as_external_data=True, location="weights"
     )
-    before = open_model(path).digest
+    before = open_model(path)
+    assert not has_changed(before)
     data.write_bytes(bytes(data.stat().st_size))
-    assert open_model(path).digest != before
+    assert open_model(path).digest != before.digest
+    assert has_changed(before)
 
 
 def test_real_engine_is_recognised(tmp_path):

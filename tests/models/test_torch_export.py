@@ -121,7 +121,7 @@ def test_tensorrt_builds_the_export(checkpoint):
 
 @pytest.mark.parametrize("checkpoint", ["SPAN"], indirect=True)
 def test_exported_once_and_again_if_the_cache_is_damaged(checkpoint, caplog):
-    (cached,) = load_network(checkpoint.path).data_files
+    cached = load_network(checkpoint.path).path
     caplog.clear()
     with caplog.at_level(logging.INFO, "vstrt"):
         first = open_model(checkpoint.path)

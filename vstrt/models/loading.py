@@ -39,10 +39,26 @@ def file_digest(path: Path) -> str:
 def open_model(path: Path, flow_scale: float = 1.0) -> ModelFile:
     """Check and describe a checkpoint or an ONNX file."""
     network = load_network(path, flow_scale)
+    data_files = tuple(each.absolute() for each in getattr(network, "data_files", ()))
+    return ModelFile(
+        path=path.absolute(),
+        digest=_joint_digest(path, data_files),
+        description=network.description,
+        data_files=data_files,
+        flow_scale=flow_scale,
+    )
+
+
+def has_changed(model: ModelFile) -> bool:
+    """Whether its files now differ from those that were opened."""
+    return _joint_digest(model.path, model.data_files) != model.digest
+
+
+def _joint_digest(path: Path, data_files: tuple[Path, ...]) -> str:
     digest = file_digest(path)
-    for data in getattr(network, "data_files", ()):  # Weights in further files are content too.
-        digest = hashlib.sha256((digest + file_digest(data)).encode()).hexdigest()
-    return ModelFile(path=path.absolute(), digest=digest, description=network.description, flow_scale=flow_scale)
+    for each in data_files:
+        digest = hashlib.sha256((digest + file_digest(each)).encode()).hexdigest()
+    return digest
 
 
 def load_network(path: Path, flow_scale: float = 1.0) -> Network:

@@ -45,7 +45,7 @@ class Exported:
 class ExportedNetwork(OnnxNetwork):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self.data_files = [path]
+        self.path = path
         notes = {note.key: note.value for note in onnx.load(path, load_external_data=False).metadata_props}
         if METADATA_KEY not in notes:
             raise VstrtError(f"{path} is not an export of vstrt's; delete it")
