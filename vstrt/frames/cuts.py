@@ -22,6 +22,7 @@ type _Samples = NDArray[np.float64]
 _GLANCE = (16, 28)  # Rows and columns. NumPy keeps the GIL for fewer than 500 samples, which is quicker.
 _THUMBNAIL_AREA = 64 * 36
 _FULL_CHANGE = 0.05  # The RMS difference that scores 1, as a share of the range.
+_FULL_LEAP = 0.25  # The same, for two blank frames.
 _FULL_AREA = 0.4  # The share of the frame that must change to score 1.
 _CHANCE_PEAK = 5.0  # The phase correlation that scores 1, in standard deviations. Unrelated pictures stay near it.
 _FLAT = 0.004  # About one level of 255.
@@ -32,18 +33,33 @@ _SEARCH = 3
 def is_cut(look: Callable[[int], Planes | None], left: int, form: FrameFormat, threshold: float) -> bool:
     """Whether a cut follows frame `left`. It looks at frames `left - 1` to `left + 2` at most."""
 
+    main, peak = 1 if form.family == "rgb" else 0, raw_peak(form)
+
     def brightness(number: int) -> Plane | None:
         planes = look(number)
-        return None if planes is None else planes[1 if form.family == "rgb" else 0]
+        return None if planes is None else planes[main]
 
-    def measures(a: Plane, b: Plane) -> Iterator[float]:
-        yield from _at_a_glance(_samples(a), _samples(b), raw_peak(form))
-        side = round(math.sqrt(a.size / _THUMBNAIL_AREA))
-        yield from _after_motion(shrink(a, form, side), shrink(b, form, side))
+    def measures(first: Planes, second: Planes) -> Iterator[float]:
+        a, b = first[main], second[main]
+        few = _samples(a), _samples(b)
+        if all(_is_blank(samples, peak) for samples in few):  # Nothing could morph, so only a leap is a cut.
+            steps = (_samples(x).mean() - _samples(y).mean() for x, y in zip(first, second, strict=True))
+            yield max(map(abs, steps)) / (peak * _FULL_LEAP)
+            if np.array_equal(*few):
+                return
+        else:
+            yield from _at_a_glance(*few, peak)
+            side = round(math.sqrt(a.size / _THUMBNAIL_AREA))
+            yield from _after_motion(shrink(a, form, side), shrink(b, form, side))
         yield _against_fade(brightness(left - 1), a, b, brightness(left + 2))
 
-    a, b = brightness(left), brightness(left + 1)
-    return a is not None and b is not None and all(measure >= threshold for measure in measures(a, b))
+    first, second = look(left), look(left + 1)
+    return first is not None and second is not None and all(each >= threshold for each in measures(first, second))
+
+
+def _is_blank(samples: _Samples, peak: float) -> bool:
+    about = samples - samples[0]
+    return bool(about.dot(about) < len(samples) * (peak * _FLAT) ** 2)
 
 
 def _samples(plane: Plane) -> _Samples:

@@ -14,7 +14,7 @@ _FAMILIES: dict[vs.ColorFamily, Literal["yuv", "rgb", "gray"]] = {vs.YUV: "yuv",
 
 def form_of(clip: vs.VideoNode) -> FrameFormat:
     known = clip.format
-    if not known or not clip.width:
+    if known.color_family not in _FAMILIES or not clip.width:
         raise UsageError(
             "the clip's format or size varies; make both constant first, "
             "with core.resize.Bicubic(clip, width, height, format=...)"
