@@ -1,4 +1,4 @@
-"""Write checkpoints as `torch.save` does, without PyTorch. test_torch_export.py reads real ones."""
+"""Write checkpoints as `torch.save` does, without PyTorch. test_torch_export.py reads real ones too."""
 
 import io
 import pickle

@@ -8,10 +8,12 @@ import numpy as np
 import pytest
 
 from tests.support import psnr
-from tests.weights import conv, save, seeded
+from tests.weights import conv, rrdb_tensors, save, seeded
+from vstrt.backends.cpu import run_graph
 from vstrt.errors import VstrtError
 from vstrt.frames.colour import Colour
 from vstrt.frames.format import FrameFormat
+from vstrt.models.checkpoint import read_checkpoint
 from vstrt.models.loading import load_network, open_model
 from vstrt.models.onnx_half import to_half
 from vstrt.options import RunOptions
@@ -129,3 +131,42 @@ def test_exported_once_and_again_if_the_cache_is_damaged(checkpoint, caplog):
         cached.write_bytes(cached.read_bytes()[:5000])
         assert open_model(checkpoint.path).description == first.description
         assert "exporting" in caplog.text
+
+
+def test_model_that_traces_at_one_size_only_runs_in_tiles(tmp_path, caplog):
+    """SAFMN pools to a size that it computes in Python."""
+    safmn = pytest.importorskip("spandrel.architectures.SAFMN")
+    import torch
+
+    torch.manual_seed(0)
+    model, path = safmn.SAFMN(dim=16, n_blocks=1, upscaling_factor=2).eval(), tmp_path / "safmn.pth"
+    torch.save(model.state_dict(), path)
+    image = np.random.default_rng(0).random((3, 256, 600), np.float32)
+    result = through_session(path, image, backend="cpu")
+    assert "tiles of 256x256" in caplog.text
+    assert result.shape == (3, 512, 1200)
+    assert psnr(result[..., :128], through_torch(model, image[..., :256])[..., :128]) > 90
+
+
+def test_native_x2plus_matches_spandrel(tmp_path):
+    spandrel = pytest.importorskip("spandrel")
+    path = save(tmp_path / "x2plus.safetensors", rrdb_tensors(inputs=12))
+    image = np.random.default_rng(0).random((3, 24, 40), np.float32)
+    expected = through_torch(spandrel.ModelLoader().load_from_file(path).model, image)
+    assert psnr(run_graph(load_network(path).graph(None), image[None])[0], expected) > 90
+
+
+@pytest.mark.parametrize("container", ["zip", "pickle"])
+def test_reads_what_pytorch_saves(tmp_path, container):
+    torch = pytest.importorskip("torch")
+    base = torch.arange(24.0).reshape(2, 3, 4)
+    saved = {
+        "half": base.half(),
+        "bfloat16": base.bfloat16(),
+        "view": base.permute(2, 0, 1)[1::2],
+        "parameter": torch.nn.Parameter(base),
+        "scalar": torch.tensor(3),
+    }
+    torch.save({"params_ema": saved}, tmp_path / "m", _use_new_zipfile_serialization=container == "zip")
+    read = read_checkpoint(tmp_path / "m", container)
+    assert {name: value.tolist() for name, value in read.items()} == {name: x.tolist() for name, x in saved.items()}

@@ -6,6 +6,8 @@ import itertools
 import logging
 import os
 import queue
+import signal
+import sys
 import threading
 import time
 import urllib.request
@@ -107,6 +109,9 @@ def _chunks(url: str) -> Generator[tuple[bytes, int | None]]:
     abandoned = threading.Event()
 
     def read() -> None:
+        if sys.platform != "win32":
+            # vspipe leaves SIGPIPE at its default, so a dropped connection could end it without a word.
+            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGPIPE})
         try:
             with urllib.request.urlopen(url, timeout=2 * STALL_SECONDS) as response:
                 total, chunk = response.length, b"start"

@@ -26,7 +26,7 @@ from vstrt.models.torch_export import EXPLAINED, METADATA_KEY, Exported
 _SIZES = ((75, 67), (131, 45), (64, 128))
 """Width and height. The first is traced, and is odd so that a model's own padding gets into the graph."""
 _FIXED_SIDE = 256
-_TOLERANCE = 2e-3
+_TOLERANCE = 1e-3
 _MASKED = -1e4
 """Stands for minus infinity in attention. Twice this still fits FP16."""
 
