@@ -150,7 +150,7 @@ def test_model_that_traces_at_one_size_only_runs_in_tiles(tmp_path, caplog):
 
 def test_native_x2plus_matches_spandrel(tmp_path):
     spandrel = pytest.importorskip("spandrel")
-    path = save(tmp_path / "x2plus.safetensors", rrdb_tensors(inputs=12))
+    path = save(tmp_path / "x2plus.safetensors", rrdb_tensors(inputs=12, growth=32))
     image = np.random.default_rng(0).random((3, 24, 40), np.float32)
     expected = through_torch(spandrel.ModelLoader().load_from_file(path).model, image)
     assert psnr(run_graph(load_network(path).graph(None), image[None])[0], expected) > 90
