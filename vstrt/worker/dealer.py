@@ -19,16 +19,16 @@ class Dealer[Device]:
     def __init__(self) -> None:
         self._device: Device | None = None
         self._source: Hashable = None
-        self._left = 0
+        self._length = self._dealt = 0
 
     def deal(self, loads: Mapping[Device, Load], source: Hashable) -> Device:
-        """`source` names the frame's left source. A run is stretched a little to keep those together."""
+        """`source` names the frame's left source. A run is stretched, to double at most, to keep those together."""
         device = self._device
-        if device is None or device not in loads or self._left <= (-_RUN if source == self._source else 0):
+        if device is None or device not in loads or self._dealt >= self._length * (2 if source == self._source else 1):
             known = [load.cost for load in loads.values() if load.cost]
             fastest = min(known, default=1.0)
             device = min(loads, key=lambda d: (loads[d].queued * (loads[d].cost or fastest), loads[d].cost))
-            self._left = max(1, round(_RUN * fastest / (loads[device].cost or fastest)))
+            self._length, self._dealt = max(1, round(_RUN * fastest / (loads[device].cost or fastest))), 0
         self._device, self._source = device, source
-        self._left -= 1
+        self._dealt += 1
         return device

@@ -1,10 +1,8 @@
 """The host's hold on one worker process: start it, talk to it, time its silence, end it."""
 
 import logging
-import os
 import pickle
 import subprocess
-import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from vstrt.errors import VstrtError
+from vstrt.interpreter import python_environment, python_program
 from vstrt.worker import system
 from vstrt.worker.protocol import DONE, FAULT, LOG, Message
 
@@ -32,41 +31,17 @@ class DeadlineError(WorkerLostError):
         self.stopped = stopped
 
 
-def _interpreter() -> str:
-    own = [Path(sys.executable)] if Path(sys.executable or "").name.lower().startswith("python") else []
-    for path in [*system.interpreters(), *own]:
-        if path.is_file():
-            return str(path)
-    raise VstrtError(f"cannot find the Python program for the worker; expected {system.interpreters()[0]}")
-
-
-def _is_importable(entry: str) -> bool:
-    """The current folder is not, unless Python itself is installed there, as a portable VapourSynth has it."""
-    folder = Path(entry)
-    if not folder.is_absolute() or os.pathsep in entry:
-        return False
-    try:
-        return not folder.samefile(os.curdir) or any(map(folder.is_relative_to, (sys.prefix, sys.base_prefix)))
-    except OSError:
-        return False
-
-
-def _environment() -> dict[str, str]:
-    """The host's, with its import path."""
-    path = filter(_is_importable, map(str, sys.path))
-    # NumPy would start a thread for each core at import, and the worker has no use for them.
-    return {"OPENBLAS_NUM_THREADS": "1", **os.environ, "PYTHONPATH": os.pathsep.join(path)}
-
-
 class Link:
     """The thread that makes a link must outlive it, and is the only one to receive from it and end it."""
 
     def __init__(self, first: Message, memory: system.SharedMemory | None = None, said: set[str] | None = None) -> None:
         """`said` gathers the worker's warnings, so that its successors do not repeat them."""
-        command = [_interpreter(), "-P", str(Path(__file__).with_name("boot.py"))]
+        command = [python_program(), "-P", str(Path(__file__).with_name("boot.py"))]
         greeting = pickle.dumps((min(log.getEffectiveLevel(), logging.INFO), *first))
+        # NumPy would start a thread for each core at import, and the worker has no use for them.
+        environment = {"OPENBLAS_NUM_THREADS": "1"} | python_environment()
         try:
-            self._process = system.Process(command, _environment(), memory, _TICK)
+            self._process = system.Process(command, environment, memory, _TICK)
         except OSError as error:
             raise VstrtError(f"cannot start a worker process with {command[0]}: {error}") from error
         self.silence = 0.0

@@ -7,7 +7,7 @@ from vstrt.backends.select import check_choice
 from vstrt.errors import UsageError
 from vstrt.frames.format import FrameFormat
 from vstrt.models.description import ModelFile
-from vstrt.models.loading import file_digest, is_engine, open_model
+from vstrt.models.loading import file_digest, has_changed, is_engine, open_model
 from vstrt.options import RunOptions
 from vstrt.plan.job import Job
 from vstrt.plan.stages import make_job
@@ -43,7 +43,11 @@ def open_any_model(path: Path, options: RunOptions, flow_scale: float = 1.0) -> 
     """As `open_model`, but an engine is described too, by a short-lived worker, and an unchanged file is read once."""
     where = RunOptions(backend=options.backend, device=options.device[:1]) if is_engine(path) else None
     stat = path.stat()
-    return _open(path.absolute(), (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns), flow_scale, where)
+    model = _open(path.absolute(), (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns), flow_scale, where)
+    if model.data_files and has_changed(model):  # The stamp does not cover those.
+        _open.cache_clear()
+        return open_model(path, flow_scale)
+    return model
 
 
 @lru_cache(maxsize=16)

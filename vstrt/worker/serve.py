@@ -11,7 +11,7 @@ from vstrt.backends.base import DeviceError, Wait
 from vstrt.backends.select import select_for_job
 from vstrt.errors import VstrtError
 from vstrt.frames.colour import Colour
-from vstrt.models.loading import file_digest
+from vstrt.models.loading import has_changed
 from vstrt.plan.job import Job, Request, Source
 from vstrt.worker import bad_shapes, system
 from vstrt.worker.child import Host
@@ -38,7 +38,7 @@ def _source(packed: tuple[Any, ...]) -> Source:
 def _check_unchanged(job: Job) -> None:
     """A worker may start hours after the host read the models. Other weights would silently give other frames."""
     for model in (job.rife, job.upscale):
-        if model and file_digest(model.path) != model.digest:
+        if model and has_changed(model):
             raise VstrtError(f"{model.path} has changed since it was opened; start the job again")
 
 

@@ -6,14 +6,13 @@ Both forms have the same parts:
 - `SharedMemory` has no name in any file system, and goes when its last user does.
 - `Process` is a child with a channel. It cannot outlive the thread that made it.
 - `connect` and `attach` are the child's ends of the channel and the memory.
-- `interpreters` lists where this Python's program may be, since the host may be vspipe or mpv.
 """
 
 import sys
 
 if sys.platform == "win32":
-    from vstrt.worker.system.windows import Channel, Process, SharedMemory, attach, connect, interpreters
+    from vstrt.worker.system.windows import Channel, Process, SharedMemory, attach, connect
 else:
-    from vstrt.worker.system.posix import Channel, Process, SharedMemory, attach, connect, interpreters
+    from vstrt.worker.system.posix import Channel, Process, SharedMemory, attach, connect
 
-__all__ = ["Channel", "Process", "SharedMemory", "attach", "connect", "interpreters"]
+__all__ = ["Channel", "Process", "SharedMemory", "attach", "connect"]

@@ -10,7 +10,6 @@ import subprocess
 import sys
 import tempfile
 from mmap import mmap
-from pathlib import Path
 
 assert sys.platform != "win32"
 
@@ -130,8 +129,3 @@ def connect(address: str) -> Channel:
     end = socket.socket(fileno=int(address))
     end.set_inheritable(False)
     return Channel(end)
-
-
-def interpreters() -> list[Path]:
-    name = f"bin/python{sys.version_info.major}.{sys.version_info.minor}{sys.abiflags}"
-    return [Path(sys.prefix, name), Path(sys.base_prefix, name)]

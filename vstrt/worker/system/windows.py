@@ -127,8 +127,3 @@ class Process:
 def connect(address: str) -> Channel:
     os.set_handle_inheritable(int(address), False)
     return Channel(connection.PipeConnection(int(address)))
-
-
-def interpreters() -> list[Path]:
-    """The real program, because a virtual environment's python.exe only launches it as a further process."""
-    return [Path(sys.base_prefix, "python.exe")]
