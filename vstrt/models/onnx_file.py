@@ -1,6 +1,7 @@
 """Reads anybody's ONNX file into one form: FP32, in order, from `input` to `output`, with all its data inside."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
@@ -20,6 +21,10 @@ _IR_VERSIONS = 7, 10
 """Older files must list weights as inputs, and runtimes refuse newer ones by the number alone."""
 _MOST_BYTES = 2**31 - 2**24
 _MOST_CHANNELS_LAST = 4
+_MALFORMED = (
+    ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError,
+    onnx.checker.ValidationError, onnx.shape_inference.InferenceError,
+)  # fmt: skip
 
 
 def read_onnx(path: Path) -> tuple[ModelProto, list[Path]]:
@@ -32,19 +37,26 @@ def read_onnx(path: Path) -> tuple[ModelProto, list[Path]]:
         model = ModelProto()
     if not model.graph.node or not opset(model):
         raise VstrtError(f"{path.name} is not an ONNX model, or is cut short; download or export it again")
-    if opset(model) < _OLDEST_OPSET:
-        raise VstrtError(f"{path.name} has opset {opset(model)}, which no runtime takes; export it with opset 18")
-    files = _load_external_data(model, path)
+    if not _OLDEST_OPSET <= opset(model) <= onnx.defs.onnx_opset_version():
+        raise VstrtError(f"{path.name} has opset {opset(model)}, which vstrt does not take; export it with opset 18")
     model.ir_version = min(max(model.ir_version, _IR_VERSIONS[0]), _IR_VERSIONS[1])
-    try:
+    with blaming(path.name):
+        files = _load_external_data(model, path)
         if model.functions:
             model = onnx.inliner.inline_local_functions(model)
         _widen_floats(model.graph)
         _name_ends(model.graph, path.name)
         _put_channels_first(model.graph)
         return unify_ints(_in_order(model)), files
-    except (ValueError, TypeError, KeyError, RuntimeError, onnx.shape_inference.InferenceError) as error:
-        raise VstrtError(f"{path.name} is damaged ({' '.join(str(error).split())}); export it again") from error
+
+
+@contextmanager
+def blaming(file: str) -> Iterator[None]:
+    """A malformed graph can trip any step that reads it. Say so in one line; the traceback stays as the cause."""
+    try:
+        yield
+    except _MALFORMED as error:
+        raise VstrtError(f"{file} is damaged ({' '.join(str(error).split())[:200]}); export it again") from error
 
 
 def custom_operators(model: ModelProto) -> list[NodeProto]:
@@ -54,7 +66,7 @@ def custom_operators(model: ModelProto) -> list[NodeProto]:
         node
         for graph in all_graphs(model.graph)
         for node in graph.node
-        if node.domain not in STANDARD_DOMAINS or not onnx.defs.has(node.op_type, version)
+        if node.domain not in STANDARD_DOMAINS or not onnx.defs.has(str(node.op_type), version)
     ]
 
 

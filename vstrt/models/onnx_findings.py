@@ -10,7 +10,7 @@ from vstrt.errors import VstrtError
 from vstrt.models.description import Description
 from vstrt.models.onnx_describe import describe
 from vstrt.models.onnx_edit import label, tensor_types
-from vstrt.models.onnx_file import custom_operators, read_onnx
+from vstrt.models.onnx_file import blaming, custom_operators, read_onnx
 from vstrt.models.onnx_ints import int_findings
 from vstrt.models.onnx_trace import Tracer
 
@@ -33,7 +33,8 @@ def find_custom_operators(path: Path) -> CustomOperators:
     model, _ = read_onnx(path)
     custom = custom_operators(model)
     try:
-        description = describe(model, Tracer(model, custom), path.name)
+        with blaming(path.name):
+            description = describe(model, Tracer(model, custom), path.name)
     except VstrtError:
         description = None
     counts = Counter((node.op_type, node.domain or "ai.onnx") for node in custom)

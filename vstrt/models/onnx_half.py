@@ -76,8 +76,8 @@ def _constants(graph: ModelProto) -> dict[str, TensorProto]:
 
 
 def _data_slots(node: NodeProto, floats: set[str]) -> Iterator[int]:
-    """The inputs that have the type of the output. A resize's scales are always FP32."""
-    names = node.input[:1] if node.op_type in _RESIZES else node.input
+    """The inputs whose values reach the output, as a resize's scales and a grid's coordinates do not."""
+    names = node.input[:1] if node.op_type in _RESIZES or node.op_type == "GridSample" else node.input
     return (slot for slot, name in enumerate(names) if name in floats)
 
 

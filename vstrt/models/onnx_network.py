@@ -10,10 +10,10 @@ from vstrt.errors import VstrtError
 from vstrt.models.description import Description, Network
 from vstrt.models.onnx_describe import declared_shape, describe
 from vstrt.models.onnx_edit import label, needs, rebuilt
-from vstrt.models.onnx_file import custom_operators, read_onnx
+from vstrt.models.onnx_file import blaming, custom_operators, read_onnx
 from vstrt.models.onnx_trace import ShapeError, Tracer
 
-_LARGEST_FOLD = 2**16
+_LARGEST_FOLD = 2**15
 """Elements. A row of coordinates is folded; a whole grid would bloat the graph, and runtimes fold it themselves."""
 
 
@@ -33,12 +33,14 @@ class OnnxNetwork(Network):
                 f"(domain '{custom[0].domain or 'ai.onnx'}') is not standard ONNX; "
                 "export the model again with standard operators only"
             )
-        self._tracer = Tracer(self._model)
+        with blaming(self._name):
+            self._tracer = Tracer(self._model)
 
     @cached_property
     def description(self) -> Description:  # type: ignore[override]
         """Worked out on first use, as the worker has it already."""
-        return describe(self._model, self._tracer, self._name)
+        with blaming(self._name):
+            return describe(self._model, self._tracer, self._name)
 
     def graph(self, size: tuple[int, int] | None) -> onnx.ModelProto:
         _, declared_channels, height, width = declared_shape(self._model)

@@ -1,0 +1,75 @@
+import json
+
+import pytest
+
+from tests.graphs import doubler, graph, saved
+from tests.models.test_onnx_ints import on_integers
+from tests.support import ONNX
+from tests.weights import tiny_rife
+from vstrt.cli.main import run
+
+
+@pytest.fixture
+def inspect(capsys):
+    def report(*arguments):
+        assert run(["inspect", *arguments, "--json"]) == 0
+        return json.loads(capsys.readouterr().out)
+
+    return report
+
+
+@pytest.mark.parametrize(
+    ("name", "side", "tensor"),
+    [("mini-resize-x4", 1448, "/Resize_output_0"), ("mini-pad64-x1", 5760, "/a/Conv_output_0")],
+)
+def test_the_largest_square_is_the_last_to_need_no_tiles(inspect, name, side, tensor):
+    facts = inspect(ONNX / f"{name}.onnx", "--size", f"{side}x{side}")
+    assert (facts["max_square_tile"], facts["largest_tensor"], facts["tiles"]["count"]) == (side, tensor, 1)
+    tiles = inspect(ONNX / f"{name}.onnx", "--size", f"{side + 1}x{side + 1}")["tiles"]
+    assert tiles["count"] == 2 and tiles["largest_tensor_elements"] < 2**31
+
+
+def test_checkpoints_take_the_filters_options(inspect, tmp_path):
+    facts = inspect(tiny_rife(tmp_path / "rife"), "--scale", "0.5", "--tile", "1024,512", "--overlap", "64")
+    assert (facts["kind"], facts["multiple"]) == ("rife", 128)
+    assert (facts["tiles"]["size"], facts["tiles"]["overlap"]) == ([1024, 512], [64, 64])
+
+
+def test_a_fixed_size_bounds_the_square(inspect, tmp_path):
+    facts = inspect(saved(doubler("1,3,32,48"), tmp_path))
+    assert (facts["fixed_size"], facts["max_square_tile"]) == ([48, 32], 32)
+
+
+def test_int64_findings(inspect, tmp_path):
+    folded = inspect(ONNX / "mini-pad64-x1.onnx")["int64"]
+    assert folded["nodes"] == folded["folded"] > 0 and not folded["rejected"]
+    model = on_integers("k = MatMul(i, j)  r = BitwiseAnd(k, big)", big=2**40)
+    product, mask = inspect(saved(model, tmp_path))["int64"]["rejected"]
+    assert product == {"node": "MatMul node 'k'", "outcome": "narrowed to INT32"}
+    assert mask["node"] == "BitwiseAnd node 'r'" and mask["outcome"].startswith("refused")
+
+
+def test_custom_operators_are_listed_with_the_copies_they_force(inspect, tmp_path):
+    model = graph(
+        """picture = Slice(input, zero, three, one)  apart = Slice(input, zero, one, one)  w = acme.Warp(picture)
+        joined = Concat<axis=1>(w, apart)  output = Conv(joined, weight)""",
+        zero=[0], one=[1], three=[3], weight=(3, 4, 1, 1),
+    )  # fmt: skip
+    facts = inspect(saved(model, tmp_path))
+    assert facts["custom_operators"] == [{"operator": "Warp", "domain": "acme", "nodes": 1}]
+    assert [row["node"] for row in facts["forced_copies"]] == ["Slice node 'picture'", "Concat node 'joined'"]
+    assert (facts["scale"], facts["runnable"]) == (1, False)
+
+
+def test_the_text_form_and_errors(capsys, tmp_path):
+    assert run(["inspect", ONNX / "mini-resize-x4.onnx"]) == 0
+    assert ["max", "square", "tile", "1448"] in map(str.split, capsys.readouterr().out.splitlines())
+    (tmp_path / "cut.onnx").write_bytes((ONNX / "mini-resize-x4.onnx").read_bytes()[:5000])
+    for arguments, status, words in [
+        ([tmp_path / "cut.onnx"], 1, "cut short"),
+        ([ONNX / "mini-resize-x4.onnx", "--size", "20000x20"], 1, "16384"),
+        ([ONNX / "mini-resize-x4.onnx", "--tile", "64", "--overlap", "32"], 2, "overlap of 32"),
+    ]:
+        assert run(["inspect", *arguments]) == status
+        out, error = capsys.readouterr()
+        assert not out and words in error and error.count("\n") == 1
