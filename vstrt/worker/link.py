@@ -46,6 +46,7 @@ class Link:
             raise VstrtError(f"cannot start a worker process with {command[0]}: {error}") from error
         self.silence = 0.0
         """Seconds since the owner last set this to 0, not counting any for which the host itself stood still."""
+        self._last_seen_running = 0.0
         self._said = set() if said is None else said
         self._unread: list[bytes] = []
         self._looked = time.monotonic()
@@ -83,16 +84,21 @@ class Link:
             self._said.add(text)
         logging.getLogger(name).log(level, "%s", text)
 
-    def check(self, deadline: float) -> None:
+    def check(self, deadline: float, if_stopped: float) -> None:
+        """Raise if the silence has passed `deadline`, or the process has been suspended for `if_stopped` of it."""
+        stopped = self._process.is_stopped()
+        self._last_seen_running = min(self._last_seen_running, self.silence) if stopped else self.silence
         if self.silence > deadline:
-            raise DeadlineError(deadline, self._process.is_stopped())
+            raise DeadlineError(deadline, stopped)
+        if self.silence - self._last_seen_running > if_stopped:
+            raise DeadlineError(if_stopped, stopped)
 
     def first_answer(self, deadline: float, if_stopped: float, wanted: Callable[[], bool] = lambda: True) -> Any:
         """Wait out a start or a build. Each line that it logs renews the deadline."""
         while wanted():
             message = self.receive()
             if message is None:
-                self.check(min(deadline, if_stopped) if self._process.is_stopped() else deadline)
+                self.check(deadline, if_stopped)
                 continue
             self.silence = 0.0
             if message[0] == DONE:

@@ -108,10 +108,10 @@ class Server:
                     time.sleep(0.001)
                 runner = self._runner
                 self._host.send(DONE, runner.measure() if kind == MEASURE else runner.profile(_request(message)))
-            elif kind == INJECT:
-                self._inject(message[1])
         except VstrtError as error:
             self._start(error)
+        if kind == INJECT:
+            self._inject(message[1])
 
     def _start(self, work: Wait | VstrtError, is_dummy: bool = False) -> None:
         self._started += 1

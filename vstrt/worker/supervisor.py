@@ -79,6 +79,8 @@ class Supervisor:
         self._busy_since = 0.0
         self._worst_cost: float | None = None
         self._start_cost: float | None = None
+        self._if_stopped = self._job.options.timeout or policy.LEAST_DEADLINE
+        """A suspended process is not slow, so it gets no generous deadline."""
         self._frames_done = 0
         self._tried: Counter[Action] = Counter()
         models = [model for model in (self._job.rife, self._job.upscale) if model]
@@ -172,7 +174,7 @@ class Supervisor:
         same_shape = before is not None and before.nudge == self._history.nudge
         info: Info = link.first_answer(
             policy.start_deadline(self._start_cost if same_shape else None),
-            self._job.options.timeout or policy.LEAST_DEADLINE,
+            self._if_stopped,
             lambda: not self._stopping.is_set(),
         )
         self._start_cost = time.monotonic() - began
@@ -204,7 +206,7 @@ class Supervisor:
             elif beat != pulse or not was_busy:
                 link.silence = 0.0
             else:
-                link.check(self._deadline())
+                link.check(self._deadline(), self._if_stopped)
             pulse, was_busy = beat, bool(self.pending or beat % 2)
 
     def _answer(self, message: Message, silence: float) -> None:
@@ -269,7 +271,7 @@ class Supervisor:
             cure = "raise timeout if the model is just slow"
         else:
             cure = "run vstrt doctor, or try another backend or a smaller tile"
-        return f"gave up after {tried or 'no restart'}, with retries={self._job.options.retries}; {cure}"
+        return f"gave up {f'after {tried}' if tried else 'at once'}, with retries={self._job.options.retries}; {cure}"
 
     def _which_device(self) -> str:
         devices = self._job.options.device

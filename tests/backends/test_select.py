@@ -1,0 +1,43 @@
+import logging
+
+import pytest
+
+from tests.weights import tiny_compact
+from tests.worker.support import Clip, warnings
+from vstrt import VstrtError
+from vstrt.backends.select import is_installed
+
+
+@pytest.fixture
+def model(tmp_path, monkeypatch):
+    """A model on a machine whose GPUs, if it has any, are hidden."""
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    return tiny_compact(tmp_path / "compact.safetensors")
+
+
+def test_auto_warns_once_with_the_reason_and_says_what_it_chose(model, caplog):
+    caplog.set_level(logging.INFO, "vstrt")
+    with Clip(model, "auto", device=[0, 0]) as clip:
+        assert [info.backend for info in clip.infos()] == ["cpu", "cpu"]
+    (warning,) = warnings(caplog)
+    assert "runs on the CPU" in warning and any(word in warning for word in ("driver", "installed", "CUDA"))
+    assert any(message.startswith("back end: cpu") for message in caplog.messages)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [({"backend": "tensorrt-rtx"}, "driver|installed|CUDA|GPU"), ({"backend": "auto", "device": [0, 7]}, "device 7")],
+)
+def test_a_choice_that_cannot_be_met_never_falls_back(model, options, cause, caplog):
+    with pytest.raises(VstrtError, match=cause), Clip(model, **options) as clip:
+        clip.frame(0)
+    assert warnings(caplog) == []
+
+
+@pytest.mark.skipif(is_installed("tensorrt"), reason="needs a back end that is missing")
+def test_what_the_host_can_know_is_refused_before_any_worker_starts(model, monkeypatch):
+    with pytest.raises(VstrtError, match=r"not installed; run pip install 'vstrt\[tensorrt\]'"):
+        Clip(model, "tensorrt")
+    monkeypatch.setattr("os.cpu_count", lambda: 4)
+    with pytest.raises(VstrtError, match="there is no device 99"):
+        Clip(model, "cpu", device=99)
