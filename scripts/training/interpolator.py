@@ -2,6 +2,7 @@
 
 RIFE warps whole frames and then reduces them, which reads only the middle 2x2 pixels of each cell.
 Training warps just those, by the flow at the cell's centre: nearly the same values, for far less work.
+The coarse blocks have most to learn, so they start alone, on large batches of half-size frames.
 """
 
 import functools
@@ -13,9 +14,9 @@ from torch import Tensor, nn
 
 from . import scenes
 from .loop import Phase, mixed_precision, psnr
-from .pictures import paint, uniform
+from .pictures import chance, paint, uniform
 
-WIDTHS = (48, 48, 48, 32, 16)
+WIDTHS = (48, 64, 48, 32, 16)
 SCALES = (16, 8, 4, 2, 1)
 DEPTH = 4
 
@@ -41,6 +42,7 @@ class Block(nn.Module):
         self.mix = torch.eye(inputs)
         for left, right in [(c, c + 3) for c in range(3)] + [(c, c + 4) for c in range(6, 10)]:
             self.mix[left, right], self.mix[right, left], self.mix[right, right] = 1, 6, -6
+        self.mix[:6] *= 0.5
         self.mix[24:] *= 0.3
 
     def first_weight(self) -> Tensor:
@@ -71,6 +73,14 @@ class Encoder(nn.Module):
         self.cnn1 = nn.Conv2d(16, 16, 3, 1, 1)
         self.cnn2 = nn.Conv2d(16, 16, 3, 1, 1)
         self.cnn3 = nn.ConvTranspose2d(16, 4, 4, 2, 1)
+        # It starts as a blur of R, G, B and grey: the coarse blocks sample sparsely, and cannot learn from aliases.
+        with torch.no_grad():
+            for layer in (self.cnn0, self.cnn1, self.cnn2):
+                layer.weight[:3] = torch.eye(3, layer.in_channels)[..., None, None] / 9
+                layer.get_parameter("bias")[:3] = 0
+            self.cnn3.weight.zero_()
+            self.cnn3.weight[:3] = torch.cat([torch.eye(3), torch.full((3, 1), 1 / 3)], 1)[..., None, None] / 2
+            self.cnn3.get_parameter("bias").fill_(-0.7)
 
     def forward(self, x: Tensor) -> Tensor:
         with mixed_precision():
@@ -88,6 +98,19 @@ def taps(source: int, target: int) -> Tensor:
 def resize(x: Tensor, size: tuple[int, int]) -> Tensor:
     """Bilinear, as two matrix products: `interpolate` is slow on many small planes."""
     return x if x.shape[2:] == size else taps(x.shape[2], size[0]).T @ (x @ taps(x.shape[3], size[1]))
+
+
+@functools.cache
+def smoothing(side: int) -> Tensor:
+    distance = (torch.arange(side) - torch.arange(side).view(-1, 1)).abs()
+    box, tent = (distance <= 1) / 3, (2 - distance).clamp(min=0) / 4
+    return box @ box @ tent
+
+
+def first_features(frames: Tensor) -> Tensor:
+    """Nearly what the untrained encoder gives, from frames of half the size."""
+    blurred = smoothing(frames.shape[2]).T @ (frames @ (2 * smoothing(frames.shape[3]))) - 0.7
+    return torch.cat([blurred, blurred.mean(1, keepdim=True)], 1)
 
 
 def sample(frames: Tensor, flow: Tensor) -> Tensor:
@@ -117,7 +140,7 @@ def in_mosaics(block: nn.Module, x: Tensor) -> Tensor:
 
 
 class Interpolator(nn.Module):
-    RATE = 0.012
+    RATE = 0.01
 
     def __init__(self) -> None:
         super().__init__()
@@ -127,15 +150,20 @@ class Interpolator(nn.Module):
             self.add_module(f"block{index}", block)
 
     def forward(self, frames: Tensor, t: Tensor, blocks: int = len(SCALES)) -> Iterator[tuple[Tensor, Tensor]]:
-        """After each block, its flow and its picture, on the grid of the next block that runs."""
-        features = self.encode(frames)
-        sizes = [(frames.shape[2] // scale, frames.shape[3] // scale) for scale in SCALES[:blocks]]
+        """After each block, its flow and its picture, on the grid of the next block that runs.
+
+        Unless all blocks run, the frames and the flow are at half size.
+        """
+        whole = blocks == len(SCALES)
+        features = self.encode(frames) if whole else first_features(frames)
+        scales = SCALES if whole else SCALES[1 : blocks + 1]
+        sizes = [(frames.shape[2] // scale, frames.shape[3] // scale) for scale in scales]
         flow, state = torch.zeros(len(t), 4, *sizes[0]), None
         warped, changes = sample(frames, flow), []
-        for block, scale, size, following in zip(self.blocks, SCALES, sizes, [*sizes[1:], sizes[-1]], strict=False):
+        for block, scale, size, following in zip(self.blocks, scales, sizes, [*sizes[1:], sizes[-1]], strict=False):
             parts = [warped.detach(), sample(features, flow.detach()), t.expand(-1, 1, *size)]
             x = torch.cat(parts if state is None else [*parts, state, flow.detach() / scale], 1)
-            change, state = (in_mosaics(block, x) if self.training and scale == 16 else block(x)).split([4, 9], 1)
+            change, state = (in_mosaics(block, x) if self.training and state is None else block(x)).split([4, 9], 1)
             changes.append(change * scale)
             flow = sum((resize(earlier, following) for earlier in changes[:-1]), resize(changes[-1], following))
             state, warped = resize(state, following), sample(frames, flow)
@@ -148,16 +176,26 @@ class Interpolator(nn.Module):
         return tensors
 
     def phases(self, share: float) -> list[Phase]:
-        """The three coarse blocks, which have most to learn and cost least, and then all five."""
         chunk = max(4, int(256 * share))
-        bank = torch.cat([paint(chunk // 2, 512) for _ in range(8)])
-        chunks = [scenes.render(bank, chunk) for _ in range(96)]
+        bank = torch.cat([paint(chunk // 2, 512) for _ in range(5)])
+        chunks = [scenes.render(bank, chunk) for _ in range(max(4, int(96 * share)))]
         pool = [torch.cat(part) for part in zip(*chunks, strict=True)]
-        coarse, fine = (max(1, int(quarter * share)) * 4 for quarter in (12, 6))
-        return [Phase(0.6, lambda: self.loss(pool, coarse, 3)), Phase(1, lambda: self.loss(pool, fine, 5))]
+
+        def phase(until: float, batch: int, paces: tuple[float, ...]) -> Phase:
+            """`paces` are the encoder's and then those of the blocks that run."""
+            count = max(1, int(batch * share / 4)) * 4
+            parts = dict(zip([self.encode, *self.blocks], paces, strict=False))
+            return Phase(until, lambda: self.loss(pool, count, len(paces) - 1), parts)
+
+        return [
+            phase(0.35, 192, (0, 1, 1)),
+            phase(0.58, 96, (0, 0.5, 0.6, 1.3)),
+            phase(1, 28, (0.2, 0.2, 0.3, 0.6, 2, 2)),
+        ]
 
     def loss(self, pool: list[Tensor], count: int, blocks: int) -> Tensor:
-        frames, truth, exact, t = draw(pool, count)
+        whole = blocks == len(SCALES)
+        frames, truth, exact, t = draw(pool, count, whole)
         total = torch.zeros(())
         for index, (flow, picture) in enumerate(self(frames, t, blocks)):
             size = (flow.shape[2], flow.shape[3])
@@ -165,7 +203,7 @@ class Interpolator(nn.Module):
             # Nearly a root mean square per scene, since PSNR is averaged over frames.
             error = ((picture - resize(truth, size)).square().mean((1, 2, 3)) + 1e-5).sqrt().mean()
             last = index == blocks - 1
-            total = total + miss * (0.004 if blocks < len(SCALES) else 0.0012) + error * (2 if last else 0.3)
+            total = total + miss * (0.001 if whole else 0.015) + error * (2 if last else 0.3)
         return total
 
     def score(self, clips: Mapping[str, Tensor]) -> str:
@@ -177,15 +215,27 @@ class Interpolator(nn.Module):
         return " ".join(f"{psnr(picture[..., :height, :width], clip[1::2]):.2f}" for picture in levels[3:]) + " dB"
 
 
-def draw(pool: list[Tensor], count: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Pairs of frames, the frame between, the exact flow to both, and t; mirrored, reversed and recoloured."""
-    chosen = torch.randint(len(pool[0]), (count,))
-    frames, velocity, t = (part[chosen] for part in pool)
-    half, velocity = count // 2, velocity.float()
-    frames[:half], velocity[:half] = frames[:half].flip(4), velocity[:half].flip(3)
-    velocity[:half, 0] *= -1
-    frames[::2, :2], velocity[::2], t[::2] = frames[::2, :2].flip(1), -velocity[::2], 1 - t[::2]
-    frames[::3] = frames[::3].roll(1, 2)
+def draw(pool: list[Tensor], count: int, whole: bool) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Pairs of frames, the frame between, the exact flow to both, and t; mirrored, reversed and recoloured.
+
+    Unless `whole`, they are cropped a little and point-sampled to half size. One lookup does all of that.
+    """
+    (frames, velocities, times), full = pool, scenes.SIDE
+    side = full if whole else full // 2
+    chosen = torch.randint(len(frames), (count, 1, 1, 1))
+    stride = torch.ones(count, 1, 1, 1) if whole else uniform(count, 1.55, 2)
+    stride = stride * torch.where(uniform(count, 0, 1, 2) < 0.5, -1, 1)
+    centre = (full - 1) / 2 + uniform(count, -0.5, 0.5, 2) * (full - side * stride.abs())
+    x, y = (centre + stride * (torch.arange(side) - (side - 1) / 2)).round().long().clamp(0, full - 1).split(1, 1)
+    backwards = chance(count, 0.5)
+    order = torch.cat([backwards.long(), 1 - backwards.long(), torch.full_like(chosen, 2)], 1)
+    planes = (chosen * 9 + order * 3 + torch.rand(count, 1, 3, 1).argsort(2)).view(count, 9, 1, 1)
+    seen = frames.take(planes * full**2 + (y.mT * full + x)).view(count, 3, 3, side, side)
+    planes = chosen * 2 + torch.arange(2).view(1, 2, 1, 1)
+    velocity = velocities.take(planes * (full // 2) ** 2 + (y.mT // 2 * (full // 2) + x // 2))
+    velocity = velocity * (torch.where(backwards, -1, 1) / stride)
+    t = times.take(chosen)
+    t = torch.where(backwards, 1 - t, t)
     gain = uniform(count, 0.6, 1) * uniform(count, 0.85, 1, 3) / 255
-    pairs = (frames[:, :2] * gain[:, None]).flatten(0, 1)
-    return pairs, frames[:, 2] * gain, torch.cat([velocity * -t, velocity * (1 - t)], 1), t
+    pairs = (seen[:, :2] * gain[:, None]).flatten(0, 1)
+    return pairs, seen[:, 2] * gain, torch.cat([velocity * -t, velocity * (1 - t)], 1), t

@@ -1,7 +1,7 @@
 """The optimiser, and a training loop that runs to the clock with each step captured in a CUDA graph."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 import torch
@@ -16,6 +16,8 @@ class Phase:
     """The share of the time at which it ends."""
     loss: Callable[[], Tensor]
     """Draws a batch and gives its loss, with no synchronisation, so that it can be captured."""
+    paces: Mapping[nn.Module, float]
+    """The parts that learn, each with a factor on the rate."""
 
 
 class Muon:
@@ -37,7 +39,12 @@ class Muon:
             slot[: place.shape[0], : place.shape[1]] = place
         self.mean, self.square = torch.zeros(total + 1), torch.zeros(total + 1)
 
-    def step(self, loss: Tensor) -> None:
+    def spread(self, paces: Mapping[nn.Module, float]) -> Tensor:
+        """A factor for each weight, as `step` takes them."""
+        known = {parameter: pace for part, pace in paces.items() for parameter in part.parameters()}
+        return torch.cat([torch.full((p.numel(),), float(known.get(p, 0))) for p in self.parameters])
+
+    def step(self, loss: Tensor, paces: Tensor) -> None:
         parts = torch.autograd.grad(loss * LOSS_SCALE, self.parameters, materialize_grads=True)
         with torch.no_grad():
             gradient = torch.cat([*(part.reshape(-1) for part in parts), torch.zeros(1)])
@@ -51,8 +58,8 @@ class Muon:
                 gram = x @ x.mT
                 x = 3.4445 * x + (2.0315 * gram @ gram - 4.775 * gram) @ x
             update.scatter_(0, self.index.flatten(), x.flatten())
-            steps = (update[:-1] * self.rate).split(self.sizes)
-            torch._foreach_mul_(self.parameters, 1 - 0.02 * self.rate)  # type: ignore[arg-type]
+            weights = torch.cat([parameter.view(-1) for parameter in self.parameters])
+            steps = ((update[:-1] + 0.02 * weights) * paces * self.rate).split(self.sizes)
             torch._foreach_sub_(self.parameters, [s.view_as(p) for s, p in zip(steps, self.parameters, strict=True)])  # type: ignore[arg-type]
 
 
@@ -81,9 +88,11 @@ def train(optimiser: Muon, phases: list[Phase], seconds: float, report: Callable
     average = torch.zeros(())
 
     def stepper(phase: Phase) -> Callable[[], None]:
+        paces = optimiser.spread(phase.paces)
+
         def step() -> None:
             loss = phase.loss()
-            optimiser.step(loss)
+            optimiser.step(loss, paces)
             average.lerp_(loss.detach(), 0.05)
 
         return captured(step)

@@ -67,7 +67,7 @@ class Upscaler(nn.Module):
             error = self(small[chosen] / 255) - large[chosen] / 255
             return (error.square().mean((1, 2, 3)) + 1e-6).sqrt().mean()
 
-        return [Phase(1, loss)]
+        return [Phase(1, loss, {self: 1})]
 
     def score(self, clips: Mapping[str, Tensor]) -> str:
         figures = []
