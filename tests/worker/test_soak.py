@@ -38,7 +38,7 @@ def test_a_model_that_varies_fails(tmp_path, capsys):
 @pytest.mark.parametrize(("retries", "outcome"), [(1, [True, 0, 1]), (0, [False, 6, 0])])
 def test_recoveries_and_lost_frames_are_counted(compact, retries, outcome):
     with Clip(compact, retries=retries) as clip:
-        report = soak(clip, 10, (0, 0), lambda done, _: done == 4 and clip._inject("illegal"))
+        report = soak(clip, 10, (0, 0), lambda _, share: share == 0.4 and clip._inject("illegal"))
     assert [report[key] for key in ("passed", "lost", "recoveries")] == outcome
 
 

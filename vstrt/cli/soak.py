@@ -28,17 +28,17 @@ def command(
     options: RunOptions,
 ) -> None:
     """Run a model many times with idle gaps, and report hangs, recoveries, wrong frames and latency."""
-    from vstrt.cli.progress import progress_bar
     from vstrt.models.catalogue import read_catalogue
     from vstrt.models.locate import find_model
+    from vstrt.worker.progress import ProgressLog
     from vstrt.worker.session import Session
     from vstrt.worker.soak import soak, soak_job
 
     (width, height), gaps = parse_size(size), _parse_gaps(idle_ms)
     entry = read_catalogue().get((model or "").lower())
     path = find_model(model, entry.role if entry else "rife")
-    with Session(soak_job(path, width, height, options)) as session, progress_bar() as progress:
-        findings = soak(session, enqueues, gaps, progress)
+    with Session(soak_job(path, width, height, options)) as session:
+        findings = soak(session, enqueues, gaps, ProgressLog())
     report({"model": path.name, "size": f"{width}x{height}"} | findings, as_json)
     if not findings["passed"]:
         raise VstrtError(f"the soak failed, with {findings['wrong']} wrong and {findings['lost']} lost frames")

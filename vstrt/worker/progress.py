@@ -1,4 +1,4 @@
-"""The progress of a build, as a few lines of the log."""
+"""The progress of a build or another long step, as a few lines of the log."""
 
 import logging
 import time

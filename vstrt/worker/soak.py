@@ -3,12 +3,12 @@
 import logging
 import random
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from vstrt.backends.base import Progress
 from vstrt.errors import VstrtError
 from vstrt.frames.colour import Colour, from_image
 from vstrt.frames.format import FrameFormat, Planes
@@ -44,9 +44,7 @@ def panning_frames(form: FrameFormat, count: int) -> list[Planes]:
     return frames
 
 
-def soak(
-    session: Session, enqueues: int, idle_ms: tuple[float, float], progress: Callable[[int, float | None], None]
-) -> dict[str, Any]:
+def soak(session: Session, enqueues: int, idle_ms: tuple[float, float], progress: Progress) -> dict[str, Any]:
     """The report. Each output is compared with the first one for the same input.
 
     Two inputs take turns at random: with one, an output that was never written would pass, as its slot still
@@ -78,7 +76,7 @@ def soak(
         elif not all(map(np.array_equal, output, firsts[which])):
             wrong += 1
             log.log(logging.WARNING if wrong <= 10 else logging.DEBUG, "frame %d differs from the first", number)
-        progress(number + 1, (number + 1) / enqueues)
+        progress(f"running {enqueues} frames", (number + 1) / enqueues)
         # The gap counts from the end of the frame, so the comparison is part of it.
         time.sleep(max(0.0, began + (latencies[-1] + chance.uniform(*idle_ms)) / 1000 - time.perf_counter()))
     counts = session.counters()
