@@ -18,10 +18,13 @@ log = logging.getLogger("vstrt")
 
 # Modules of this folder. Each has a `command`: a function, or a `typer.Typer` if it has subcommands.
 COMMANDS: list[str] = [
+    "convert",
     "models",
     "inspect",
     "soak",
     "doctor",
+    "bench",
+    "demo",
 ]  # fmt: skip
 
 

@@ -1,0 +1,1 @@
+"""The benchmark, which drives `core.vstrt` as a script would. Private."""
