@@ -87,7 +87,7 @@ class Encoder(nn.Module):
             x = x.contiguous(memory_format=torch.channels_last)
             for layer in (self.cnn0, self.cnn1, self.cnn2):
                 x = F.leaky_relu(layer(x), 0.2)
-            return self.cnn3(x).float()  # type: ignore[no-any-return]
+            return self.cnn3(x).float()
 
 
 @functools.cache

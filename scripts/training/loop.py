@@ -60,14 +60,14 @@ class Muon:
             update.scatter_(0, self.index.flatten(), x.flatten())
             weights = torch.cat([parameter.view(-1) for parameter in self.parameters])
             steps = ((update[:-1] + 0.02 * weights) * paces * self.rate).split(self.sizes)
-            torch._foreach_sub_(self.parameters, [s.view_as(p) for s, p in zip(steps, self.parameters, strict=True)])  # type: ignore[arg-type]
+            torch._foreach_sub_(self.parameters, [s.view_as(p) for s, p in zip(steps, self.parameters, strict=True)])
 
 
 def captured(step: Callable[[], None]) -> Callable[[], None]:
     """The step as one graph launch: these networks are so small that launches would cost more than arithmetic."""
     if torch.get_default_device().type != "cuda":
         return step
-    stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+    stream = torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):
         for _ in range(3):
@@ -80,7 +80,8 @@ def captured(step: Callable[[], None]) -> Callable[[], None]:
     except RuntimeError as error:
         print(f"running without a CUDA graph: {error}", flush=True)
         return step
-    return graph.replay
+    replay: Callable[[], None] = graph.replay
+    return replay
 
 
 def train(optimiser: Muon, phases: list[Phase], seconds: float, report: Callable[[str], None]) -> None:
