@@ -104,7 +104,7 @@ def _after_motion(a: _Picture, b: _Picture) -> Iterator[float]:
 @lru_cache(maxsize=8)
 def _taper(length: int) -> _Picture:
     inward = np.minimum(np.arange(length) + 0.5, length - 0.5 - np.arange(length))
-    return (np.sin(np.minimum(inward / (0.2 * length), 1) * np.pi / 2) ** 2).astype(np.float32)
+    return np.array(np.sin(np.minimum(inward / (0.2 * length), 1) * np.pi / 2) ** 2, np.float32)
 
 
 def _pan(pair: _Picture) -> tuple[int, int, float]:

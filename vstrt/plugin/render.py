@@ -2,7 +2,8 @@
 
 import logging
 import weakref
-from collections.abc import Hashable
+from collections.abc import Callable
+from contextvars import ContextVar
 from fractions import Fraction
 
 import vapoursynth as vs
@@ -19,6 +20,9 @@ from vstrt.worker.session import Input, Session
 
 _log = logging.getLogger("vstrt")
 
+session_maker: ContextVar[Callable[[Job], Session]] = ContextVar("session_maker", default=Session)
+"""The benchmark sets this, to time and count a filter's frames."""
+
 
 class _Renderer:
     """Owns a session, which is closed as soon as VapourSynth frees the filter. So it must be in no cycle."""
@@ -26,8 +30,8 @@ class _Renderer:
     def __init__(self, job: Job, output: vs.VideoFormat) -> None:
         self._job = job
         self._format = output.id
-        self._session = Session(job)
-        self._warned: dict[str, Hashable] = {}
+        self._session = session_maker.get()(job)
+        self._warned: dict[str, object] = {}
         self._resizes = (job.source.width, job.source.height) != (job.output.width, job.output.height)
         weakref.finalize(self, self._session.close, keep=True)
 
