@@ -33,14 +33,15 @@ def parse_size(text: str, flag: str = "--size") -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def _parse_fraction(text: str, name: str) -> Fraction:
+def parse_fraction(text: str, name: str) -> Fraction:
+    """The value of the flag `--name`. As a rate, 59.94 stands for 60000/1001."""
     try:
         value = Fraction(text)
     except (ValueError, ZeroDivisionError):
         value = Fraction(0)
     if value <= 0:
         raise UsageError(f"--{name} must be a positive number or fraction, not {text!r}")
-    if name == "fps" and "." in text:
+    if name.endswith("fps") and "." in text:
         return next((rate for rate in _NTSC_RATES if abs(rate - value) < 0.005), value)
     return value
 
@@ -76,7 +77,7 @@ def _flags(kind: Any) -> Iterator[inspect.Parameter]:
 def _value(option: Field[Any], given: Mapping[str, Any]) -> Any:
     name, _, part = option.name.rpartition("_")
     if name in _FRACTIONS and given.get(name) is not None:
-        fraction = _parse_fraction(given[name], name)
+        fraction = parse_fraction(given[name], name)
         return fraction.numerator if part == "num" else fraction.denominator
     value = given.get(option.name)
     return _parse_numbers(value, option.name) if value is not None and option.metadata["vs_type"] == "int[]" else value

@@ -1,0 +1,82 @@
+"""When each source frame is shown, and for how long, in exact seconds."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import NamedTuple
+
+from av import VideoFrame
+from av.rational import AVRational
+
+DEFAULT_RATE = Fraction(25)
+_FINEST_TICKS = 30000
+
+
+class Timed(NamedTuple):
+    frame: VideoFrame
+    time: Fraction
+    duration: Fraction
+
+
+def exact(value: AVRational | None) -> Fraction:
+    """FFmpeg's fraction as Python's; 0 if it is not set."""
+    return Fraction(value.num, value.den) if value and value.den else Fraction(0)
+
+
+def intended_rate(rate: Fraction) -> Fraction:
+    """The rate that a rounded one stands for: Matroska gives 19001/317 for 60000/1001."""
+    for plain in Fraction(round(rate)), Fraction(round(rate * Fraction(1001, 1000)) * 1000, 1001):
+        if abs(plain - rate) < rate / 20000:
+            return plain
+    return rate.limit_denominator(1001) or rate
+
+
+def time_base_for(rate: Fraction) -> Fraction:
+    """A tick that a frame at this rate is a whole number of, and that is fine enough for any other time."""
+    return Fraction(1, rate.numerator * math.ceil(_FINEST_TICKS / rate.numerator))
+
+
+def ticks(time: Fraction, time_base: Fraction) -> int:
+    return math.floor(time / time_base + Fraction(1, 2))
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Reads timestamps. The nominal `period` only undoes their rounding, and fills in for missing ones."""
+
+    tick: Fraction
+    """The unit of timestamps; 0 if they mean nothing."""
+    period: Fraction | None
+    anchor: Fraction
+    """The time of the first frame."""
+
+    def time(self, timestamp: int) -> Fraction:
+        """A time within one tick of the nominal grid is on it, so that 23.976 in milliseconds is even."""
+        return self._snapped(timestamp * self.tick, self.anchor)
+
+    def _snapped(self, time: Fraction, anchor: Fraction) -> Fraction:
+        if self.period is None or self.period < 3 * self.tick:
+            return time
+        even = anchor + round((time - anchor) / self.period) * self.period
+        return even if abs(even - time) <= self.tick else time
+
+    def stamp(self, frames: Iterable[VideoFrame]) -> Iterator[Timed]:
+        """The frames at times that always rise. Each lasts until the next."""
+        held: VideoFrame | None = None
+        since, gap = self.anchor, self.period or 1 / DEFAULT_RATE
+        for frame in frames:
+            timestamp = frame.pts if frame.best_effort_timestamp is None else frame.best_effort_timestamp
+            if timestamp is not None and self.tick:
+                time = self.time(timestamp)
+            else:
+                time = since if held is None else since + (self.period or gap)
+            if held is not None:
+                # A small step keeps a frame whose time does not rise, and moves none of the later ones.
+                gap = time - since if time > since else (self.period or gap) / 8
+                yield Timed(held, since, gap)
+                time = since + gap
+            held, since = frame, time
+        if held is not None:
+            stated = self._snapped(held.duration * self.tick, Fraction(0))
+            yield Timed(held, since, stated if stated > 0 else self.period or gap)

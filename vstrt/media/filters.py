@@ -1,0 +1,99 @@
+"""FFmpeg's filters, for what is done before the models and after them."""
+
+import itertools
+import math
+import struct
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from fractions import Fraction
+
+import av
+from av import VideoFrame
+from av.filter import Graph
+
+from vstrt.media.clock import Timed
+
+DEINTERLACE = "bwdif=mode=send_frame:deint=all"
+
+# By the signs of the display matrix's first two columns.
+_TURNS = {
+    (-1, 0, 0, 1): ["hflip"],
+    (1, 0, 0, -1): ["vflip"],
+    (-1, 0, 0, -1): ["hflip", "vflip"],
+    (0, 1, -1, 0): ["transpose=clock"],
+    (0, -1, 1, 0): ["transpose=cclock"],
+    (0, 1, 1, 0): ["transpose=cclock_flip"],
+    (0, -1, -1, 0): ["transpose=clock_flip"],
+}
+
+
+def upright(frame: VideoFrame) -> list[str]:
+    """The filters that turn a frame as its display matrix says, to the nearest quarter."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return []
+    a, b, _, c, d = struct.unpack_from("5i", matrix)
+    signs = [round(x / (math.hypot(x, y) or 1) / math.sqrt(2)) for x, y in ((a, b), (b, a), (c, d), (d, c))]
+    return _TURNS.get((signs[0], signs[1], signs[2], signs[3]), [])
+
+
+def _graph(like: VideoFrame, filters: Sequence[str]) -> Graph:
+    graph = Graph()
+    nodes = [graph.add(name, arguments or None) for name, _, arguments in (each.partition("=") for each in filters)]
+    graph.link_nodes(graph.add_buffer(like, time_base=Fraction(1)), *nodes, graph.add("buffersink"))
+    return graph
+
+
+def apply(frame: VideoFrame, *filters: str) -> VideoFrame:
+    graph = _graph(frame, filters)
+    graph.vpush(frame)
+    return graph.vpull()
+
+
+def apply_to_all(frames: Iterable[Timed], filters: Sequence[str]) -> Iterator[Timed]:
+    """The filters must give one frame for each that they take, however late."""
+    for _, alike in itertools.groupby(
+        frames, lambda each: (each.frame.width, each.frame.height, each.frame.format.name)
+    ):
+        graph: Graph | None = None
+        waiting: deque[Timed] = deque()
+        for number, timed in enumerate(alike):
+            graph = graph or _graph(timed.frame, filters)
+            timed.frame.pts = number
+            waiting.append(timed)
+            yield from _push(graph, timed.frame, waiting)
+        if graph:
+            yield from _push(graph, None, waiting)
+
+
+def _push(graph: Graph, frame: VideoFrame | None, waiting: deque[Timed]) -> Iterator[Timed]:
+    graph.vpush(frame)
+    with suppress(av.BlockingIOError, av.EOFError):
+        while True:
+            filtered = graph.vpull()
+            yield waiting.popleft()._replace(frame=filtered)
+
+
+def with_palette(frame: VideoFrame) -> VideoFrame:
+    """A `pal8` frame with the colours that suit this one."""
+    graph = Graph()
+    split, choose = graph.add("split"), graph.add("palettegen", "stats_mode=single")
+    use = graph.add("paletteuse", "new=1:dither=bayer")
+    graph.add_buffer(frame, time_base=Fraction(1)).link_to(split)
+    split.link_to(use)
+    split.link_to(choose, 1)
+    choose.link_to(use, 0, 1)
+    use.link_to(graph.add("buffersink"))
+    frame.pts = 0
+    graph.vpush(frame)
+    graph.vpush(None)
+    return graph.vpull()
+
+
+def profile_alone(frame: VideoFrame) -> VideoFrame | None:
+    """A tiny frame with this one's ICC profile and no orientation, if it has a profile."""
+    if frame.side_data.get("ICC_PROFILE") is None:
+        return None
+    without = (f"sidedata=mode=delete:type={kind.value}" for kind in frame.side_data if kind.name != "ICC_PROFILE")
+    return apply(frame, "scale=2:2", "format=gray", *without)

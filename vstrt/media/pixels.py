@@ -1,0 +1,208 @@
+"""PyAV frames as the planes that a worker takes, and back."""
+
+import logging
+import re
+import threading
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import av
+import numpy as np
+from av import VideoFrame
+from av.codec.codec import find_best_pix_fmt_of_list
+from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
+
+from vstrt.frames.colour import Colour, raw_peak
+from vstrt.frames.format import FrameFormat, Plane
+from vstrt.frames.guess import MATRIX_CODES, ColourReader
+from vstrt.media import filters
+from vstrt.media.clock import Timed
+from vstrt.media.steps import Picture
+
+log = logging.getLogger("vstrt")
+
+UNTAGGED = 2
+"""H.273's code for an unknown matrix, primaries or transfer."""
+
+_PLANAR = re.compile(r"(yuva?(420|422|444)p|gbra?p|gray)((9|10|12|14|16|f32)le)?")
+_PLANAR_NAMES = sorted(name for name in av.video.format.names if _PLANAR.fullmatch(name))
+_SCALER_MATRICES = MATRIX_CODES | {"601": 5}
+_CAREFUL = (
+    Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT | Interpolation.FULL_CHR_H_INP
+)
+_per_thread = threading.local()
+
+
+def has_alpha(name: str) -> bool:
+    form = av.VideoFormat(name)
+    return form.has_palette or any(component.is_alpha for component in form.components)
+
+
+def family_of(name: str) -> Literal["yuv", "rgb", "gray"]:
+    form = av.VideoFormat(name)
+    if form.is_rgb or form.has_palette:
+        return "rgb"
+    return "yuv" if len(form.components) >= 3 else "gray"
+
+
+def bits_of(name: str) -> int:
+    return av.VideoFormat(name).components[0].bits
+
+
+def closest_format(name: str, choices: list[str]) -> str:
+    best, _ = find_best_pix_fmt_of_list(choices, name, has_alpha(name))
+    return best.name if best else choices[0]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A planar pixel format that a worker takes, at a size."""
+
+    name: str
+    form: FrameFormat
+
+    @classmethod
+    def nearest(cls, name: str, width: int, height: int) -> Self:
+        """The layout that holds all that the pixel format `name` does."""
+        name = name.replace("yuvj", "yuv")
+        if name not in _PLANAR_NAMES:
+            alpha = has_alpha(name)
+            family = "rgb" if alpha and family_of(name) == "gray" else family_of(name)
+            alike = [each for each in _PLANAR_NAMES if family_of(each) == family and has_alpha(each) == alpha]
+            name = closest_format(name, alike)
+        sub_w, sub_h = int("420" in name or "422" in name), int("420" in name)
+        return cls(name, FrameFormat(width, height, family_of(name), bits_of(name), "f32" in name, sub_w, sub_h))
+
+    @property
+    def alpha(self) -> bool:
+        return self.name.startswith(("yuva", "gbrap"))
+
+    def without_alpha(self) -> Self:
+        return replace(self, name=self.name.replace("yuva", "yuv").replace("gbrap", "gbrp"))
+
+    def planes(self, frame: VideoFrame) -> list[Plane]:
+        """Views of a frame in this layout: Y, U, V or R, G, B, and then alpha."""
+        dtype = self.form.dtype
+        views = [
+            np.ndarray((plane.height, plane.width), dtype, plane, strides=(plane.line_size, dtype.itemsize))
+            for plane in frame.planes
+        ]
+        return [views[2], *views[:2], *views[3:]] if self.form.family == "rgb" else views
+
+    def is_transparent(self, planes: list[Plane]) -> bool:
+        return self.alpha and bool(planes[-1].min() < raw_peak(self.form))
+
+
+@dataclass(frozen=True)
+class Tags:
+    """What frames say about their colour. The numbers are H.273 codes."""
+
+    colour: Colour
+    matrix: int
+    primaries: int
+    transfer: int
+
+    @property
+    def range(self) -> ColorRange:
+        return ColorRange.JPEG if self.colour.full_range else ColorRange.MPEG
+
+    def put_on(self, frame: VideoFrame) -> None:
+        frame.colorspace, frame.color_primaries, frame.color_trc = self.matrix, self.primaries, self.transfer
+        frame.color_range, frame.chroma_location = self.range, self.colour.chroma_location + 1
+
+
+def _reformat(frame: VideoFrame, name: str, size: tuple[int, int], old: Colour, new: Colour) -> VideoFrame:
+    if not hasattr(_per_thread, "scaler"):
+        _per_thread.scaler = VideoReformatter()
+    scaler: VideoReformatter = _per_thread.scaler
+    return scaler.reformat(
+        frame, *size, name, interpolation=_CAREFUL, threads=1,
+        src_colorspace=_SCALER_MATRICES[old.matrix], dst_colorspace=_SCALER_MATRICES[new.matrix],
+        src_color_range=ColorRange.JPEG if old.full_range else ColorRange.MPEG,
+        dst_color_range=ColorRange.JPEG if new.full_range else ColorRange.MPEG,
+    )  # fmt: skip
+
+
+class Intake:
+    """Brings every frame of a clip to the layout and colour of its first."""
+
+    def __init__(self, first: VideoFrame, matrix: str | None) -> None:
+        self.layout = Layout.nearest(first.format.name, first.width, first.height)
+        self.keeps_alpha = True
+        self.returned_format = self.layout.name if first.format.has_palette else first.format.name
+        """The clip's own pixel format, or the nearest that a new picture fits in."""
+        self._reader = ColourReader(self.layout.form, matrix)
+        colour = self._colour(first)
+        if self.layout.form.family == "rgb":
+            code = 0
+        else:
+            code = 5 if (first.colorspace, colour.matrix) == (5, "601") else MATRIX_CODES[colour.matrix]
+        self.tags = Tags(colour, code, first.color_primaries or UNTAGGED, first.color_trc or UNTAGGED)
+        self._warned: set[str] = set()
+
+    def _colour(self, frame: VideoFrame) -> Colour:
+        name = frame.format.name
+        family = family_of(name)
+        if frame.color_range and family != "rgb":
+            full = frame.color_range == ColorRange.JPEG
+        else:
+            full = family != "yuv" or "yuvj" in name
+        return self._reader.read(frame.colorspace, full, frame.chroma_location - 1)
+
+    def _warn_once(self, message: str, *arguments: object) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            log.warning(message, *arguments)
+
+    def planes(self, frame: VideoFrame) -> list[Plane]:
+        form, colour, wanted = self.layout.form, self._colour(frame), self.tags.colour
+        size = (form.width, form.height)
+        resized = (frame.width, frame.height) != size
+        if resized:
+            self._warn_once(
+                "the size changes to %dx%d in mid-stream; such frames are scaled to the first size, %dx%d",
+                frame.width, frame.height, *size,
+            )  # fmt: skip
+        recoloured = (colour.matrix, colour.full_range) != (wanted.matrix, wanted.full_range)
+        if resized or recoloured or frame.format.name.replace("yuvj", "yuv") != self.layout.name:
+            frame = _reformat(frame, self.layout.name, size, colour, wanted)
+        elif frame.planes[0].line_size < 0:  # Stored from the bottom up.
+            frame = filters.apply(frame, "copy")
+        planes = self.layout.planes(frame)
+        if self.keeps_alpha or not self.layout.alpha:
+            return planes
+        if self.layout.is_transparent(planes):
+            self._warn_once("the output cannot hold alpha, so transparency is lost; use FFV1, ProRes, VP9 or PNG")
+        return planes[:-1]
+
+    def picture(self, index: int, timed: Timed) -> Picture:
+        return Picture(index, timed.time, timed.duration, self.planes(timed.frame))
+
+
+@dataclass(frozen=True)
+class FrameCanvas:
+    """Makes output frames: they are drawn in `layout`, and then converted to `pix_fmt` and `final` tags."""
+
+    layout: Layout
+    tags: Tags
+    pix_fmt: str
+    final: Tags
+    profiled: VideoFrame | None = None
+    """A tiny frame with an ICC profile. PyAV passes side data on only to a frame that is scaled from another."""
+
+    def blank(self) -> tuple[VideoFrame, list[Plane]]:
+        width, height = self.layout.form.width, self.layout.form.height
+        if self.profiled is None:
+            frame = VideoFrame(width, height, self.layout.name)
+        else:
+            frame = VideoReformatter().reformat(self.profiled, width, height, self.layout.name, interpolation="POINT")
+        self.tags.put_on(frame)
+        return frame, self.layout.planes(frame)
+
+    def finish(self, frame: VideoFrame) -> VideoFrame:
+        if self.pix_fmt == "pal8":
+            return filters.with_palette(frame)
+        if (self.pix_fmt, self.final.colour) != (self.layout.name, self.tags.colour):
+            frame = _reformat(frame, self.pix_fmt, (frame.width, frame.height), self.tags.colour, self.final.colour)
+        self.final.put_on(frame)
+        return frame

@@ -1,0 +1,80 @@
+"""Runs each stage of a conversion in its own thread, and measures which of them sets the pace."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from typing import Any
+
+_LONGEST_WAIT = 10.0
+
+
+class _Stopped(Exception):
+    """Raised in a stage that reads from one that was stopped."""
+
+
+class Stage[T]:
+    """Works ahead of its one consumer by `depth` items at most. An error reaches the consumer in its turn."""
+
+    def __init__(self, name: str, items: Generator[T], depth: int, after: "Stage[Any] | None" = None) -> None:
+        self.name = name
+        self.awaited = 0.0
+        """Seconds for which the consumer has waited."""
+        self._spent = 0.0
+        self._after = after
+        self._depth = depth
+        self._ready: deque[T] = deque()
+        self._ending: BaseException | None = None
+        self._change = threading.Condition()
+        # A daemon, since nothing can wake it from a read of a silent pipe.
+        self._thread = threading.Thread(target=self._work, args=(items,), name=f"vstrt-{name}", daemon=True)
+        self._thread.start()
+
+    @property
+    def busy(self) -> float:
+        """Seconds of its own work: without waits for the stage before it, or for room."""
+        return self._spent - (self._after.awaited if self._after else 0)
+
+    def _work(self, items: Generator[T]) -> None:
+        try:
+            with closing(items):
+                while self._ending is None:
+                    began = time.perf_counter()
+                    try:
+                        item = next(items)
+                    finally:
+                        self._spent += time.perf_counter() - began
+                    with self._change:
+                        self._ready.append(item)
+                        self._change.notify()
+                        self._change.wait_for(lambda: len(self._ready) < self._depth or self._ending)
+        except BaseException as ending:
+            with self._change:
+                self._ending = self._ending or ending
+                self._change.notify()
+
+    def __iter__(self) -> Iterator[T]:
+        while True:
+            with self._change:
+                began = time.perf_counter()
+                # On Windows only a wait with a limit lets Ctrl-C through.
+                while not self._ready and self._ending is None:
+                    self._change.wait(0.5)
+                self.awaited += time.perf_counter() - began
+                if not self._ready:
+                    break
+                item = self._ready.popleft()
+                self._change.notify()
+            yield item
+        if self._ending is not None and not isinstance(self._ending, StopIteration):
+            raise self._ending
+
+    def stop(self) -> None:
+        with self._change:
+            self._ending = _Stopped()
+            self._ready.clear()
+            self._change.notify_all()
+
+    def join(self, seconds: float = _LONGEST_WAIT) -> None:
+        self._thread.join(seconds)
