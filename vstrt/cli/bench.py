@@ -1,5 +1,6 @@
 """`vstrt bench`."""
 
+import math
 import re
 from typing import Annotated
 
@@ -52,6 +53,8 @@ def command(
     from vstrt.bench.run import bench
     from vstrt.media.settings import Work
 
+    if idle_ms is not None and math.isnan(idle_ms):
+        raise UsageError("--idle-ms must be a number")
     feed = Feed(
         source=source,
         size=None if size is None else parse_size(size),

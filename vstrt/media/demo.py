@@ -32,7 +32,7 @@ log = logging.getLogger("vstrt")
 
 _FOLDER = "vstrt-demo"
 _SCENE_SIZE, _SCENE_FRAMES, _SCENE_RATE = (320, 180), 36, 15
-_PIXELS = 3_100_000  # In all the source frames; about what two CPU cores do in 15 s.
+_PIXELS = 2_100_000  # In all the source frames; about as many as the scene has.
 _MOST_FRAMES = 120
 _LARGEST_KEPT, _REDUCED_AREA = 640 * 360, 480 * 270
 _BT709 = MATRIX_CODES["709"]
