@@ -106,17 +106,13 @@ class RunOptions(_Checked):
     overlap: tuple[int, int] | None = _option(
         None, "int[]", _pair(_whole(0)), "margin on each side of a tile; from the receptive field if not given"
     )
-    streams: int | None = _option(
-        None, "int", _whole(1, 16), "frames that a GPU works on at once; chosen if not given"
-    )
+    streams: int | None = _option(None, "int", _whole(1, 16), "frames that a GPU works on at once; chosen if not given")
     timeout: float | None = _option(
         None, "float", _number("a positive number of seconds", lambda x: x > 0),
         "seconds that one call may take before the worker is restarted; adapts if not given",
     )  # fmt: skip
     retries: int = _option(3, "int", _whole(0), "restarts for one frame before it becomes an error")
-    keep_warm: bool | None = _option(
-        None, "int", _flag, "give an idle GPU dummy work; off unless on TensorRT-RTX 1.5"
-    )
+    keep_warm: bool | None = _option(None, "int", _flag, "give an idle GPU dummy work; off unless on TensorRT-RTX 1.5")
     keep_warm_ms: float = _option(
         5.0, "float", _number("zero or more milliseconds", lambda x: x >= 0),
         "longest idle gap under keep_warm; 0 is back to back",
