@@ -17,7 +17,9 @@ from tests.support import ROOT, psnr
 def test_real_footage_and_weights_go_through_vspipe_into_x265(assets, script, tmp_path):
     if not shutil.which("x265"):
         pytest.skip("x265 is not installed")
-    footage = decode(assets / "carphone.mp4", 10, 15)
+    footage = [
+        [y[40:232, 192:448], u[20:116, 96:224], v[20:116, 96:224]] for y, u, v in decode(assets / "bikes.mp4", 76, 81)
+    ]
     np.savez(tmp_path / "frames.npz", *(np.stack(plane) for plane in zip(*footage[::2], strict=True)))
     shutil.copy(assets / "flownet.pkl", tmp_path)
     path = script("""
@@ -28,15 +30,15 @@ def fill(n, f):
     for index, plane in enumerate(planes):
         np.asarray(f[index])[...] = plane[n]
     return f
-clip = core.std.BlankClip(width=176, height=144, format=vs.YUV420P8, length=3, fpsnum=15)
+clip = core.std.BlankClip(width=256, height=192, format=vs.YUV420P8, length=3, fpsnum=15)
 clip = core.std.ModifyFrame(clip, clip, fill)
 clip = core.vstrt.RIFE(clip, engine="flownet.pkl")
 clip.set_output()
 """)
     done = vspipe("-c", "y4m", path, "-", check=True, cwd=tmp_path)
     header, _, video = done.stdout.partition(b"\n")
-    assert header.startswith(b"YUV4MPEG2 C420 W176 H144 F30:1")
-    assert len(video) == 6 * (len(b"FRAME\n") + 176 * 144 * 3 // 2)
+    assert header.startswith(b"YUV4MPEG2 C420 W256 H192 F30:1")
+    assert len(video) == 6 * (len(b"FRAME\n") + 256 * 192 * 3 // 2)
     assert done.stderr.count(b"guessing 601") == 1
     assert b"back end: " in done.stderr
 
@@ -45,8 +47,8 @@ clip.set_output()
     subprocess.run(x265, input=done.stdout, check=True, capture_output=True)
     lumas = [frame[0] for frame in decode(output)]
     assert all(np.array_equal(lumas[n], footage[min(n, 4)][0]) for n in (0, 2, 4, 5))
-    for n in 1, 3:
-        assert psnr(lumas[n], footage[n][0], 255) > psnr(footage[n - 1][0], footage[n][0], 255) + 1
+    truth = np.array([frame[0] for frame in footage], float)
+    assert psnr(lumas[1:4:2], truth[1::2]) > psnr((truth[:-2:2] + truth[2::2]) / 2, truth[1::2]) + 3
     with av.open(output) as container:
         assert container.streams.video[0].codec_context.framerate == 30
 

@@ -2,42 +2,24 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, Unpack
 
 import vapoursynth as vs
+
+from vstrt.keywords import MotionKeywords, PictureKeywords, RunKeywords
 
 type Engine = str | os.PathLike[str]
 """A catalogue name, `builtin`, or the path of a checkpoint, an ONNX file or a TensorRT engine."""
 
 
-class _Run(TypedDict, total=False):
-    backend: Literal["auto", "tensorrt", "tensorrt-rtx", "cpu"]
-    device: int | Sequence[int]
-    precision: Literal["auto", "fp16", "fp32"]
-    tile: int | Sequence[int] | None
-    overlap: int | Sequence[int] | None
-    streams: int | None
-    timeout: float | None
-    retries: int
-    keep_warm: bool | None
-    keep_warm_ms: float
-
-
-class _Pictures(_Run, total=False):
-    matrix: Literal["601", "709", "2020"] | None
-
-
-class _Rife(_Pictures, total=False):
+class _Rife(MotionKeywords, total=False):
     factor_num: int | None
     factor_den: int | None
     fps_num: int | None
     fps_den: int | None
-    scale: float
-    scene_threshold: float
-    dedup: bool
 
 
-class _Upscale(_Pictures, total=False):
+class _Upscale(PictureKeywords, total=False):
     width: int | None
     height: int | None
 
@@ -46,7 +28,7 @@ class _Enhance(_Rife, _Upscale):
     pass
 
 
-class _Model(_Run, total=False):
+class _Model(RunKeywords, total=False):
     engine_path: Engine
     tilesize: int | Sequence[int] | None
     device_id: int
