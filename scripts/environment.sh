@@ -20,7 +20,7 @@ find_python() {
 
 prepare_environment() {
     local python sources extra extras stamp=$venv/vstrt-installed stale=
-    if ! "$venv/bin/python" -c '' 2>/dev/null || [ ! -e "$venv/bin/pip" ]; then
+    if ! "$venv/bin/python" -c '' 2>/dev/null; then
         python=$(find_python)
         echo "Making $venv with $python" >&2
         "$python" -m venv --clear "$venv" >&2
@@ -34,6 +34,7 @@ prepare_environment() {
     if [ -n "$stale" ]; then
         extras=$(IFS=,; echo "$*")
         echo "Installing vstrt${extras:+[$extras]} and what it needs; this happens once" >&2
+        [ -e "$venv/bin/pip3" ] || "$venv/bin/python" -m ensurepip >/dev/null
         (cd "$root" && "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile \
             --editable ".${extras:+[$extras]}") >&2 </dev/null
         "$venv/bin/python" -m vapoursynth config >/dev/null # Lets vspipe find this Python.

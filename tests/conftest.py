@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import filelock
 import hypothesis
 import platformdirs
 import pytest
@@ -41,5 +42,6 @@ def isolated(tmp_path_factory):
 def assets():
     """The folder of real weights and footage."""
     folder = Path(os.environ.get("VSTRT_TEST_ASSETS") or platformdirs.user_cache_path("vstrt-test-assets"))
-    subprocess.run([sys.executable, ROOT / "scripts/test-assets", folder], check=True, stdout=subprocess.DEVNULL)
+    with filelock.FileLock(f"{folder}.lock"):  # Each of pytest's processes comes here.
+        subprocess.run([sys.executable, ROOT / "scripts/test-assets", folder], check=True, stdout=subprocess.DEVNULL)
     return folder

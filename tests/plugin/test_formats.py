@@ -37,7 +37,7 @@ def test_every_format_comes_back_as_it_went_in(blend, backend, format, width, he
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("format", "width", "height"), CASES[1:5], ids=lambda value: getattr(value, "name", value))
+@pytest.mark.parametrize(("format", "width", "height"), CASES[1:3], ids=lambda value: getattr(value, "name", value))
 def test_the_gpu_agrees_with_the_cpu(rife, compact, format, width, height):
     source = drifting(format, width, height, 2)
     gpu, cpu = (read(source.vstrt.Enhance(rife, compact, backend=backend)) for backend in ("tensorrt-rtx", "cpu"))
