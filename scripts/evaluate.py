@@ -1,0 +1,133 @@
+#!/usr/bin/env python3
+"""Scores models on the test clips, through vstrt itself on the CPU, as mean RGB PSNR in JSON.
+
+`scripts/test-assets ASSETS` collects the clips.
+"""
+
+import argparse
+import io
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+import vstrt
+
+type Frames = list[NDArray[Any]]
+
+CLIPS = ("bikes", "bigbuckbunny", "carphone")
+MOTION = slice(76, 117)
+CRF = 30
+
+
+def read(source: Any, which: slice = slice(None)) -> Frames:
+    with av.open(source, "r") as container:
+        wanted = range(container.streams.video[0].frames)[which]
+        decoded = zip(range(wanted.stop), container.decode(video=0), strict=False)
+        return [frame.to_ndarray(format="rgb24") for number, frame in decoded if number in wanted]
+
+
+def psnr(results: Iterable[NDArray[Any]], truths: Frames) -> float:
+    errors = [np.mean((a.astype(np.float32) - b) ** 2, dtype=float) for a, b in zip(results, truths, strict=True)]
+    return round(float(np.mean(10 * np.log10(255**2 / np.array(errors)))), 2)
+
+
+def smoothness(results: Frames, truths: Frames) -> float:
+    """The PSNR of slopes, over the half of each frame where the truth's are least."""
+    made, wanted = [], []
+    for pair in zip(results, truths, strict=True):
+        result, truth = (np.stack(np.gradient(frame.mean(2), axis=(0, 1))) for frame in pair)
+        steepness = np.hypot(*truth)
+        smooth = steepness <= np.median(steepness)
+        made.append(result[:, smooth])
+        wanted.append(truth[:, smooth])
+    return psnr(made, wanted)
+
+
+def resized(frames: Frames, factor: float, kernel: Image.Resampling) -> Frames:
+    size = round(frames[0].shape[1] * factor), round(frames[0].shape[0] * factor)
+    return [np.asarray(Image.fromarray(frame).resize(size, kernel)) for frame in frames]
+
+
+def compressed(frames: Frames) -> Frames:
+    """Through x264, at a quality whose damage is plain to see."""
+    file = io.BytesIO()
+    with av.open(file, "w", "mp4") as container:
+        stream = container.add_stream("libx264", 25, {"crf": str(CRF), "threads": "1"})
+        stream.cctx.height, stream.cctx.width = frames[0].shape[:2]
+        for frame in [*(av.VideoFrame.from_ndarray(each, "rgb24") for each in frames), None]:
+            container.mux(stream.encode(frame))
+    file.seek(0)
+    return read(file)
+
+
+def run(frames: Frames, **work: Any) -> Frames:
+    with vstrt.process(frames, backend="cpu", **work) as results:
+        return list(results)
+
+
+def interpolation(assets: Path, model: str) -> dict[str, dict[str, float]]:
+    """Keep one frame in two, or in three, and restore the others."""
+    scores = {}
+    for name, clip, which, factor in (
+        ("bikes 76-116, 2x", "bikes", MOTION, 2),
+        ("bikes 140-164, 3x", "bikes", slice(140, 165), 3),
+        ("carphone 0-40, 2x", "carphone", slice(41), 2),
+    ):
+        frames = read(assets / f"{clip}.mp4", which)
+        dropped = [(n, n % factor / factor, n - n % factor) for n in range(len(frames)) if n % factor]
+        made, truths = run(frames[::factor], rife=model, factor=factor), [frames[n] for n, _, _ in dropped]
+        blends = (frames[left] * (1 - t) + frames[left + factor] * t for _, t, left in dropped)
+        scores[name] = {"blend": psnr(blends, truths), "model": psnr((made[n] for n, _, _ in dropped), truths)}
+    return scores
+
+
+def upscaling(path: Path, model: str, every: int) -> dict[str, dict[str, float]]:
+    """Halve frames by bicubic and restore them, as they are and after compression.
+
+    `smooth` compares slopes after compression, where the truth is smooth: sharpened blocks and ringing lower it.
+    """
+    truths = read(path, slice(10, None, every))
+    clean = resized(truths, 0.5, Image.Resampling.BICUBIC)
+    small, count = clean + compressed(clean), len(clean)
+    size = truths[0].shape[1::-1]
+    results = {"lanczos": resized(small, 2, Image.Resampling.LANCZOS), "model": run(small, upscale=model, size=size)}
+    return {
+        "clean": {name: psnr(made[:count], truths) for name, made in results.items()},
+        "compressed": {name: psnr(made[count:], truths) for name, made in results.items()},
+        "smooth": {name: smoothness(made[count:], truths) for name, made in results.items()},
+    }
+
+
+def export(assets: Path, target: Path) -> None:
+    clips: dict[str, Any] = {clip: read(assets / f"{clip}.mp4", slice(10, None, 60)) for clip in CLIPS}
+    np.savez_compressed(target, motion=read(assets / "bikes.mp4", MOTION), **clips)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("assets", type=Path)
+    parser.add_argument("--rife", metavar="ENGINE", help="an interpolator, such as builtin")
+    parser.add_argument("--upscale", metavar="ENGINE", help="an upscaler; its output is resized to 2x")
+    parser.add_argument("--every", type=int, default=20, metavar="N", help="upscale one frame in so many")
+    parser.add_argument("--export", type=Path, metavar="NPZ", help="save frames for the training script's --watch")
+    args = parser.parse_args()
+    if not (args.rife or args.upscale or args.export):
+        parser.error("give --rife, --upscale or --export")
+    if args.export:
+        export(args.assets, args.export)
+    report: dict[str, Any] = {"version": 1}
+    if args.rife:
+        report["interpolation"] = interpolation(args.assets, args.rife)
+    if args.upscale:
+        report["upscaling"] = {clip: upscaling(args.assets / f"{clip}.mp4", args.upscale, args.every) for clip in CLIPS}
+    print(json.dumps(report, indent=2))
+
+
+if __name__ == "__main__":
+    main()
