@@ -89,7 +89,7 @@ class Clip:
     def _find_start(self, frames: Iterator[Timed], start: Fraction | None) -> list[Timed]:
         """The clip's first two frames. One that is shown before `start` counts only if it stays well past it."""
         if start is not None:
-            slack = min(self.period, 1) * Fraction(3, 2)
+            slack = self.period * Fraction(3, 2)
             frames = itertools.dropwhile(lambda it: it.time < start and it.time + it.duration < start + slack, frames)
         opening = list(itertools.islice(frames, 2))
         if not opening and start is None:

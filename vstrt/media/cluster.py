@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -70,7 +71,7 @@ def _resources(client: Any) -> dict[str, int] | None:
 
 def render_on_cluster(conversion: Conversion, journal: Journal, numbers: Sequence[int], made: Made) -> None:
     try:
-        import distributed
+        distributed = import_module("distributed")
     except ImportError as error:
         raise VstrtError("--cluster needs Dask; install vstrt with its extra, as vstrt[cluster]") from error
 
@@ -84,8 +85,8 @@ def render_on_cluster(conversion: Conversion, journal: Journal, numbers: Sequenc
         arguments = (conversion.clip.source.path.absolute(), conversion.target.path, _for_workers(conversion))
         tasks = {
             client.submit(
-                partial(render_segment, *arguments, journal, number), key=f"vstrt-segment-{uuid.uuid4().hex}", priority=-number,
-                resources=resources, retries=_RETRIES,
+                partial(render_segment, *arguments, journal, number), key=f"vstrt-segment-{uuid.uuid4().hex}",
+                priority=-number, resources=resources, retries=_RETRIES,
             ): number
             for number in numbers
         }  # fmt: skip

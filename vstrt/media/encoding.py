@@ -223,7 +223,7 @@ class Encoding:
             try:
                 encoder.open()
             except (av.FFmpegError, ValueError) as error:
-                reason = " ".join(line[2].strip() for line in lines[:2]) or getattr(error, "strerror", error)
+                reason = " ".join(line[2].strip() for line in lines[:2]) or getattr(error, "strerror", str(error))
                 cure = "it needs an NVIDIA GPU with NVENC" if _kind(self.codec) == "nvenc" else "check its options"
                 size = f"{self.width}x{self.height} {self.pix_fmt}"
                 raise VstrtError(f"the encoder {self.codec} did not open for {size} ({reason}); {cure}") from error

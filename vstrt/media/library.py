@@ -9,6 +9,7 @@ from typing import Any, Unpack
 
 import numpy as np
 from av import VideoFrame
+from av.rational import AVRational
 from numpy.typing import NDArray
 
 from vstrt.errors import UsageError
@@ -25,9 +26,10 @@ from vstrt.plan.job import Job
 from vstrt.worker.session import Session
 
 type Array = NDArray[Any]
-type Ratio = int | float | Fraction
+type Ratio = int | float | Fraction | AVRational
 
 _MOTION_OPTIONS = ("scale", "scene_threshold", "dedup")
+_RUN_OPTIONS = tuple(option.name for option in fields(RunOptions))
 
 
 class Results[T]:
@@ -65,10 +67,9 @@ def process[T: (VideoFrame, Array)](
     `rife` and `upscale` are a path, a catalogue name, "builtin" or "default". With neither, the rate is doubled;
     with `upscale` alone it stays. `fps` needs timestamps or `source_fps`. `size` is the output's width and height.
     """
-    run_names = [option.name for option in fields(RunOptions)]
     given: dict[str, Any] = dict(options)
-    if unknown := sorted(given.keys() - {*run_names, *_MOTION_OPTIONS}):
-        raise UsageError(f"process has no option {unknown[0]}; it takes {', '.join([*_MOTION_OPTIONS, *run_names])}")
+    if unknown := sorted(given.keys() - {*_RUN_OPTIONS, *_MOTION_OPTIONS}):
+        raise UsageError(f"process has no option {unknown[0]}; it takes {', '.join([*_MOTION_OPTIONS, *_RUN_OPTIONS])}")
     if factor is not None and fps is not None:
         raise UsageError("give a factor or a target rate, not both")
     if size is not None and (np.shape(size) != (2,) or np.asarray(size).dtype.kind not in "iu"):
@@ -85,7 +86,7 @@ def _ratio(name: str, value: Ratio | None) -> Fraction | None:
     if value is None:
         return None
     try:
-        ratio = Fraction(value.numerator, value.denominator) if hasattr(value, "numerator") else Fraction(str(value))
+        ratio = exact(value) if isinstance(value, AVRational) else Fraction(str(value))
     except (ValueError, ZeroDivisionError):
         ratio = Fraction(0)
     if ratio <= 0:
