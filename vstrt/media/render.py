@@ -73,7 +73,8 @@ class Renderer[T]:
         line: deque[tuple[Moment, Future[T]]] = deque()
         try:
             for step in steps:
-                line.append((step.moment, pool.submit(self._make, step)))
+                # Allocated here: the C library keeps freed memory per thread, so the pool's would each hoard frames.
+                line.append((step.moment, pool.submit(self._make, step, *self._canvas.blank())))
                 while line and (len(line) >= depth or line[0][1].done()):
                     moment, future = line.popleft()
                     yield moment, future.result()
@@ -82,9 +83,7 @@ class Renderer[T]:
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
-    def _make(self, step: Step) -> T:
-        frame, planes = self._canvas.blank()
-
+    def _make(self, step: Step, frame: T, planes: list[Plane]) -> T:
         def draw_to_keep() -> Planes:
             self._draw(step, planes)
             return [plane.copy() for plane in planes] if self._exposed else planes
