@@ -203,7 +203,7 @@ class Interpolator(nn.Module):
             # Nearly a root mean square per scene, since PSNR is averaged over frames.
             error = ((picture - resize(truth, size)).square().mean((1, 2, 3)) + 1e-5).sqrt().mean()
             last = index == blocks - 1
-            total = total + miss * (0.001 if whole else 0.015) + error * (2 if last else 0.3)
+            total = total + miss * (0.001 if whole else 0.025) + error * (2 if last else 0.3)
         return total
 
     def score(self, clips: Mapping[str, Tensor]) -> str:

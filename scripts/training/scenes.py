@@ -61,7 +61,7 @@ def render(bank: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
     """Frames at times 0, 1 and t as bytes [N, 3, 3, H, W]; velocity at t, at half size [N, 2, H/2, W/2]; t."""
     t = torch.where(chance(count, 0.4), 0.5, uniform(count, 0.02, 0.98))
     pace = torch.where(chance(count, 0.6), uniform(count, 30, 120), log_uniform(count, 2, 40))
-    camera = torch.randn(count, 2, 1, 1) * pace * log_uniform(count, 0.01, 0.4) * chance(count, 0.6)
+    camera = torch.randn(count, 2, 1, 1) * pace * log_uniform(count, 0.03, 0.55) * chance(count, 0.65)
     shutter = uniform(count, -0.15, 0.5).clamp(min=0)
     axis = torch.linspace(-(SIDE - 1) / 2, (SIDE - 1) / 2, KNOTS)
     knots = torch.stack(torch.meshgrid(axis, axis, indexing="xy"))[None]
