@@ -4,6 +4,7 @@ import json
 import shlex
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -52,8 +53,14 @@ def ffmpeg(line, data=None):
 
 def probe(path, *sections):
     sections = sections or ("-show_streams", "-show_format", "-show_chapters")
+    return json.loads(_probe(Path(path).absolute(), hash(Path(path).read_bytes()), sections))
+
+
+@cache
+def _probe(path, content, sections):
+    """Starting ffprobe costs more than a conversion, so each question about a file is asked once."""
     command = ["ffprobe", "-v", "error", "-of", "json", *sections, f"file:{path}"]
-    return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    return subprocess.run(command, capture_output=True, check=True).stdout
 
 
 def video(path):

@@ -120,7 +120,8 @@ def test_what_is_no_video_gets_one_line(convert, name, content, message):
         ("out.mkv --encoder-option x264-params=colour=red", 2, "did not take a parameter"),
         ("out.mkv --codec x265 --encoder-option x265-params=colour=red", 2, "did not take a parameter"),
         ("out.mkv --preset quickest", 1, "libx264 did not open"),
-        ("out.mkv --codec nvenc", 1, "h264_nvenc did not open"),
+        ("out.mkv --codec nvenc", 1, "h264_nvenc did not open"),  # Too small for it, where there is a GPU.
+        ("out.gif --fps 60", 2, "give --fps 50"),
         ("out.mkv --upscale missing.pth", 1, "model not found"),
         ("out.mkv --segment-seconds 5", 2, "needs --resume"),
         ("- --resume", 2, "need files"),
@@ -165,6 +166,15 @@ def test_a_damaged_packet_is_counted_and_the_rest_keeps_its_time(convert, name, 
         file.write((b"\0" if offset else b"\x7f") * 40)
     assert counted in convert(f"{name} out.mkv --rife @blend --fps 50", how)
     assert shape("out.mkv")[0] == 50
+
+
+def test_a_damaged_packet_of_sound_does_not_end_the_run(convert):
+    ffmpeg(f"{VIDEO} -f lavfi -i sine=d=1 -c:a aac -pes_payload_size 0 in.ts")
+    data = Path("in.ts").read_bytes()
+    place = data.index(b"\xff\xf1", data.index(b"\0\0\1\xc0", len(data) // 2))
+    Path("in.ts").write_bytes(data[:place] + bytes(7) + data[place + 7 :])
+    assert "track 1 has 1 damaged packet(s)" in convert("in.ts out.mp4 --rife @blend")
+    assert shape("out.mp4")[0] == 50
 
 
 @pytest.mark.parametrize("name", ["out.mkv", "out.mp4", "out.y4m"])

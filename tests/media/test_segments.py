@@ -175,6 +175,10 @@ def test_a_cluster_that_loses_a_worker_gives_the_frames_of_a_local_run(convert, 
     def kill_one_midway():
         until(lambda: len(segments()) >= 3)
         assert all(worker.processing for worker in list(made.scheduler.workers.values()))
+        held = [
+            it for process in (None, *processes) for it in psutil.Process(process and process.pid).net_connections()
+        ]
+        assert {it.laddr.ip for it in held} == {"127.0.0.1"}
         processes[0].kill()
 
     with ThreadPoolExecutor() as pool:

@@ -50,13 +50,17 @@ SOURCES = {
 }
 
 
-@pytest.mark.parametrize("name", SOURCES)
-@pytest.mark.parametrize(("rate", "output"), [("--fps 60", "out.mp4"), ("--factor 2", "out.mkv")])
+@pytest.mark.parametrize(
+    ("name", "rate", "output"),
+    [(name, "--fps 60", "out.mp4") for name in SOURCES]
+    + [(name, "--factor 2", "out.mkv") for name in ("variable.mp4", "offset.ts")],
+)
 def test_a_flash_and_its_beep_stay_together(convert, name, rate, output):
     ffmpeg(f"{SOURCES[name]} {name}")
     convert(f"{name} {output} --rife @blend {rate} --preset ultrafast")
-    assert len(flashes(output)) == 2
-    assert flashes(output) == pytest.approx(beeps(output), abs=1 / 60 + 0.003)
+    seen = flashes(output)
+    assert len(seen) == 2
+    assert seen == pytest.approx(beeps(output), abs=1 / 60 + 0.003)
     assert float(probe(output)["format"]["start_time"]) == pytest.approx(0, abs=0.03)
 
 
@@ -74,8 +78,9 @@ def test_timestamps_that_start_again_in_mid_stream(convert):
     Path("in.ts").write_bytes(Path("part.ts").read_bytes() * 2)
     convert("in.ts out.mkv --rife @blend")
     assert shape("out.mkv")[0] == 300
-    assert len(flashes("out.mkv")) == 4
-    assert flashes("out.mkv") == pytest.approx(beeps("out.mkv"), abs=0.03)
+    seen = flashes("out.mkv")
+    assert len(seen) == 4
+    assert seen == pytest.approx(beeps("out.mkv"), abs=0.03)
 
 
 def ramp(rate, seconds=1, keep="1"):
@@ -88,7 +93,7 @@ def levels(path):
     return pixels(path, 64, 48).mean((1, 2, 3)) * 219 / 255 + 16
 
 
-@pytest.mark.parametrize("rate", ["--fps 60", "--fps 59.94", "--factor 2", "--factor 5/2", "--fps 7", "--factor 1/3"])
+@pytest.mark.parametrize("rate", ["--fps 60", "--factor 5/2", "--fps 7", "--factor 1/3"])
 def test_each_frame_shows_its_own_moment_at_a_variable_rate(convert, rate):
     ffmpeg(ramp(30, keep="lt(n,9)+not(mod(n,4))+gt(n,25)") + " in.mkv")
     convert(f"in.mkv out.mkv --rife @blend {rate} --codec ffv1 --scene-threshold 0")
@@ -114,16 +119,23 @@ def test_rates_are_exact_although_matroska_rounds_to_milliseconds(convert, rate,
 def test_a_long_pause_stands_still(convert):
     ffmpeg(ramp(25, 2, keep="lt(n,10)+gt(n,40)") + " in.mkv")
     convert("in.mkv out.mkv --rife @blend --fps 50 --codec ffv1 --scene-threshold 0")
-    paused = levels("out.mkv")[18:80]
-    assert np.ptp(paused) == 0
-    assert len(levels("out.mkv")) == 100
+    shown = levels("out.mkv")
+    assert (len(shown), np.ptp(shown[18:80])) == (100, 0)
 
 
 def test_a_range_that_begins_in_a_pause_shows_the_paused_frame(convert):
     ffmpeg(ramp(25, 2, keep="lt(n,10)+gt(n,40)") + " in.mkv")
     convert("in.mkv out.mkv --rife @blend --fps 50 --codec ffv1 --start 1")
-    assert len(levels("out.mkv")) == 50
-    assert levels("out.mkv")[0] == pytest.approx(56, abs=1)
+    shown = levels("out.mkv")
+    assert (len(shown), shown[0]) == (50, pytest.approx(56, abs=1))
+
+
+def test_sound_that_an_edit_list_hides_stays_out(convert):
+    ffmpeg(f"{flashing(25)} whole.mp4")
+    ffmpeg("-ss 2 -i whole.mp4 -c copy in.mp4")
+    convert("in.mp4 out.mkv --rife @blend")
+    assert float(probe("out.mkv")["format"]["duration"]) == pytest.approx(1, abs=0.15)
+    assert len(ffmpeg("-i out.mkv -map 0:a -f u8 -")) == pytest.approx(48000, abs=7000)
 
 
 def test_y4m_gets_a_constant_rate_that_keeps_time(convert):

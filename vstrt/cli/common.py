@@ -83,6 +83,10 @@ def _value(option: Field[Any], given: Mapping[str, Any]) -> Any:
     return _parse_numbers(value, option.name) if value is not None and option.metadata["vs_type"] == "int[]" else value
 
 
+def flags_other_than(*names: str) -> set[str]:
+    return {flag.name for kind in (RunOptions, RifeOptions) for flag in _flags(kind)} - set(names)
+
+
 def with_options(*, without: Collection[str] = ()) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Turn a command's keyword-only `RunOptions` and `RifeOptions` parameters into a flag for each field.
 

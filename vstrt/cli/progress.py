@@ -2,11 +2,11 @@
 
 import logging
 import sys
-import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from time import monotonic
 
 from rich import progress as bars
 from rich.console import Console
@@ -29,7 +29,7 @@ class _Meter:
 
     def read(self, frames: int, share: float | None) -> str | None:
         """The state in words, if it is time to tell it."""
-        now = time.monotonic()
+        now = monotonic()
         if self._samples and now - self._samples[-1][0] < self._seconds:
             return None
         self._samples.append((now, frames, share or 0))

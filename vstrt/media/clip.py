@@ -28,6 +28,12 @@ from vstrt.media.steps import Picture
 
 log = logging.getLogger("vstrt")
 
+_PER_FRAME_DATA = {
+    "DOVI_METADATA": "Dolby Vision data (without it, profile 5 has wrong colours)",
+    "DYNAMIC_HDR_PLUS": "HDR10+ data",
+    "A53_CC": "closed captions inside its video",
+}
+
 
 @dataclass(frozen=True)
 class Span:
@@ -78,6 +84,9 @@ class Clip:
         self.first = opening[0].frame
         self.hdr = Hdr.of(self.first, stream_side_data)
         self._mind_interlacing(self.first)
+        for kind in self.first.side_data:
+            if kind.name in _PER_FRAME_DATA:
+                log.warning("%s has %s, which cannot be kept", source.name, _PER_FRAME_DATA[kind.name])
         self._turns = filters.upright(self.first)
         if any(name.startswith("transpose") for name in self._turns):
             self.sample_aspect = 1 / self.sample_aspect

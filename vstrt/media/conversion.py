@@ -32,7 +32,16 @@ type Frames = Iterable[tuple[Moment, VideoFrame]]
 
 _BYTES_QUEUED = 2**27
 _MOST_QUEUED = 8
+_FASTEST_GIF = 50
 _SQUARE_ENOUGH = Fraction(1, 200)
+
+
+def _time_base(target: Target, rate: Fraction) -> Fraction:
+    if target.format != "gif":
+        return 1 / rate if target.needs_constant_rate else time_base_for(rate)
+    if rate > _FASTEST_GIF:
+        raise UsageError(f"players slow down a GIF of {float(rate):g} frames a second; give --fps {_FASTEST_GIF}")
+    return Fraction(1, 100)
 
 
 class Conversion:
@@ -82,7 +91,7 @@ class Conversion:
         encoding = Encoding(
             codec=codec, options=choose_options(target, codec, settings, clip.hdr), pix_fmt=pix_fmt,
             width=form.width, height=form.height, sample_aspect=aspect, tags=tags, hdr=clip.hdr, rate=rate,
-            time_base=1 / rate if target.needs_constant_rate else time_base_for(rate), zero=clip.zero,
+            time_base=_time_base(target, rate), zero=clip.zero,
         )  # fmt: skip
         profiled = filters.profile_alone(clip.first) if target.is_images else None
         return encoding, FrameCanvas(layout, intake.tags, pix_fmt, tags, profiled)

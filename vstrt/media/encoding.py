@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
@@ -39,7 +39,7 @@ _DEFAULTS = {
     "ffv1": {"level": "3", "g": "1"},
     "libwebp": {"quality": "92"},
     "libwebp_anim": {"quality": "92"},
-    **dict.fromkeys(["mjpeg", "mpeg4", "mpeg2video"], _FINE_QUANTISER),
+    **dict.fromkeys(["mjpeg", "mpeg4", "mpeg1video", "mpeg2video"], _FINE_QUANTISER),
 }
 _PARAMETERS = {"libx264": "x264-params", "libx265": "x265-params", "libsvtav1": "svtav1-params"}
 _FOR_ALPHA = {"matroska": "ffv1", "mov": "prores_ks", "webm": "libvpx-vp9"}
@@ -175,7 +175,7 @@ def choose_options(target: Target, codec: str, settings: Settings, hdr: Hdr) -> 
 
 @contextmanager
 def _native_complaints() -> Iterator[list[tuple[int, str, str]]]:
-    """FFmpeg's log, which alone says why an encoder does not open. It is kept off while frames flow."""
+    """FFmpeg's log, which alone says why an encoder does not open. A decoder's threads must not write to it."""
     level = av.logging.get_level()
     av.logging.set_level(av.logging.WARNING)
     try:
@@ -201,8 +201,10 @@ class Encoding:
     zero: Fraction
     """The source's time at the output's timestamp 0."""
 
-    def open(self, target: Target, encoder: VideoCodecContext | None = None) -> VideoCodecContext:
-        """Open a stream's encoder, or else one that stands alone."""
+    def open(
+        self, target: Target, encoder: VideoCodecContext | None = None, *, again: bool = False
+    ) -> VideoCodecContext:
+        """Open a stream's encoder, or else one that stands alone. `again` is for those opened while frames flow."""
         os.environ.setdefault("SVT_LOG", "1")  # Errors only.
         if encoder is None:
             encoder = av.Codec(self.codec, "w").create("video")
@@ -219,7 +221,7 @@ class Encoding:
         if encoder.codec.canonical_name == "hevc" and target.is_mp4:
             encoder.codec_tag = "hvc1"  # The only one that Apple's players take.
         encoder.options = dict(self.options)
-        with _native_complaints() as lines:
+        with nullcontext([]) if again else _native_complaints() as lines:
             try:
                 encoder.open()
             except (av.FFmpegError, ValueError) as error:

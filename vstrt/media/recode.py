@@ -1,6 +1,5 @@
 """Converts an audio or text track that the output's container cannot hold as it is."""
 
-import logging
 from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any, Protocol
@@ -11,15 +10,14 @@ from av.container import OutputContainer
 from av.stream import Stream
 from av.subtitles.stream import SubtitleStream
 
-from vstrt.media.clock import exact
-
-log = logging.getLogger("vstrt")
-
 _BITS_A_CHANNEL = 96_000
 _USUAL_LAYOUTS = {1: "mono", 2: "stereo", 3: "3.0", 4: "quad", 5: "5.0", 6: "5.1", 7: "6.1", 8: "7.1"}
 
 
 class Recoder(Protocol):
+    damaged: int
+    """Packets that could not be read."""
+
     @property
     def stream(self) -> Stream: ...
 
@@ -27,14 +25,10 @@ class Recoder(Protocol):
         """The packets that are ready after this one. None ends the track."""
 
 
-def _skip(source: Stream, packet: av.Packet[Any] | None) -> None:
-    time = float((packet.pts or 0) * exact(packet.time_base)) if packet else 0
-    log.warning("skipped a damaged packet of track %d at %.2f s", source.index, time)
-
-
 class AudioRecoder:
     def __init__(self, source: AudioStream, output: OutputContainer, codec: str) -> None:
         self._source = source
+        self.damaged = 0
         rates = av.Codec(codec, "w").audio_rates
         rate = source.cctx.sample_rate if not rates or source.cctx.sample_rate in rates else 48000
         stream = output.add_stream(codec, rate)
@@ -55,7 +49,7 @@ class AudioRecoder:
             frames = self._source.cctx.decode(packet)
         except av.FFmpegError:
             frames = []
-            _skip(self._source, packet)
+            self.damaged += 1
         encoder = self.stream.cctx
         for frame in frames:
             frame.time_base = self._source.time_base
@@ -79,6 +73,7 @@ class AudioRecoder:
 class TextRecoder:
     def __init__(self, source: SubtitleStream, output: OutputContainer, codec: str) -> None:
         self._source = source
+        self.damaged = 0
         source.cctx.open(strict=False)
         stream = output.add_stream(codec)
         assert isinstance(stream, SubtitleStream)
@@ -95,7 +90,7 @@ class TextRecoder:
                 return
             recoded = self.stream.cctx.encode_subtitle(subtitle)
         except (av.FFmpegError, ValueError):
-            _skip(self._source, packet)
+            self.damaged += 1
             return
         recoded.time_base, recoded.duration = packet.time_base, packet.duration
         recoded.pts = recoded.dts = packet.pts

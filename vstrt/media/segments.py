@@ -68,7 +68,7 @@ def render(conversion: Conversion, journal: Journal, numbers: Sequence[int], mad
                 ahead = next(source, None)
 
         for number in numbers:
-            yield from encoding.packets(encoding.open(conversion.target), until(spans[number].end))
+            yield from encoding.packets(encoding.open(conversion.target, again=True), until(spans[number].end))
             yield None
 
     def of_one_segment(packets: Iterator[av.Packet[Any] | None]) -> Iterator[av.Packet[Any]]:

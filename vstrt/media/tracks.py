@@ -25,6 +25,7 @@ log = logging.getLogger("vstrt")
 _COPY = "copy"
 _ATTACH = "attach"
 _READ_PAST_END = 10
+_LONGEST_PRIMING = Fraction(1, 10)
 _BROADCAST_CODECS = {"aac", "ac3", "eac3", "mp2", "mp3", "opus", "dts", "truehd", "dvbsub", "dvb_subtitle"}
 
 
@@ -116,7 +117,9 @@ class _Track:
     stream: Stream
     recoder: Recoder | None
     last_dts: int | None = None
+    next_pts: int | None = None
     started: bool = False
+    refused: int = 0
 
 
 class Tracks:
@@ -164,9 +167,11 @@ class Tracks:
 
     def finish(self) -> None:
         self.advance(None)
-        for track in self._tracks.values():
+        for index, track in self._tracks.items():
             for packet in track.recoder.recode(None) if track.recoder else ():
                 self._mux(packet, track)
+            if lost := track.refused + (track.recoder.damaged if track.recoder else 0):
+                log.warning("track %d has %d damaged packet(s), which were left out", index, lost)
 
     def _carry(self, packet: av.Packet[Any], track: _Track) -> None:
         if is_cover(track.stream):
@@ -180,9 +185,8 @@ class Tracks:
         """Put the packet on the output's clock, and say whether it belongs there."""
         clip, tick = self._clip, exact(packet.time_base)
         shift = round(clip.zero / tick)
-        if packet.pts is None and packet.dts is None:
-            return False
-        start = (packet.dts if packet.pts is None else packet.pts) or 0
+        start = next(time for time in (packet.pts, packet.dts, track.next_pts, shift) if time is not None)
+        track.next_pts = start + (packet.duration or 0)
         if clip.end is not None and start * tick >= clip.end:
             return False
         if track.stream.type == "subtitle" and packet.duration:
@@ -194,6 +198,8 @@ class Tracks:
             packet.duration = end - start
         elif clip.is_trimmed and (start < shift or not (track.started or packet.is_keyframe)):
             return False
+        elif (shift - track.next_pts) * tick > _LONGEST_PRIMING and track.stream.type == "audio":
+            return False  # An edit list hid it.
         track.started = True
         packet.dts = (start if packet.dts is None else packet.dts) - shift
         packet.pts = start - shift
@@ -207,4 +213,7 @@ class Tracks:
                 packet.dts = max(packet.dts, track.last_dts + self._least_step)
             packet.pts = max(packet.pts, packet.dts)
             track.last_dts = packet.dts
-        self._output.mux_one(packet)
+        try:
+            self._output.mux_one(packet)
+        except (av.InvalidDataError, av.PatchWelcomeError):
+            track.refused += 1

@@ -1,0 +1,32 @@
+import subprocess
+import sys
+
+import pytest
+
+from vstrt.cli import progress
+from vstrt.cli.main import COMMANDS, run
+
+
+def test_help_lists_every_command_and_loads_nothing_heavy():
+    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "vstrt", "--help"], capture_output=True, text=True)
+    assert done.returncode == 0
+    assert all(name in done.stdout for name in COMMANDS)
+    loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert not loaded & {"av", "numpy", "onnx", "onnxruntime", "vapoursynth"}
+
+
+@pytest.mark.parametrize("line", ["frobnicate", "convert", "convert a b --retries few", "convert a b --backend tpu"])
+def test_wrong_use_is_one_line_and_status_2(capsys, line):
+    assert run(line.split()) == 2
+    out, log = capsys.readouterr()
+    assert (out, len(log.splitlines())) == ("", 1)
+
+
+def test_progress_gives_the_rate_and_the_time_left_of_this_run(monkeypatch, caplog):
+    now = 0
+    monkeypatch.setattr(progress, "monotonic", lambda: now)
+    with caplog.at_level("INFO", "vstrt"), progress.progress_bar() as tell:
+        tell(1, 0.5)
+        now = 100
+        tell(2001, 0.6)
+    assert caplog.messages == ["60%, 2001 frames, 20.0 fps, 0:06:40 left"]
