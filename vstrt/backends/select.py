@@ -39,7 +39,7 @@ def open_backend(name: str, device: int) -> Backend:
 def open_gpu_backend(name: str, device: int) -> Backend:
     """As `open_backend`, where `auto` is the first GPU back end that works."""
     reasons = []
-    for candidate in _candidates(name):
+    for candidate in candidates(name):
         try:
             return open_backend(candidate, device)
         except VstrtError as error:
@@ -73,7 +73,7 @@ def check_choice(job: Job) -> None:
         _require_installed(name)
     elif need := _why_a_gpu_is_needed(job):
         try:
-            _candidates(name)
+            candidates(name)
         except VstrtError as error:
             raise VstrtError(f"{need}, but {error}") from None
 
@@ -83,7 +83,7 @@ def _require_installed(name: str) -> None:
         raise VstrtError(f"the {name} back end is not installed; run {how_to_install(name)}")
 
 
-def _candidates(name: str) -> list[str]:
+def candidates(name: str) -> list[str]:
     names = list(filter(is_installed, GPU_BACKENDS)) if name == "auto" else [name]
     if not names:
         raise VstrtError(f"neither TensorRT nor TensorRT-RTX is installed; run {how_to_install('tensorrt-rtx')}")

@@ -1,18 +1,14 @@
 """`vstrt inspect`."""
 
-from dataclasses import fields
 from typing import Annotated
 
 import typer
 
-from vstrt.cli.common import JsonFlag, parse_size, report, with_options
+from vstrt.cli.common import JsonFlag, flags_other_than, parse_size, report, with_options
 from vstrt.options import RifeOptions, RunOptions
 
-_UNUSED = {option.name.removesuffix("_num") for kind in (RunOptions, RifeOptions) for option in fields(kind)}
-_UNUSED -= {"tile", "overlap", "scale", "backend", "device"}
 
-
-@with_options(without=_UNUSED)
+@with_options(without=flags_other_than("tile", "overlap", "scale", "backend", "device"))
 def command(
     model: Annotated[str, typer.Argument(help="a catalogue name, a checkpoint, an ONNX file or an engine")],
     size: Annotated[str, typer.Option(metavar="WxH", help="the frame to plan tiles for")] = "1920x1080",
@@ -22,15 +18,13 @@ def command(
     rife_options: RifeOptions,
 ) -> None:
     """Show what a model is, the tiles it would use, and what in it troubles TensorRT."""
-    from vstrt.models.catalogue import read_catalogue
     from vstrt.models.loading import is_engine
-    from vstrt.models.locate import find_model
+    from vstrt.models.locate import find_any_model
     from vstrt.plan.survey import survey_description, survey_graph
     from vstrt.worker.prepare import open_any_model
 
     frame = parse_size(size)
-    entry = read_catalogue().get(model.lower())
-    path = find_model(model, entry.role if entry else "upscale")
+    path = find_any_model(model)
     if is_engine(path):
         facts = survey_description(open_any_model(path, options, rife_options.scale).description, frame, options)
     else:

@@ -23,6 +23,7 @@ COMMANDS: list[str] = [
     "inspect",
     "soak",
     "doctor",
+    "build",
     "bench",
     "demo",
 ]  # fmt: skip

@@ -69,3 +69,9 @@ def _default(role: Role) -> Path:
             error, _RULE,
         )  # fmt: skip
         return builtin
+
+
+def find_any_model(engine: str) -> Path:
+    """For commands that take a model of either role. `builtin` is then the upscaler."""
+    entry = read_catalogue().get(engine.lower())
+    return find_model(engine, entry.role if entry else "upscale")

@@ -1,0 +1,73 @@
+"""Runs the kernels' source on the CPU, to check their index maths. It says nothing of how a GPU runs them."""
+
+import ctypes
+import hashlib
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+
+from vstrt.backends.cuda.driver import Buffer, parameters
+from vstrt.backends.cuda.nvrtc import KERNELS, define_flags
+from vstrt.backends.cuda.workshop import Lane, Workshop
+
+
+class HostMemory:
+    """New memory holds NaN, and so does a margin around it, so that a stray read shows."""
+
+    def __init__(self):
+        self._blocks = []
+
+    def allocate(self, size):
+        block = np.full(size + 512, 255, np.uint8)
+        self._blocks.append(block)
+        return Buffer(block.ctypes.data + 256, size)
+
+    def write(self, target, values):
+        ctypes.memmove(target.address, values.tobytes(), values.nbytes)
+        return target
+
+    def constant(self, values):
+        return self.write(self.allocate(values.nbytes), values)
+
+    def stream(self):
+        return HostStream()
+
+    def margins_are_untouched(self):
+        return all((block[:256] == 255).all() and (block[-256:] == 255).all() for block in self._blocks)
+
+
+class HostStream:
+    def launch(self, function, grid, arguments):
+        function((ctypes.c_int * 3)(*grid), parameters(arguments))
+
+    def upload(self, target, host_address, size):
+        ctypes.memmove(target.address, host_address, size)
+
+    def download(self, host_address, source, size):
+        ctypes.memmove(host_address, source.address, size)
+
+    def finish(self):
+        pass
+
+
+class HostWorkshop(Workshop):
+    def __init__(self, folder):
+        super().__init__(HostMemory(), None, lambda *_: None, cuda_graph=False)
+        self._folder = shutil.copytree(KERNELS, folder, dirs_exist_ok=True)
+        shutil.copy(Path(__file__).with_name("host_intrinsics.h"), folder / "intrinsics.cuh")
+
+    def lane(self):
+        return Lane(self, HostStream())
+
+    def kernel(self, file, name, defines):
+        flags = define_flags(defines)
+        library = self._folder / (hashlib.sha256(repr((file, name, flags)).encode()).hexdigest() + ".so")
+        cooperative = int("__syncthreads" in (KERNELS / file).read_text())
+        main = f'#include "{file}"\nextern "C" void run(int* g, void** a) {{ launch({name}, g, a, {cooperative}); }}'
+        if not library.exists():
+            command = ["g++", "-std=c++17", "-w", "-shared", "-fPIC", "-fvisibility-inlines-hidden", "-fno-gnu-unique"]
+            command += [*flags, "-I", self._folder, "-xc++", "-", "-o", library]
+            subprocess.run(command, input=main, text=True, check=True)
+        return ctypes.CDLL(library).run

@@ -1,0 +1,89 @@
+"""What needs no GPU: NVRTC compiles every kernel for users' cards, and TensorRT-RTX builds every stack."""
+
+import json
+
+import pytest
+
+from tests.backends.cuda.host import HostWorkshop
+from tests.support import ONNX
+from tests.weights import RIFE_VARIANTS, compact_tensors, rife_tensors, seeded
+from vstrt.backends.cuda.fused import FusedCompact, FusedRife, can_fuse
+from vstrt.backends.cuda.nvrtc import KERNELS, compile_kernels
+from vstrt.backends.cuda.pipeline import Pipeline
+from vstrt.backends.cuda.runtime import Runtime
+from vstrt.backends.select import is_installed
+from vstrt.cli.main import run
+from vstrt.frames.format import FrameFormat
+from vstrt.models.compact import CompactNetwork
+from vstrt.models.loading import is_engine
+from vstrt.models.rife import RifeNetwork
+from vstrt.options import RunOptions
+from vstrt.plan.job import Job
+
+needs_rtx = pytest.mark.skipif(not is_installed("tensorrt-rtx"), reason="needs TensorRT-RTX")
+
+
+class Orders(HostWorkshop):
+    """Notes the kernels and graphs that it is asked for."""
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.kernels, self.graphs = {}, []
+
+    def kernel(self, file, name, defines):
+        self.kernels[file, *map(defines.get, ("INPUT", "STRIDE", "SUB_W", "SHUFFLE"))] = defines
+
+    def engine(self, graph, label):
+        self.graphs.append(graph)
+
+
+@pytest.fixture(scope="module")
+def orders(tmp_path_factory):
+    shop = Orders(tmp_path_factory.mktemp("kernels"))
+    FusedRife(shop, "rife", RifeNetwork(seeded(RIFE_VARIANTS["4.25"]["tensors"])), (1920, 1080), (1920, 1088))
+    FusedCompact(shop, "compact", CompactNetwork(compact_tensors(4, 64)), (1920, 1080), (1920, 1080))
+    small = FusedCompact(shop, "compact", CompactNetwork(compact_tensors(2)), (16, 16), (16, 16))
+    yuv, rgb = FrameFormat(16, 16, sub_w=1, sub_h=1), FrameFormat(16, 16, "rgb", 16, True)
+    for source, output in (yuv, yuv.resized(32, 32)), (rgb, rgb.resized(24, 24)):
+        Pipeline(shop, Job(source=source, output=output, options=RunOptions())).add_output(small)
+    shop.kernel("tiles.cu", "cut", {"TENSOR": "half"})
+    shop.kernel("faults.cu", "stall", {})
+    return shop
+
+
+@pytest.mark.parametrize("capability", [75, 86, 89, 120])
+def test_every_kernel_compiles(orders, capability):
+    assert {file for file, *_ in orders.kernels} == {path.name for path in KERNELS.glob("*.cu")}
+    for (file, *_), defines in orders.kernels.items():
+        assert compile_kernels(file, defines, capability).startswith(b"\x7fELF")
+
+
+@needs_rtx
+def test_every_stack_builds_and_tells_its_progress(orders):
+    runtime, steps = Runtime("tensorrt-rtx"), []
+    assert orders.graphs
+    for index, graph in enumerate(orders.graphs):
+        assert runtime.build(graph.SerializeToString(), "a stack", lambda *step: steps.append(step), turing=not index)
+    assert any(share for _, share in steps)
+
+
+def test_every_published_rife_but_the_first_has_a_fused_form():
+    networks = {name: RifeNetwork(seeded(variant["tensors"])) for name, variant in RIFE_VARIANTS.items()}
+    assert [name for name, network in networks.items() if not can_fuse(network, (7680, 4352))] == ["4.0"]
+    assert not can_fuse(RifeNetwork(rife_tensors()), (8192, 8192))
+
+
+@needs_rtx
+def test_build_writes_an_engine_for_a_range(tmp_path, capfd):
+    engine = tmp_path / "rife.engine"
+    command = ["build", str(ONNX / "mini-rife-11ch.onnx"), str(engine), "--backend", "tensorrt-rtx", "--json"]
+    assert run([*command, "--min-size", "60x60", "--size", "128x96", "--max-size", "200x200"]) == 0
+    report = json.loads(capfd.readouterr().out)
+    assert (report["min_size"], report["size"], report["max_size"]) == ("64x64", "128x96", "224x224")
+    assert is_engine(engine)
+    assert [path.name for path in tmp_path.iterdir()] == ["rife.engine"]
+
+    assert run(command) == 2
+    assert "--overwrite" in capfd.readouterr().err
+    assert run([*command, "--overwrite", "--max-size", "64x64"]) == 2
+    assert "must lie between" in capfd.readouterr().err

@@ -1,0 +1,78 @@
+"""The kernels' index maths and the weights' layouts, against NumPy and the reference graphs, with no GPU."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+from tests.backends.cuda.host import HostWorkshop
+from tests.weights import compact_tensors, rife_tensors
+from vstrt.backends.cuda.check import agreement
+from vstrt.backends.cuda.fused import FusedCompact, FusedRife
+from vstrt.backends.cuda.pipeline import Pipeline
+from vstrt.frames.colour import Colour, from_image, to_image
+from vstrt.frames.format import FrameFormat
+from vstrt.frames.resample import resize
+from vstrt.models.compact import CompactNetwork
+from vstrt.models.rife import RifeNetwork
+from vstrt.options import RunOptions
+from vstrt.plan.job import Job
+from vstrt.plan.tiles import Limits, plan_tiles
+
+pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
+
+
+@pytest.fixture
+def shop(tmp_path):
+    shop = HostWorkshop(tmp_path)
+    yield shop
+    assert shop.gpu.margins_are_untouched()
+
+
+@pytest.mark.parametrize(
+    ("form", "colour", "size"),
+    [
+        (FrameFormat(135, 67, "yuv", 8, sub_w=1, sub_h=1), Colour(), None),
+        (FrameFormat(66, 34, "yuv", 10, sub_w=1), Colour("2020", True, 2), (99, 21)),
+        (FrameFormat(4, 4, "yuv", 16, True, 2, 2), Colour("601", chroma_location=5), None),
+        (FrameFormat(33, 9, "rgb", 32, True), Colour(), None),
+        (FrameFormat(33, 9, "gray", 16), Colour(), None),
+        (FrameFormat(33, 9, "raw", 8, raw_planes=4), Colour(), None),
+    ],
+)
+def test_conversions_equal_numpy(shop, form, colour, size):
+    output = form.resized(*size) if size else form
+    source, result, expected = np.zeros(form.nbytes, np.uint8), np.zeros(output.nbytes, np.uint8), output.empty()
+    for plane in form.view(source):
+        plane[...] = np.random.default_rng(plane.ctypes.data - source.ctypes.data).random(plane.shape) * (
+            1 if form.is_float else 2**form.bits
+        )
+    pipeline = Pipeline(shop, Job(source=form, output=output, options=RunOptions()))
+    pipeline.add_output(None)
+    pipeline.take(source.ctypes.data, colour)
+    pipeline.refine(colour)
+    pipeline.give(result.ctypes.data, colour, shop.gpu.allocate(4))
+
+    image = resize(to_image(form.view(source), form, colour), output.width, output.height)
+    from_image(image, output, colour, expected)
+    for ours, theirs in zip(output.view(result), expected, strict=True):
+        error = np.abs(ours.astype(float) - theirs)
+        assert error.max() <= (1e-3 if form.is_float else 1)
+        assert error.mean() < 0.01
+
+
+@pytest.mark.parametrize(
+    ("tensors", "scale"),
+    [(rife_tensors((8, 32, 8)), 1.0), (rife_tensors((8, 8), features=8, carried=0), 2.0)],
+    ids=["like-4.25", "like-4.13-at-scale-2"],
+)
+def test_fused_rife_equals_the_reference(shop, tensors, scale):
+    network = RifeNetwork(tensors, scale)
+    plan = plan_tiles(network.description, 45, 27, Limits())
+    assert agreement(shop.lane(), FusedRife(shop, "rife", network, (45, 27), plan.size), network, plan) > 65
+
+
+def test_fused_compact_equals_the_reference(shop):
+    network = CompactNetwork(compact_tensors(scale=3, depth=1))
+    plan = plan_tiles(network.description, 37, 11, Limits(), nudge=1)
+    assert agreement(shop.lane(), FusedCompact(shop, "compact", network, (37, 11), plan.size), network, plan) > 65

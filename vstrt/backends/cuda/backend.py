@@ -1,0 +1,62 @@
+"""TensorRT or TensorRT-RTX on one GPU."""
+
+import math
+import os
+from mmap import mmap
+from pathlib import Path
+
+from vstrt.backends.base import Backend, DeviceError, Progress, Runner
+from vstrt.backends.cuda.driver import Gpu, list_gpus
+from vstrt.backends.cuda.engine_files import describe, read_engine
+from vstrt.backends.cuda.runner import CudaRunner
+from vstrt.backends.cuda.runtime import Runtime
+from vstrt.backends.cuda.workshop import Workshop
+from vstrt.backends.select import open_gpu_backend
+from vstrt.errors import UsageError, VstrtError
+from vstrt.models.description import Description
+from vstrt.options import RunOptions
+from vstrt.plan.job import Job
+
+__all__ = ["CudaBackend", "describe_engine", "list_gpus"]
+
+_HANGS_WHEN_IDLE = (1, 5)
+_KEPT_FREE = 256 << 20
+"""For what TensorRT and the driver allocate by themselves."""
+
+
+class CudaBackend(Backend):
+    def __init__(self, name: str, device: int) -> None:
+        try:
+            self.gpu = Gpu(device)
+        except DeviceError as error:
+            raise VstrtError(f"GPU {device} cannot be used ({error}); see what nvidia-smi says") from error
+        self.runtime = Runtime(name)
+        self.name, self.version, self.device_name = name, self.runtime.version, self.gpu.name
+        self.wants_keep_warm = self.runtime.is_rtx and self.runtime.release == _HANGS_WHEN_IDLE
+
+    def open(self, job: Job, memory: mmap, progress: Progress, nudge: int = 0) -> Runner:
+        self.gpu.budget = memory_budget(self.gpu.free_bytes())
+        return CudaRunner(Workshop(self.gpu, self.runtime, progress, job.cuda_graph), job, memory, nudge)
+
+
+def memory_budget(free: int) -> int:
+    """Free memory in coarse steps, so that a restarted worker or the next run cuts the same tiles."""
+    budget = int(2 ** (math.floor(3 * math.log2(max(free - _KEPT_FREE, 1))) / 3))
+    if not (text := os.environ.get("VSTRT_GPU_MEMORY")):
+        return budget
+    try:
+        cap = float(text) * 1e9
+    except ValueError:
+        cap = 0
+    if not cap > 0:
+        raise UsageError(f"VSTRT_GPU_MEMORY must be a positive number of gigabytes, not {text!r}")
+    return int(min(budget, cap))
+
+
+def describe_engine(path: Path, options: RunOptions) -> Description:
+    backend = open_gpu_backend(options.backend, options.device[0])
+    assert isinstance(backend, CudaBackend)
+    try:
+        return describe(read_engine(backend.runtime, backend.gpu, path))
+    except DeviceError as error:
+        raise VstrtError(f"{error}; free some GPU memory, or pass the ONNX file") from error

@@ -1,0 +1,152 @@
+"""Between a frame's planes and an image, and the plain steps on images."""
+
+import struct
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vstrt.backends.cuda.driver import Buffer, pointers
+from vstrt.backends.cuda.nvrtc import Defines
+from vstrt.backends.cuda.workshop import GpuImage, Lane, Workshop, blocks
+from vstrt.frames.colour import Colour, chroma_taps, encoding, luma_weights
+from vstrt.frames.format import FrameFormat
+from vstrt.frames.resample import resize_taps
+
+C_TYPES = {"uint8": "unsigned char", "uint16": "unsigned short", "float16": "half", "float32": "float"}
+
+
+@dataclass(frozen=True)
+class Picture:
+    """An image, or Compact's result before it is put together: see picture.cuh."""
+
+    image: GpuImage
+    detail: Buffer | None = None
+    shuffle: int = 0
+    detail_width: int = 0
+    detail_channels: int = 0
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.image.width * (self.shuffle or 1), self.image.height * (self.shuffle or 1)
+
+    @property
+    def defines(self) -> Defines:
+        sizes = {"WIDTH": self.size[0], "HEIGHT": self.size[1], "DETAIL_W": self.detail_width}
+        return sizes | {"SHUFFLE": self.shuffle, "DETAIL_CHANNELS": self.detail_channels}
+
+    @property
+    def struct(self) -> bytes:
+        return pointers(self.image.buffer, self.detail or self.image.buffer)
+
+
+def channels_of(form: FrameFormat) -> int:
+    return form.raw_planes if form.family == "raw" else 3
+
+
+def _format_defines(form: FrameFormat, *, up: bool) -> Defines:
+    across, down = chroma_taps(form, Colour(), up=up)
+    return {
+        "SAMPLE": C_TYPES[form.dtype.name],
+        "PEAK": 0 if form.is_float else 2**form.bits - 1,
+        "RAW": form.family == "raw",
+        "PLANES": len(form.shapes),
+        "WIDTH": form.width,
+        "HEIGHT": form.height,
+        "SUB_W": form.sub_w,
+        "SUB_H": form.sub_h,
+        "CHROMA_W": form.shapes[-1][1],
+        "CHROMA_H": form.shapes[-1][0],
+        "PLANE_1": form.offsets[1],
+        "PLANE_2": form.offsets[min(2, len(form.shapes))],
+        "TAPS_X": across.weights.shape[1],
+        "TAPS_Y": down.weights.shape[1],
+    }
+
+
+def _affine(matrix: NDArray[np.float64], offset: NDArray[np.float64]) -> bytes:
+    return np.column_stack([matrix, offset]).astype(np.float32).tobytes()
+
+
+class Unpacker:
+    """`frames.colour.to_image` on the GPU."""
+
+    def __init__(self, shop: Workshop, form: FrameFormat) -> None:
+        self._kernel = shop.kernel("unpack.cu", "unpack", _format_defines(form, up=True))
+        self._grid = blocks(form.width, form.height)
+
+        @cache
+        def numbers(colour: Colour) -> tuple[bytes, ...]:
+            matrix, offset = encoding(form, colour)
+            inverse = np.linalg.inv(matrix) * (np.arange(3) < len(form.shapes))
+            return _affine(inverse, -inverse @ offset), *map(shop.taps, chroma_taps(form, colour, up=True))
+
+        self._numbers = numbers
+
+    def __call__(self, lane: Lane, frame: Buffer, colour: Colour, into: GpuImage) -> None:
+        lane.launch(self._kernel, self._grid, frame, into.buffer, *self._numbers(colour))
+
+
+class Packer:
+    """`frames.colour.from_image` on the GPU, for pictures of one kind."""
+
+    def __init__(self, shop: Workshop, form: FrameFormat, kind: Picture) -> None:
+        self._kernel = shop.kernel("pack.cu", "pack", {**_format_defines(form, up=False), **kind.defines})
+        self._grid = blocks(form.width, form.height, each=(64, 32))
+
+        @cache
+        def numbers(colour: Colour) -> tuple[bytes, ...]:
+            return _affine(*encoding(form, colour)), *map(shop.taps, chroma_taps(form, colour, up=False))
+
+        self._numbers = numbers
+
+    def __call__(self, lane: Lane, picture: Picture, colour: Colour, into: Buffer, spoilt: Buffer) -> None:
+        lane.launch(self._kernel, self._grid, picture.struct, into, *self._numbers(colour), spoilt)
+
+
+class Flattener:
+    """Makes a plain image of a picture."""
+
+    def __init__(self, lane: Lane, picture: Picture) -> None:
+        self._lane, self._picture, self.output = lane, picture, picture.image
+        if picture.shuffle:
+            self._kernel = lane.shop.kernel("flatten.cu", "flatten", picture.defines)
+            self.output = lane.shop.image(3, *picture.size)
+
+    def run(self) -> None:
+        if self._picture.shuffle:
+            self._lane.launch(self._kernel, blocks(*self._picture.size), self._picture.struct, self.output.buffer)
+
+
+class Resizer:
+    """`frames.resample.resize` on the GPU."""
+
+    def __init__(self, lane: Lane, source: GpuImage, width: int, height: int) -> None:
+        shop = lane.shop
+        self._lane, self._kernel = lane, shop.kernel("images.cu", "resample", {})
+        between = shop.image(source.channels, source.width, height)
+        self.output = shop.image(source.channels, width, height)
+        self._passes: list[tuple[Any, ...]] = []
+        for start, end, across in (source, between, False), (between, self.output, True):
+            length, target = (source.width, width) if across else (source.height, height)
+            taps = resize_taps(length, target)
+            sizes = end.width, end.height, length, across
+            grid = blocks(end.width, end.height, end.channels)
+            self._passes.append((grid, start.buffer, end.buffer, *sizes, shop.taps(taps), taps.weights.shape[1]))
+
+    def run(self) -> None:
+        for arguments in self._passes:
+            self._lane.launch(self._kernel, *arguments)
+
+
+class LumaExchange:
+    """Takes the luma of an RGB image, or replaces it."""
+
+    def __init__(self, lane: Lane) -> None:
+        self._lane, self._kernel = lane, lane.shop.kernel("images.cu", "exchange_luma", {})
+
+    def __call__(self, rgb: GpuImage, luma: GpuImage, colour: Colour, *, replace: bool) -> None:
+        size, weights = (rgb.width, rgb.height), struct.pack("3f", *luma_weights(colour))
+        self._lane.launch(self._kernel, blocks(*size), rgb.buffer, luma.buffer, *size, weights, replace)

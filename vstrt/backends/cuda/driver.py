@@ -1,0 +1,227 @@
+"""The CUDA driver: devices, memory, streams, events, graphs and kernel launches."""
+
+import ctypes
+import struct
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from mmap import mmap
+from typing import Any
+
+import numpy as np
+from cuda.bindings import driver as cu
+from numpy.typing import NDArray
+
+from vstrt.backends.base import DeviceError
+from vstrt.errors import VstrtError
+
+_LEAST_DRIVER = 13000
+_LEAST_CAPABILITY = 75
+_OUT_OF_MEMORY = 2
+
+
+class TooLarge(DeviceError):
+    """An allocation or a build failed, and a smaller one may not."""
+
+
+def _call(function: Callable[..., tuple[Any, ...]], *args: Any) -> Any:
+    """The one place where a driver status becomes an exception."""
+    status, *values = function(*args)
+    if status:
+        raise (TooLarge if status == _OUT_OF_MEMORY else DeviceError)(f"{function.__name__} gave {status.name}")
+    return values[0] if len(values) == 1 else values
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """Device memory, which is freed with the last buffer that points into it."""
+
+    address: int
+    size: int
+    parent: "Buffer | None" = None
+
+    def after(self, offset: int) -> "Buffer":
+        return Buffer(self.address + offset, self.size - offset, self)
+
+
+type Argument = Buffer | int | float | bytes
+"""A kernel's pointer, int, float or struct."""
+
+
+def pointers(*buffers: Buffer) -> bytes:
+    """A struct of pointers. The caller keeps the buffers alive."""
+    return struct.pack(f"{len(buffers)}Q", *(buffer.address for buffer in buffers))
+
+
+def parameters(arguments: Sequence[Argument]) -> ctypes.Array[ctypes.c_char_p]:
+    """The array of pointers to values that a launch takes."""
+    packed = [
+        pointers(value) if isinstance(value, Buffer)
+        else value if isinstance(value, bytes)
+        else struct.pack("f" if isinstance(value, float) else "i", value)
+        for value in arguments
+    ]  # fmt: skip
+    return (ctypes.c_char_p * len(packed))(*packed)
+
+
+class Event:
+    """A point in a stream."""
+
+    def __init__(self, stream: "Stream") -> None:
+        self.handle = _call(cu.cuEventCreate, cu.CUevent_flags.CU_EVENT_BLOCKING_SYNC.value)
+        weakref.finalize(self, cu.cuEventDestroy, self.handle)
+        _call(cu.cuEventRecord, self.handle, stream.handle)
+
+    def wait(self) -> None:
+        _call(cu.cuEventSynchronize, self.handle)
+
+    def ms_since(self, earlier: "Event") -> float:
+        return float(_call(cu.cuEventElapsedTime, earlier.handle, self.handle))
+
+
+class Stream:
+    """A queue of work. No method but `finish` waits for the device."""
+
+    def __init__(self) -> None:
+        self.handle = _call(cu.cuStreamCreate, cu.CUstream_flags.CU_STREAM_NON_BLOCKING.value)
+
+    def launch(self, function: Any, grid: tuple[int, int, int], arguments: Sequence[Argument]) -> None:
+        values = parameters(arguments)
+        _call(cu.cuLaunchKernel, function, *grid, 32, 8, 1, 0, self.handle, ctypes.addressof(values), 0)
+
+    def upload(self, target: Buffer, host_address: int, size: int) -> None:
+        _call(cu.cuMemcpyHtoDAsync, target.address, host_address, size, self.handle)
+
+    def download(self, host_address: int, source: Buffer, size: int) -> None:
+        _call(cu.cuMemcpyDtoHAsync, host_address, source.address, size, self.handle)
+
+    def copy(self, target: Buffer, source: Buffer) -> None:
+        _call(cu.cuMemcpyDtoDAsync, target.address, source.address, source.size, self.handle)
+
+    def clear(self, target: Buffer) -> None:
+        _call(cu.cuMemsetD8Async, target.address, 0, target.size, self.handle)
+
+    def mark(self) -> Event:
+        return Event(self)
+
+    def follow(self, event: Event) -> None:
+        _call(cu.cuStreamWaitEvent, self.handle, event.handle, 0)
+
+    def finish(self) -> None:
+        _call(cu.cuStreamSynchronize, self.handle)
+
+    def capture(self, work: Callable[[], None]) -> Callable[[], None]:
+        """Record what `work` puts in this stream, and return a function that puts it there in one call."""
+        _call(cu.cuStreamBeginCapture, self.handle, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)
+        try:
+            work()
+        finally:
+            graph = _call(cu.cuStreamEndCapture, self.handle)
+        ready = _call(cu.cuGraphInstantiate, graph, 0)
+        _call(cu.cuGraphDestroy, graph)
+
+        def replay() -> None:
+            _call(cu.cuGraphLaunch, ready, self.handle)
+
+        weakref.finalize(replay, cu.cuGraphExecDestroy, ready)
+        return replay
+
+
+def list_gpus() -> list[dict[str, Any]]:
+    try:
+        _call(cu.cuInit, 0)
+    except DeviceError as error:
+        raise VstrtError(f"the NVIDIA driver finds no GPU to use ({error}); see what nvidia-smi says") from error
+    except Exception as error:  # The bindings' error for a missing library differs between their releases.
+        raise VstrtError("there is no NVIDIA driver; install release 580 or later") from error
+    version = _call(cu.cuDriverGetVersion)
+    driver = f"CUDA {version // 1000}.{version % 1000 // 10}"
+    if version < _LEAST_DRIVER:
+        raise VstrtError(f"the NVIDIA driver is for {driver}, but CUDA 13 is needed; install release 580 or later")
+    return [{"index": index, **_describe(index), "driver": driver} for index in range(_call(cu.cuDeviceGetCount))]
+
+
+def _describe(index: int) -> dict[str, Any]:
+    device, attribute = _call(cu.cuDeviceGet, index), cu.CUdevice_attribute
+    major = _call(cu.cuDeviceGetAttribute, attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device)
+    minor = _call(cu.cuDeviceGetAttribute, attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device)
+    return {
+        "name": _call(cu.cuDeviceGetName, 128, device).partition(b"\0")[0].decode(),
+        "capability": f"{major}.{minor}",
+        "memory_bytes": _call(cu.cuDeviceTotalMem, device),
+    }
+
+
+class Gpu:
+    """One device, made current on the calling thread."""
+
+    def __init__(self, index: int) -> None:
+        gpus = list_gpus()
+        if index >= len(gpus):
+            known = ", ".join(f"{gpu['index']} ({gpu['name']})" for gpu in gpus)
+            raise VstrtError(f"there is no GPU {index}; the devices are {known}")
+        self.name: str = gpus[index]["name"]
+        self.driver: str = gpus[index]["driver"]
+        self.capability = int(gpus[index]["capability"].replace(".", ""))
+        if self.capability < _LEAST_CAPABILITY:
+            raise VstrtError(f"{self.name} is too old for TensorRT, which needs a GTX 16, an RTX 20 or a later card")
+        self._context = _call(cu.cuDevicePrimaryCtxRetain, _call(cu.cuDeviceGet, index))
+        self.make_current()
+        self.allocated = 0
+        self.budget = self.free_bytes()
+        """What `allocated` may reach. Windows would let allocations pass the card's size, and then crawl."""
+
+    def make_current(self) -> None:
+        _call(cu.cuCtxSetCurrent, self._context)
+
+    def free_bytes(self) -> int:
+        return int(_call(cu.cuMemGetInfo)[0])
+
+    def used_bytes(self) -> int:
+        """By every process on the device."""
+        free, total = _call(cu.cuMemGetInfo)
+        return int(total - free)
+
+    def allocate(self, size: int) -> Buffer:
+        if self.allocated + size > self.budget:
+            raise TooLarge(f"{(self.allocated + size) >> 20} MiB are needed, and {self.budget >> 20} can be had")
+        buffer = Buffer(int(_call(cu.cuMemAlloc, max(size, 1))), size)
+        self.allocated += size
+        weakref.finalize(buffer, self._free, buffer.address, size)
+        return buffer
+
+    def _free(self, address: int, size: int) -> None:
+        self.allocated -= size
+        cu.cuMemFree(address)
+
+    def write(self, target: Buffer, values: NDArray[Any]) -> Buffer:
+        values = np.ascontiguousarray(values)
+        _call(cu.cuMemcpyHtoD, target.address, values.ctypes.data, values.nbytes)
+        _call(cu.cuCtxSynchronize)  # The copy may return early, and our streams do not wait for the default one.
+        return target
+
+    def constant(self, values: NDArray[Any]) -> Buffer:
+        return self.write(self.allocate(values.nbytes), values)
+
+    def pin(self, memory: mmap) -> int:
+        """Let the device copy to and from `memory` by itself, and return its address."""
+        address = np.frombuffer(memory, np.uint8).ctypes.data
+        try:
+            _call(cu.cuMemHostRegister, address, len(memory), 0)
+        except TooLarge as error:
+            raise VstrtError(f"cannot lock {len(memory) >> 20} MiB of host memory for frames; free some") from error
+        return address
+
+    def shared_ints(self, count: int) -> tuple[NDArray[np.int32], Buffer]:
+        """Host memory that kernels can write, as the host and as the device see it."""
+        address = int(_call(cu.cuMemHostAlloc, 4 * count, cu.CU_MEMHOSTALLOC_DEVICEMAP))
+        ints = np.ctypeslib.as_array((ctypes.c_int32 * count).from_address(address))
+        ints[:] = 0
+        return ints, Buffer(int(_call(cu.cuMemHostGetDevicePointer, address, 0)), 4 * count)
+
+    def stream(self) -> Stream:
+        return Stream()
+
+    def function(self, binary: bytes, name: str) -> Any:
+        code = np.frombuffer(binary, np.uint8)
+        return _call(cu.cuModuleGetFunction, _call(cu.cuModuleLoadData, code.ctypes.data), name.encode())

@@ -1,0 +1,35 @@
+// The first and last steps of RIFE, between images of WIDTH x HEIGHT and the layouts in rife.cuh.
+#include "rife.cuh"
+
+constexpr Index AREA = (Index)WIDTH * HEIGHT;
+
+// `features` is the encoder's output, half[PADDED_H / 2][PADDED_W / 2][2][2][FEATURES].
+extern "C" __global__ void texels(const float* __restrict__ image, const uint2* __restrict__ features,
+                                  Chunk* __restrict__ source) {
+    unsigned x = thread_x(), y = thread_y();
+    if (x >= PADDED_W || y >= PADDED_H) return;
+    float values[TEXEL * 8] = {};
+    if (x < WIDTH && y < HEIGHT)
+        for (int c = 0; c < 3; c++) values[c] = image[c * AREA + y * WIDTH + x];
+    for (int c = 0; c < FEATURES / 4; c++) {
+        float4 four = widen(features[(((y / 2 * (PADDED_W / 2) + x / 2) * 2 + y % 2) * 2 + x % 2) * (FEATURES / 4) + c]);
+        values[4 * c + 3] = four.x, values[4 * c + 4] = four.y, values[4 * c + 5] = four.z, values[4 * c + 6] = four.w;
+    }
+    for (int c = 0; c < TEXEL; c++) {
+        const float* v = values + 8 * c;
+        source[(y * PADDED_W + x) * TEXEL + c] = {narrow(v[0], v[1]), narrow(v[2], v[3]), narrow(v[4], v[5]), narrow(v[6], v[7])};
+    }
+}
+
+extern "C" __global__ void blend(Estimate estimate, float* __restrict__ image) {
+    int x = thread_x(), y = thread_y();
+    if (x >= WIDTH || y >= HEIGHT) return;
+    float4 flow = estimate.flow(x, y);
+    auto rgb = [](const Chunk* at) { return widen(*(const uint2*)at); };
+    float4 value = mix(estimate.warp(1, 0, x, y, flow, rgb), estimate.warp(0, 0, x, y, flow, rgb),
+                       1 / (1 + expf(-estimate.mask(x, y))));
+    // Clamping the coordinates would hide a flow that has overflowed.
+    float poison = 0 * (flow.x + flow.y + flow.z + flow.w);
+    Index at = (Index)y * WIDTH + x;
+    image[at] = value.x + poison, image[AREA + at] = value.y, image[2 * AREA + at] = value.z;
+}
