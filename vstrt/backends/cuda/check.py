@@ -12,10 +12,12 @@ from vstrt.models.description import Network
 from vstrt.plan.inputs import cut_tile, sample_input
 from vstrt.plan.tiles import TilePlan, padded_pixels
 
-LEAST_DB = 40.0
+LEAST_DB = 50.0
 """Far below what FP16 costs a healthy model, and far above what a wrong layer gives."""
 
 _CORNERS = (256, 768)
+_FOR_MISSING_CONTEXT_DB = 10.0
+"""Granted where the CPU could only be given a corner."""
 _LARGEST_WHOLE = 2**29
 """The CPU is asked for a whole tile only if its largest tensor has at most so many elements."""
 
@@ -51,8 +53,8 @@ def agreement(lane: Lane, form: RifeForm | ImageForm, network: Network, plan: Ti
         )
         score = _psnr(ours[:, y:, x:], reference[:, y : ours.shape[1], x : ours.shape[2]])
         if score >= LEAST_DB or not any(skips):
-            break
-    return score
+            return score
+    return score + _FOR_MISSING_CONTEXT_DB
 
 
 def _shared(starts: tuple[int, ...], size: int) -> int:
