@@ -69,7 +69,7 @@ def test_the_plugin_the_library_and_the_command_give_the_same_frames(
 
 @pytest.mark.parametrize(
     ("shape", "dtype"),
-    [((16, 16, 3), np.uint8), ((16, 16), np.uint16), ((16, 16, 4), np.uint8), ((16, 16, 1), np.float32)],
+    [((16, 16), np.float32), ((16, 16, 3), np.uint8), ((16, 16, 4), np.uint8)],
 )
 def test_arrays_come_back_in_their_own_kind(models, shape, dtype):
     unit = 1 / 256 if dtype == np.float32 else 1
@@ -103,6 +103,19 @@ def test_frames_keep_their_format_and_get_their_times(models):
     assert [each.time for each in results] == pytest.approx([1, 1.05, 1.1, 1.3, 1.5, 1.7])
     assert [each.to_ndarray().max() for each in results] == [0, 20, 40, 60, 80, 80]
     assert {each.format.name for each in results} == {"bgr24"}
+
+
+@pytest.mark.parametrize(
+    "name", ["gray", "ya8", "nv21", "p010le", "uyvy422", "yuvj422p", "yuv420p10be", "yuva444p", "bgra", "rgb48be"]
+)
+def test_source_frames_pass_through_in_any_pixel_format(models, name):
+    noise = np.random.default_rng(0).integers(0, 256, (18, 34, 4), np.uint8)
+    source = av.VideoFrame.from_ndarray(noise, "rgba").reformat(format=name)
+    (result,) = run([source], rife=models["blend"], factor=1)
+    assert result.format.name == name
+    for before, after in zip(source.planes, result.planes, strict=True):
+        rows = (np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[:, : plane.width] for plane in (before, after))
+        assert np.array_equal(*rows)
 
 
 def test_an_endless_source_is_read_a_little_ahead_and_leaving_ends_the_work(models):

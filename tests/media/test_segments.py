@@ -84,7 +84,7 @@ def test_lossy_segments_join_into_one_good_stream(convert, output):
 
 
 def test_a_killed_run_goes_on_and_a_second_run_is_turned_away(convert, models):
-    ffmpeg("-f lavfi -i testsrc2=s=64x48:r=25:d=16 -f lavfi -i sine=d=16 -g 10 in.mkv")
+    ffmpeg("-f lavfi -i testsrc2=s=64x48:r=25:d=8 -f lavfi -i sine=d=8 -g 10 in.mkv")
     command = [*PROGRAM, "in.mkv", "out.mkv", "--rife", models["blend"], "--codec", "ffv1", *SEGMENTS.split()]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
         try:
@@ -99,7 +99,7 @@ def test_a_killed_run_goes_on_and_a_second_run_is_turned_away(convert, models):
     with segments()[1].open("rb+") as file:
         file.seek(100)
         file.write(b"rot")
-    assert f"resuming: {done - 1} of 64 segments" in convert("in.mkv out.mkv", LOSSLESS, SEGMENTS, "--device 0,1")
+    assert f"resuming: {done - 1} of 32 segments" in convert("in.mkv out.mkv", LOSSLESS, SEGMENTS, "--device 0,1")
     convert("in.mkv whole.mkv", LOSSLESS)
     assert checksums("out.mkv") == checksums("whole.mkv")
     assert ffmpeg("-i out.mkv -map 0:a -c copy -f data -") == ffmpeg("-i in.mkv -map 0:a -c copy -f data -")
@@ -168,7 +168,7 @@ def cluster(tmp_path_factory):
 
 def test_a_cluster_that_loses_a_worker_gives_the_frames_of_a_local_run(convert, models, cluster):
     made, processes = cluster
-    ffmpeg(f"-f lavfi -i testsrc2=s=64x48:r=24000/1001:d=12 -f lavfi -i sine=d=12 {OPEN_GOP} in.mkv")
+    ffmpeg(f"-f lavfi -i testsrc2=s=64x48:r=24000/1001:d=8 -f lavfi -i sine=d=8 {OPEN_GOP} in.mkv")
     shutil.copy(models["blend"], "relative.onnx")
     flags = "--rife relative.onnx --codec ffv1 --fps 60"
 

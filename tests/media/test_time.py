@@ -136,6 +136,7 @@ def test_sound_that_an_edit_list_hides_stays_out(convert):
     convert("in.mp4 out.mkv --rife @blend")
     assert float(probe("out.mkv")["format"]["duration"]) == pytest.approx(1, abs=0.15)
     assert len(ffmpeg("-i out.mkv -map 0:a -f u8 -")) == pytest.approx(48000, abs=7000)
+    assert flashes("out.mkv") == pytest.approx(beeps("out.mkv"), abs=0.005)
 
 
 def test_y4m_gets_a_constant_rate_that_keeps_time(convert):

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
@@ -221,7 +221,8 @@ class Encoding:
         if encoder.codec.canonical_name == "hevc" and target.is_mp4:
             encoder.codec_tag = "hvc1"  # The only one that Apple's players take.
         encoder.options = dict(self.options)
-        with nullcontext([]) if again else _native_complaints() as lines:
+        with ExitStack() as stack:
+            lines = [] if again else stack.enter_context(_native_complaints())
             try:
                 encoder.open()
             except (av.FFmpegError, ValueError) as error:

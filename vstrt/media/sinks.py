@@ -104,7 +104,7 @@ def _movie(clip: Clip, target: Target, encoding: Encoding, plan: dict[int, str])
                 options["movflags"] += "+use_metadata_tags"
         path = target.path if target.is_stream else target.scratch
         output = av.open(path.absolute(), "w", target.format, container_options=options)
-        stack.callback(_abandon, output)
+        stack.enter_context(_abandoned_on_error(output, target))
         video = output.add_stream(encoding.codec, encoding.rate)
         assert isinstance(video, VideoStream)
         video.time_base = encoding.time_base
@@ -132,7 +132,14 @@ def _movie(clip: Clip, target: Target, encoding: Encoding, plan: dict[int, str])
         matroska.complete_header(path, encoding.width, encoding.height, encoding.sample_aspect, encoding.hdr)
 
 
-def _abandon(output: av.container.OutputContainer) -> None:
-    """Close it without hiding the error that came first."""
-    with suppress(av.FFmpegError, OSError):
-        output.close()
+@contextmanager
+def _abandoned_on_error(output: av.container.OutputContainer, target: Target) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        if not target.is_stream:
+            with suppress(OSError):  # Or closing an MP4 would rewrite all of it, to put the index first.
+                target.scratch.unlink()
+        with suppress(av.FFmpegError, OSError):
+            output.close()
+        raise

@@ -60,7 +60,11 @@ def _ways(stream: Stream, target: Target) -> list[str]:
 
 def _add(stream: Stream, way: str, output: OutputContainer) -> tuple[Stream, Recoder | None]:
     if way == _COPY:
-        return output.add_stream_from_template(stream, opaque=True), None
+        copy = output.add_stream_from_template(stream, opaque=True)
+        codec = copy.cctx
+        if isinstance(codec, av.AudioCodecContext) and codec.initial_padding > codec.sample_rate * _LONGEST_PRIMING:
+            codec.initial_padding = 0  # It counts what an edit list hides, which is left out here.
+        return copy, None
     recoder: Recoder
     if isinstance(stream, AudioStream):
         recoder = AudioRecoder(stream, output, way)
