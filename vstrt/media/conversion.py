@@ -21,7 +21,7 @@ from vstrt.media.pixels import FrameCanvas, Layout, has_alpha
 from vstrt.media.render import Renderer, job_for, timing_for
 from vstrt.media.settings import DEFAULT_MODEL, Settings, Work
 from vstrt.media.source import Source
-from vstrt.media.stages import Stage
+from vstrt.media.stages import Stage, interruptibly
 from vstrt.media.steps import Moment, Stepper
 from vstrt.media.target import Target
 from vstrt.worker.session import Session
@@ -50,7 +50,7 @@ class Conversion:
     def __init__(self, source: Source, target: Target, settings: Settings) -> None:
         self.target = target
         self.settings = settings
-        self.clip = clip = Clip(source, settings)
+        self.clip = clip = interruptibly(lambda: Clip(source, settings))
         self.work = self._work()
         self.job = job_for(clip.intake.layout.form, self.work)
         timing = timing_for(self.work, clip.origin, clip.period)
@@ -123,8 +123,8 @@ class Conversion:
                 yield iter(encoding)
                 session.close(keep=True)
             finally:
-                seconds = {stage.name: stage.busy for stage in (decoding, inference, encoding)}
-                seconds["writing"] = time.perf_counter() - began - encoding.awaited
+                seconds = {"writing": time.perf_counter() - began - encoding.awaited.seconds}
+                seconds |= {stage.name: stage.busy for stage in (decoding, inference, encoding)}
                 self.busy.update({name: round(1000 * spent) for name, spent in seconds.items()})
                 for stage in decoding, inference, encoding:
                     stage.stop()

@@ -66,7 +66,7 @@ def choose_codec(target: Target, name: str | None, layout: Layout, tags: Tags, *
     elif name is None and transparent and target.format in _FOR_ALPHA:
         name = _FOR_ALPHA[target.format]
     elif name is None and (usual == "h264" or target.format in ("mpegts", "flv", "nut")):
-        name = "hevc" if deep and "hevc" in held else "h264"
+        name = "hevc" if deep and ("hevc" in held or target.format == "mpegts") else "h264"
     elif name is None:
         name = "av1" if target.format == "webm" else usual
     try:

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-import sys
 from collections import deque
 from collections.abc import Iterator
 from fractions import Fraction
@@ -106,9 +105,7 @@ class Source:
         options = {"fflags": "-genpts", "protocol_whitelist": "file"}
         try:
             if self._is_standard:
-                # Through Python, where a signal can end a read.
-                pipe = open(sys.stdin.fileno(), "rb", buffering=0, closefd=False)  # noqa: SIM115
-                container = av.open(_Unseekable(pipe), "r", "yuv4mpegpipe", buffer_size=2**20)
+                container = av.open("pipe:0", "r", "yuv4mpegpipe")
             elif self._sequence:
                 options |= {"start_number": str(min(self._sequence)), "framerate": str(self._sequence_rate)}
                 container = av.open(self._pattern(), "r", "image2", container_options=options)
@@ -133,11 +130,6 @@ class Source:
 
     def digest(self) -> str:
         return hashlib.sha256("".join(map(file_digest, self.files)).encode()).hexdigest()
-
-
-class _Unseekable:
-    def __init__(self, file: Any) -> None:
-        self.read = file.read
 
 
 class Demuxer:

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from typing import Any
 
@@ -14,14 +14,32 @@ class _Stopped(Exception):
     """Raised in a stage that reads from one that was stopped."""
 
 
+class _Stopwatch:
+    """Adds up the time inside `with` blocks. Any thread may read it, also during one."""
+
+    def __init__(self) -> None:
+        self._state: tuple[float, float | None] = (0.0, None)
+
+    @property
+    def seconds(self) -> float:
+        total, since = self._state
+        return total if since is None else total + time.perf_counter() - since
+
+    def __enter__(self) -> None:
+        self._state = (self.seconds, time.perf_counter())
+
+    def __exit__(self, *exception: object) -> None:
+        self._state = (self.seconds, None)
+
+
 class Stage[T]:
     """Works ahead of its one consumer by `depth` items at most. An error reaches the consumer in its turn."""
 
     def __init__(self, name: str, items: Generator[T], depth: int, after: "Stage[Any] | None" = None) -> None:
         self.name = name
-        self.awaited = 0.0
-        """Seconds for which the consumer has waited."""
-        self._spent = 0.0
+        self.awaited = _Stopwatch()
+        """How long the consumer has waited."""
+        self._spent = _Stopwatch()
         self._after = after
         self._depth = depth
         self._ready: deque[T] = deque()
@@ -34,17 +52,14 @@ class Stage[T]:
     @property
     def busy(self) -> float:
         """Seconds of its own work: without waits for the stage before it, or for room."""
-        return self._spent - (self._after.awaited if self._after else 0)
+        return self._spent.seconds - (self._after.awaited.seconds if self._after else 0)
 
     def _work(self, items: Generator[T]) -> None:
         try:
             with closing(items):
                 while self._ending is None:
-                    began = time.perf_counter()
-                    try:
+                    with self._spent:
                         item = next(items)
-                    finally:
-                        self._spent += time.perf_counter() - began
                     with self._change:
                         self._ready.append(item)
                         self._change.notify()
@@ -56,12 +71,9 @@ class Stage[T]:
 
     def __iter__(self) -> Iterator[T]:
         while True:
-            with self._change:
-                began = time.perf_counter()
-                # On Windows only a wait with a limit lets Ctrl-C through.
+            with self.awaited, self._change:
                 while not self._ready and self._ending is None:
-                    self._change.wait(0.5)
-                self.awaited += time.perf_counter() - began
+                    self._change.wait(0.5)  # On Windows only a wait with a limit lets Ctrl-C through.
                 if not self._ready:
                     break
                 item = self._ready.popleft()
@@ -78,3 +90,9 @@ class Stage[T]:
 
     def join(self, seconds: float = _LONGEST_WAIT) -> None:
         self._thread.join(seconds)
+
+
+def interruptibly[T](call: Callable[[], T]) -> T:
+    """Make the call in another thread. FFmpeg does not return from a read of a silent pipe for Ctrl-C."""
+    (result,) = Stage("opening", (call() for _ in range(1)), 1)
+    return result
