@@ -112,7 +112,7 @@ class Stream:
 
     def capture(self, work: Callable[[], None]) -> Callable[[], None]:
         """Record what `work` puts in this stream, and return a function that puts it there in one call."""
-        _call(cu.cuStreamBeginCapture, self.handle, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)
+        _call(cu.cuStreamBeginCapture, self.handle, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
         try:
             work()
         finally:

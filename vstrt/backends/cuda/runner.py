@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import time
 from collections import OrderedDict, defaultdict
 from dataclasses import dataclass, field
 from mmap import mmap
@@ -29,7 +30,7 @@ _SOURCE_BUDGET = 1536 << 20
 _FLAGS = 1024
 """More than can be in flight."""
 _STALL_SECONDS = 12
-_PROFILE_RUNS = 7
+_PROFILE_RUNS, _PROFILE_SECONDS = 7, 0.2
 
 
 @dataclass
@@ -198,7 +199,7 @@ class CudaRunner(Runner):
 
     def profile(self, request: Request) -> dict[str, float]:
         """The right frame is taken to be new each time, as in a clip that is played."""
-        times = defaultdict(list)
+        times, deadline = defaultdict(list), time.monotonic() + _PROFILE_SECONDS
         for _ in range(_PROFILE_RUNS):
             if request.right and (key := (request.right.token, request.right.colour)) in self._encoded:
                 self._encoded[object()] = self._encoded.pop(key)
@@ -215,6 +216,8 @@ class CudaRunner(Runner):
                 totals[step] += after.ms_since(before)
             for step, total in totals.items():
                 times[step].append(total)
+            if time.monotonic() > deadline:
+                break
         return {step: median(values) for step, values in times.items()}
 
     def _inject(self, kind: str) -> None:
