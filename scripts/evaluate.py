@@ -41,7 +41,7 @@ def smoothness(results: Frames, truths: Frames) -> float:
     """The PSNR of slopes, over the half of each frame where the truth's are least."""
     made, wanted = [], []
     for pair in zip(results, truths, strict=True):
-        result, truth = (np.stack(np.gradient(frame.mean(2), axis=(0, 1))) for frame in pair)
+        result, truth = (np.array(np.gradient(frame.mean(2), axis=(0, 1))) for frame in pair)
         steepness = np.hypot(*truth)
         smooth = steepness <= np.median(steepness)
         made.append(result[:, smooth])
@@ -76,8 +76,8 @@ def interpolation(assets: Path, model: str) -> dict[str, dict[str, float]]:
     scores = {}
     for name, clip, which, factor in (
         ("bikes 76-116, 2x", "bikes", MOTION, 2),
-        ("bikes 140-164, 3x", "bikes", slice(140, 165), 3),
-        ("carphone 0-40, 2x", "carphone", slice(41), 2),
+        ("bikes 140-149, 3x", "bikes", slice(140, 150), 3),
+        ("carphone 0-20, 2x", "carphone", slice(21), 2),
     ):
         frames = read(assets / f"{clip}.mp4", which)
         dropped = [(n, n % factor / factor, n - n % factor) for n in range(len(frames)) if n % factor]

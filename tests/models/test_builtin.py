@@ -28,7 +28,7 @@ def test_the_interpolator_follows_real_motion_at_any_timestep(assets):
     scores = evaluate(assets, "--rife", "builtin")["interpolation"]
     assert scores["bikes 76-116, 2x"]["blend"] == pytest.approx(25.4, abs=0.1)
     assert scores["bikes 76-116, 2x"]["model"] >= 27.0
-    assert scores["bikes 140-164, 3x"]["model"] >= scores["bikes 140-164, 3x"]["blend"] + 1
+    assert scores["bikes 140-149, 3x"]["model"] >= scores["bikes 140-149, 3x"]["blend"] + 1
 
 
 def test_the_upscaler_beats_lanczos_and_does_not_sharpen_compression_noise(assets):

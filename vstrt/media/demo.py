@@ -31,8 +31,8 @@ from vstrt.storage import atomic_path
 log = logging.getLogger("vstrt")
 
 _FOLDER = "vstrt-demo"
-_SCENE_SIZE, _SCENE_FRAMES, _SCENE_RATE = (320, 180), 36, 15
-_PIXELS = 2_100_000  # In all the source frames; about as many as the scene has.
+_SCENE_SIZE, _SCENE_FRAMES, _SCENE_RATE = (320, 180), 30, 15
+_PIXELS = 1_700_000  # In all the source frames; about as many as the scene has.
 _MOST_FRAMES = 120
 _LARGEST_KEPT, _REDUCED_AREA = 640 * 360, 480 * 270
 _BT709 = MATRIX_CODES["709"]
