@@ -1,7 +1,7 @@
 import pytest
 import vapoursynth as vs
 
-from tests.plugin.support import core, ramp
+from tests.plugin.support import core
 
 
 def blank(**arguments):
@@ -25,6 +25,7 @@ def assert_refused(name, words, make):
         ({"factor_num": 2**62 + 1, "factor_den": 2**62}, "simpler fraction"),
         ({"backend": "cuda"}, "backend must be one of auto, tensorrt"),
         ({"device": -1}, "device must be"),
+        ({"device": 200}, "device 200"),
         ({"device": []}, "device"),
         ({"scale": 0.3}, "scale must be one of"),
         ({"scene_threshold": float("nan")}, "scene_threshold must be"),
@@ -78,7 +79,6 @@ def test_wrong_use_of_model(compact):
 
 def test_what_only_a_frame_can_show_is_a_frame_error(rife):
     assert_refused("RIFE", "code 8", lambda: blank().std.SetFrameProps(_Matrix=8).vstrt.RIFE(rife).get_frame(1))
-    assert_refused("RIFE", "200", lambda: ramp(2).vstrt.RIFE(rife, device=200).get_frame(1))
 
 
 def test_the_bridge_is_not_for_scripts():

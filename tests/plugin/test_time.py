@@ -55,6 +55,28 @@ def test_variable_durations_keep_every_frame_in_sync(interpolate, factor, fps):
     np.testing.assert_allclose(starts, expected, atol=1e-12)
 
 
+@pytest.mark.parametrize("fps", [10, 60, 100])
+def test_a_target_rate_makes_a_clip_without_one_constant(interpolate, fps):
+    lengths = [40, 20, 100, 10, 30, 55]
+    times = np.cumsum([0, *lengths[:-1]]) / 1000
+    source = with_props(
+        ramp(6, 40, fps=(0, 1)), _DurationNum=lengths, _DurationDen=[1000] * 6, _AbsoluteTime=times.tolist()
+    )
+    clip = interpolate(source, fps_num=fps)
+    assert (clip.fps, len(clip)) == (fps, int(np.ceil(0.255 * fps)))
+    assert set(durations(clip)) == {Fraction(1, fps)}
+    moments = np.arange(len(clip)) / fps
+    np.testing.assert_allclose(levels(clip), np.interp(moments, times, np.arange(6) * 40), atol=0.51)
+    assert [clip.get_frame(n).props["_AbsoluteTime"] for n in range(len(clip))] == pytest.approx(moments)
+
+
+def test_an_endless_clip_without_a_rate_goes_by_its_first_frame(interpolate):
+    source = ramp(2, 30, fps=(0, 1), _DurationNum=1, _DurationDen=24).std.Loop(2**26)
+    clip = interpolate(source, fps_num=60)
+    assert (clip.fps, len(clip)) == (0, 2**27 * 5 // 2)
+    assert durations(clip[-5:]) == [Fraction(1, 60)] * 5
+
+
 def test_missing_durations_come_from_the_rate_or_stay_missing(interpolate):
     assert durations(interpolate(ramp(2).std.RemoveFrameProps())) == [Fraction(1, 48)] * 4
     unknown = interpolate(ramp(2, fps=(0, 1)).std.RemoveFrameProps())

@@ -3,6 +3,9 @@
 import importlib.util
 import logging
 import os
+import subprocess
+from functools import cache
+from pathlib import Path
 
 from vstrt.backends.base import Backend
 from vstrt.errors import UsageError, VstrtError
@@ -69,13 +72,30 @@ def check_choice(job: Job) -> None:
             raise UsageError(
                 f"there is no device {max(devices)}: the cpu back end numbers its workers 0 to {count - 1}"
             )
-    elif name != "auto":
+        return
+    if name != "auto":
         _require_installed(name)
     elif need := _why_a_gpu_is_needed(job):
         try:
             candidates(name)
         except VstrtError as error:
             raise VstrtError(f"{need}, but {error}") from None
+    if any(devices) and (gpus := _most_gpus()) is not None and max(devices) >= gpus:
+        known = f"this machine has {gpus} GPU(s), numbered from 0" if gpus else "this machine has no NVIDIA GPU"
+        raise UsageError(f"there is no device {max(devices)}: {known}; see vstrt doctor")
+
+
+@cache
+def _most_gpus() -> int | None:
+    """CUDA will see no more devices than this. None where only CUDA could tell."""
+    try:
+        listing = subprocess.run(
+            ["nvidia-smi", "-L"], stdin=subprocess.DEVNULL, capture_output=True, timeout=10, check=True
+        )
+    except (OSError, subprocess.SubprocessError):
+        has_driver = os.name == "nt" or any(Path("/dev").glob("nvidia*")) or Path("/dev/dxg").exists()  # dxg is WSL's.
+        return None if has_driver else 0
+    return listing.stdout.count(b"UUID") or None
 
 
 def _require_installed(name: str) -> None:

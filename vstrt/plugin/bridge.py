@@ -30,8 +30,8 @@ def _as_text(value: Any) -> Any:
 
 
 def _terms(name: str, recipe: Recipe) -> dict[str, Any]:
-    fps = recipe.clips[0].fps * recipe.factor
-    return {
+    fps = recipe.fps
+    return ({"firsts": recipe.firsts} if recipe.firsts else {}) | {
         "clips": recipe.clips,
         "render": _explained(name, recipe.render),
         "format": recipe.format.id,

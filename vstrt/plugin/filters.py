@@ -16,15 +16,14 @@ from vstrt.plugin.clips import form_of
 from vstrt.plugin.recipe import Recipe
 from vstrt.plugin.render import PictureRenderer, RawRenderer
 from vstrt.plugin.signatures import MLRT_NAMES
-from vstrt.plugin.timing import Timing
+from vstrt.plugin.timing import timing_of
 from vstrt.worker.prepare import prepare
 
 
 def rife(clip: vs.VideoNode, engine: str | None = None, **given: Any) -> Recipe:
     form, (time, options) = form_of(clip), _options(given)
-    timing = Timing(clip, time)
     job = prepare(form, rife=find_model(engine, "rife"), flow_scale=time.scale, options=options)
-    return _interpolation(clip, job, time, timing)
+    return _interpolation(clip, job, time)
 
 
 def upscale(
@@ -45,7 +44,6 @@ def enhance(
     **given: Any,
 ) -> Recipe:
     form, (time, options) = form_of(clip), _options(given)
-    timing = Timing(clip, time)
     _check_size(clip, width, height)
     job = prepare(
         form,
@@ -56,7 +54,7 @@ def enhance(
         height=height,
         options=options,
     )
-    return _interpolation(clip, job, time, timing)
+    return _interpolation(clip, job, time)
 
 
 def model(clips: vs.VideoNode | list[vs.VideoNode], use_cuda_graph: int = True, **given: Any) -> Recipe:
@@ -119,15 +117,19 @@ def _check_alike(clips: list[vs.VideoNode]) -> None:
 
 
 def _recipe(clips: list[vs.VideoNode], job: Job, output: vs.VideoFormat, render: Any) -> Recipe:
-    return Recipe(clips=clips, render=render, format=output, width=job.output.width, height=job.output.height)
+    width, height, length, fps = job.output.width, job.output.height, clips[0].num_frames, clips[0].fps
+    return Recipe(clips=clips, render=render, format=output, width=width, height=height, length=length, fps=fps)
 
 
-def _interpolation(clip: vs.VideoNode, job: Job, options: RifeOptions, timing: Timing) -> Recipe:
-    timeline = Timeline(job.source, options)
+def _interpolation(clip: vs.VideoNode, job: Job, options: RifeOptions) -> Recipe:
+    timeline, timing = Timeline(job.source, options), timing_of(clip, options)
     return replace(
         _recipe([clip], job, clip.format, PictureRenderer(job, clip.format, (timeline, timing))),
+        length=timing.length,
+        fps=timing.fps,
         factor=timing.factor,
+        firsts=timing.firsts,
         before=timeline.before,
         after=max(timeline.after, timing.reach),
-        pass_through=job.upscale is None and not options.dedup and timing.factor >= 1,
+        pass_through=job.upscale is None and not options.dedup and timing.factor >= 1 and not timing.firsts,
     )

@@ -1,13 +1,11 @@
 """The terms on which the shim makes a filter."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
 import vapoursynth as vs
-
-from vstrt.frames.timeline import output_count
 
 type Answer = dict[str, Any]
 """The output takes its planes from the frame under `picture`, with no copy, and its properties from the
@@ -19,7 +17,7 @@ type Frames = vs.VideoFrame | list[vs.VideoFrame]
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """Output frame n starts in source frame `n / factor`.
+    """Output frame n starts in source frame `n / factor`; or, with `firsts`, in the last i with `firsts[i] <= n`.
 
     `render(number=n, first=, frames=)` gets each clip's frames from `before` that one to `after` it, as far as
     the clip reaches; `first` is the number of the first. It is called from many threads at once.
@@ -30,12 +28,12 @@ class Recipe:
     format: vs.VideoFormat
     width: int
     height: int
+    length: int
+    fps: Fraction
+    """Zero if it is unknown."""
     factor: Fraction = Fraction(1)
+    firsts: Sequence[int] = ()
     before: int = 0
     after: int = 0
     pass_through: bool = False
     """A frame that starts exactly with a source frame is that frame, and never reaches Python."""
-
-    @property
-    def length(self) -> int:
-        return output_count(self.clips[0].num_frames, self.factor)

@@ -69,7 +69,7 @@ class PictureRenderer(_Renderer):
             own, pick, answer = number, Pick(number), {}
         else:
             timeline, timing = self._time
-            position = Fraction(number * timing.factor.denominator, timing.factor.numerator)
+            position = timing.position(number)
             own = position.numerator // position.denominator
             pick = timeline.pick(position, window.look, window.marked)
             answer = timing.properties(number, window)

@@ -24,6 +24,7 @@ typedef struct {
     VSVideoInfo info;
     VSFunction *render;
     int64_t factor_num, factor_den; /* Output frame n starts in source frame n / factor. */
+    int *firsts;                    /* Or, if not NULL, in the last source frame i with firsts[i] <= n. */
     int before, after;              /* The neighbours of that frame which `render` gets too. */
     int pass_through;               /* A frame that starts with a source frame is that frame. */
     int source_frames, clip_count;
@@ -81,13 +82,23 @@ static const char *call(VSFunction *function, const VSMap *in, VSMap *out, const
     return api->mapGetError(out) ? api->mapGetError(out) : api->mapGetData(out, "error", 0, &missing);
 }
 
+/* The source frame in which output frame n starts. */
+static int own_frame(const Filter *filter, int n) {
+    if (!filter->firsts) return (int)((__int128)n * filter->factor_den / filter->factor_num);
+    int low = 0, high = filter->source_frames;
+    while (high - low > 1) {
+        int middle = low + (high - low) / 2;
+        *(filter->firsts[middle] <= n ? &low : &high) = middle;
+    }
+    return low;
+}
+
 static const VSFrame *VS_CC get_frame(int n, int reason, void *data, void **state, VSFrameContext *context,
                                       VSCore *core, const VSAPI *api) {
     (void)state;
     const Filter *filter = data;
-    __int128 scaled = (__int128)n * filter->factor_den;
-    int own = (int)(scaled / filter->factor_num), first = own, last = own;
-    int passes = filter->pass_through && scaled % filter->factor_num == 0;
+    int own = own_frame(filter, n), first = own, last = own;
+    int passes = filter->pass_through && (__int128)n * filter->factor_den % filter->factor_num == 0;
     if (!passes) {
         first = own > filter->before ? own - filter->before : 0;
         last = filter->source_frames - own > filter->after ? own + filter->after : filter->source_frames - 1;
@@ -125,8 +136,9 @@ static void VS_CC free_filter(void *data, VSCore *core, const VSAPI *api) {
 
 static void create_filter(const char *name, const VSMap *recipe, VSMap *out, VSCore *core, const VSAPI *api) {
 #define TERM(key) api->mapGetInt(recipe, key, 0, NULL)
-    int count = api->mapNumElements(recipe, "clips");
-    Filter *filter = malloc(sizeof(Filter) + count * sizeof(VSFilterDependency));
+    int count = api->mapNumElements(recipe, "clips"), listed = api->mapNumElements(recipe, "firsts");
+    size_t size = sizeof(Filter) + count * sizeof(VSFilterDependency);
+    Filter *filter = malloc(size + (listed > 0 ? listed * sizeof(int) : 0));
     if (!filter) {
         api->mapSetError(out, "vstrt: out of memory");
         return;
@@ -139,6 +151,8 @@ static void create_filter(const char *name, const VSMap *recipe, VSMap *out, VSC
         .before = (int)TERM("before"), .after = (int)TERM("after"),
         .pass_through = (int)TERM("pass_through"), .clip_count = count,
     };
+    if (listed > 0) filter->firsts = (int *)((char *)filter + size);
+    for (int i = 0; i < listed; i++) filter->firsts[i] = (int)api->mapGetInt(recipe, "firsts", i, NULL);
     api->getVideoFormatByID(&filter->info.format, (uint32_t)TERM("format"), core);
     int pattern = filter->before || filter->after ? rpGeneral : rpStrictSpatial;
     for (int c = 0; c < count; c++)
