@@ -1,3 +1,6 @@
+import os
+from pathlib import Path
+
 import pytest
 import vapoursynth as vs
 
@@ -79,6 +82,11 @@ def test_wrong_use_of_model(compact):
 
 def test_what_only_a_frame_can_show_is_a_frame_error(rife):
     assert_refused("RIFE", "code 8", lambda: blank().std.SetFrameProps(_Matrix=8).vstrt.RIFE(rife).get_frame(1))
+
+
+@pytest.mark.skipif(any(Path("/dev").glob("nvidia*")) or os.name == "nt", reason="needs a machine with no driver")
+def test_a_gpu_back_end_with_no_gpu_is_refused_when_the_filter_is_made(rife):
+    assert_refused("RIFE", "no NVIDIA GPU|not installed", lambda: blank().vstrt.RIFE(rife, backend="tensorrt-rtx"))
 
 
 def test_the_bridge_is_not_for_scripts():

@@ -72,17 +72,30 @@ def check_choice(job: Job) -> None:
             raise UsageError(
                 f"there is no device {max(devices)}: the cpu back end numbers its workers 0 to {count - 1}"
             )
-        return
-    if name != "auto":
+    elif name != "auto":
         _require_installed(name)
     elif need := _why_a_gpu_is_needed(job):
         try:
             candidates(name)
         except VstrtError as error:
             raise VstrtError(f"{need}, but {error}") from None
-    if any(devices) and (gpus := _most_gpus()) is not None and max(devices) >= gpus:
-        known = f"this machine has {gpus} GPU(s), numbered from 0" if gpus else "this machine has no NVIDIA GPU"
-        raise UsageError(f"there is no device {max(devices)}: {known}; see vstrt doctor")
+
+
+def check_machine(job: Job) -> None:
+    """Refuse a GPU that this machine can be seen not to have. A job that is only planned here needs none."""
+    name, last = job.options.backend, max(job.options.device)
+    if name == "cpu" or (last == 0 and (name == "auto" or _may_have_driver())):
+        return
+    gpus = _most_gpus()
+    if gpus == 0:
+        wanted = f"device {last}" if name == "auto" else f"the {name} back end"
+        raise VstrtError(f"{wanted} was asked for, but this machine has no NVIDIA GPU or driver; see vstrt doctor")
+    if gpus is not None and last >= gpus:
+        raise UsageError(f"there is no device {last}: this machine has {gpus} GPU(s), numbered from 0")
+
+
+def _may_have_driver() -> bool:
+    return os.name == "nt" or any(Path("/dev").glob("nvidia*")) or Path("/dev/dxg").exists()  # dxg is WSL's.
 
 
 @cache
@@ -93,8 +106,7 @@ def _most_gpus() -> int | None:
             ["nvidia-smi", "-L"], stdin=subprocess.DEVNULL, capture_output=True, timeout=10, check=True
         )
     except (OSError, subprocess.SubprocessError):
-        has_driver = os.name == "nt" or any(Path("/dev").glob("nvidia*")) or Path("/dev/dxg").exists()  # dxg is WSL's.
-        return None if has_driver else 0
+        return None if _may_have_driver() else 0
     return listing.stdout.count(b"UUID") or None
 
 

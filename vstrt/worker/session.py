@@ -4,6 +4,7 @@ import threading
 import weakref
 from typing import Any, Self
 
+from vstrt.backends.select import check_machine
 from vstrt.errors import VstrtError
 from vstrt.frames.format import Planes
 from vstrt.plan.job import Job
@@ -21,6 +22,7 @@ class Session:
     """Runs a job. It is thread-safe, and starts nothing until it is first asked for something."""
 
     def __init__(self, job: Job) -> None:
+        check_machine(job)
         self.job = job
         self.parallel = frames_in_flight(job)
         """How many threads can usefully be in `render` at once. More may call it, and wait their turn."""
