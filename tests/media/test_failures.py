@@ -101,6 +101,8 @@ def test_what_is_no_video_gets_one_line(convert, name, content, message):
     [
         ("out.xyz", 2, "cannot tell what to write"),
         ("out.wav", 2, "cannot hold video"),
+        ("out.mp3", 2, "cannot hold video"),
+        ("out.mkv --fps 60000", 2, "cannot hold 60000 frames a second"),
         (".", 2, "is a folder"),
         ("nowhere/out.mkv", 1, "cannot write in the folder"),
         ("out.mkv --fps 60 --factor 2", 2, "not both"),
@@ -218,6 +220,7 @@ def test_y4m_through_pipes_into_x265(convert, models):
     ("target", "ending", "status", "message"),
     [
         ("out.mkv", signal.SIGINT, 130, "interrupted during"),
+        ("out.mkv", signal.SIGHUP, 130, "interrupted during"),
         ("-", signal.SIGTERM, 130, "interrupted during"),
         ("-", None, 1, "the program that reads it has ended"),
     ],

@@ -153,6 +153,8 @@ def test_an_error_of_the_source_reaches_the_caller(models):
         ([flat(0, (3, 16, 16))], {}, r"not \(3, 16, 16\) uint8"),
         ([flat(0, dtype=np.float64)], {}, "float64"),
         (["in.mkv"], {}, "not a str"),
+        ("in.mkv", {}, "takes an iterable of frames"),
+        (flat(0, (16, 16, 3)), {}, "is one picture"),
         ([flat(0), flat(0, (8, 8, 3))], {}, "frame 1 is"),
     ],
 )

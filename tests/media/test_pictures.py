@@ -241,3 +241,10 @@ def test_each_container_has_a_default_that_works(convert, output):
     ffmpeg(f"{VIDEO} -f lavfi -i sine=d=1 -c:a aac in.mp4")
     convert(f"in.mp4 {output} --rife @blend")
     assert psnr(pixels(output, 64, 48)[::2], pixels("in.mp4", 64, 48), 255) > 28
+
+
+@pytest.mark.parametrize("output", ["out.avi", "out.wmv"])
+def test_old_codecs_are_not_starved_by_their_default_bit_rate(convert, output):
+    ffmpeg("-f lavfi -i testsrc2=s=640x360:r=25:d=2 -c:v ffv1 in.mkv")
+    convert(f"in.mkv {output} --rife @blend --factor 1")
+    assert psnr(pixels(output, 640, 360)[-1], pixels("in.mkv", 640, 360)[-1], 255) > 42

@@ -1,5 +1,6 @@
 """A run in segments, however it is broken or spread, equals an unbroken one."""
 
+import gc
 import json
 import shutil
 import subprocess
@@ -191,9 +192,12 @@ def test_a_cluster_that_loses_a_worker_gives_the_frames_of_a_local_run(convert, 
     assert left_behind("in.mkv", "relative.onnx", "whole.mkv", "out.mkv") == []
 
 
-def test_an_address_that_is_none(convert):
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+def test_a_wrong_address_gets_one_error_and_leaves_nothing(convert):
     pytest.importorskip("distributed")
     ffmpeg(f"{VIDEO} in.mkv")
     assert "cannot reach a Dask scheduler" in convert(
         "in.mkv out.mkv", LOSSLESS, "--cluster no://127.0.0.1:x", status=1
     )
+    gc.collect()
+    assert left_behind("in.mkv") == []

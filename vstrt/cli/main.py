@@ -106,8 +106,10 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
-    # A polite kill cleans up as Ctrl-C does.
+    # A polite kill cleans up as Ctrl-C does, and so does a closed terminal, unless nohup is in force.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     status = run(sys.argv[1:])
     try:
         sys.stdout.flush()

@@ -77,6 +77,7 @@ def render_on_cluster(conversion: Conversion, journal: Journal, numbers: Sequenc
 
     address = conversion.settings.cluster
     try:
+        distributed.comm.resolve_address(address)  # A client with a malformed one fails again as it is freed.
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise VstrtError(f"cannot reach a Dask scheduler at {address} ({error}); check the address") from error

@@ -33,6 +33,7 @@ type Frames = Iterable[tuple[Moment, VideoFrame]]
 _BYTES_QUEUED = 2**27
 _MOST_QUEUED = 8
 _FASTEST_GIF = 50
+_MILLISECONDS = 1000
 _SQUARE_ENOUGH = Fraction(1, 200)
 
 
@@ -54,6 +55,11 @@ class Conversion:
         self.work = self._work()
         self.job = job_for(clip.intake.layout.form, self.work)
         timing = timing_for(self.work, clip.origin, clip.period)
+        if timing.fps and timing.fps > _MILLISECONDS and (target.is_matroska or target.format in ("flv", "asf")):
+            raise UsageError(
+                f"{target.name} keeps time in milliseconds, so it cannot hold {float(timing.fps):g} frames a second; "
+                "check --fps, or write a .mp4 file"
+            )
         rate = timing.fps or timing.factor / clip.period
         self.timing = replace(timing, fps=rate) if target.needs_constant_rate else timing
         self.encoding, self._canvas = self._plan_output(rate)

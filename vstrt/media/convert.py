@@ -61,6 +61,9 @@ def convert(
         except KeyboardInterrupt:
             log.error("interrupted during %s; %s", conversion.pace, _what_is_left(conversion))
             raise
+        finally:
+            if settings.in_segments and not journal.exists(target):
+                journal.discard(target)
         with writing(target.name):
             target.publish(overwrite=settings.overwrite)
             journal.discard(target)
@@ -71,7 +74,7 @@ def convert(
 
 
 def _what_is_left(conversion: Conversion) -> str:
-    if conversion.settings.in_segments:
+    if conversion.settings.in_segments and journal.exists(conversion.target):
         return "the same command goes on from the finished segments"
     return f"{conversion.target.name} {'is cut short' if conversion.target.is_stream else 'was not written'}"
 

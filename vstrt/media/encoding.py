@@ -39,7 +39,7 @@ _DEFAULTS = {
     "ffv1": {"level": "3", "g": "1"},
     "libwebp": {"quality": "92"},
     "libwebp_anim": {"quality": "92"},
-    **dict.fromkeys(["mjpeg", "mpeg4", "mpeg1video", "mpeg2video"], _FINE_QUANTISER),
+    **dict.fromkeys(["mjpeg", "mpeg4", "mpeg1video", "mpeg2video", "msmpeg4"], _FINE_QUANTISER),
 }
 _PARAMETERS = {"libx264": "x264-params", "libx265": "x265-params", "libsvtav1": "svtav1-params"}
 _FOR_ALPHA = {"matroska": "ffv1", "mov": "prores_ks", "webm": "libvpx-vp9"}
@@ -61,6 +61,8 @@ def choose_codec(target: Target, name: str | None, layout: Layout, tags: Tags, *
         return target.only_codec
     with target.trial() as container:
         usual, held = container.default_video_codec, container.supported_codecs
+    if usual in ("none", "png"):  # Files of sound take a picture as their cover.
+        raise UsageError(f"{target.name} cannot hold video; write a .mkv or .mp4 file")
     if name == "nvenc":
         name = "av1_nvenc" if target.format == "webm" else "hevc_nvenc" if deep else "h264_nvenc"
     elif name is None and transparent and target.format in _FOR_ALPHA:
@@ -74,8 +76,6 @@ def choose_codec(target: Target, name: str | None, layout: Layout, tags: Tags, *
     except ValueError:
         codec = None
     if codec is None or codec.type != "video":
-        if usual == "none":
-            raise UsageError(f"{target.name} cannot hold video; write a .mkv or .mp4 file")
         raise UsageError(f"there is no video encoder {name}; use x264, x265, svt-av1, ffv1, nvenc, or FFmpeg's name")
     try:
         with target.trial() as container:

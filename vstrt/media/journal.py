@@ -124,7 +124,9 @@ class Journal:
 
 
 def exists(target: Target) -> bool:
-    return not target.is_stream and (target.folder / _JOURNAL).exists()
+    """Whether there is anything to resume. A journal with no finished segment holds nobody to its settings."""
+    folder = target.folder
+    return not target.is_stream and (folder / _JOURNAL).exists() and any(folder.glob(f"{_SEGMENTS}/*.segment"))
 
 
 def _stamp(path: Path) -> str:

@@ -1,6 +1,7 @@
 """`vstrt.process`: PyAV frames or NumPy arrays in, the same kind out."""
 
 import itertools
+import os
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, fields
@@ -9,6 +10,7 @@ from typing import Any, Unpack
 
 import numpy as np
 from av import VideoFrame
+from av.container import InputContainer
 from av.rational import AVRational
 from numpy.typing import NDArray
 
@@ -79,7 +81,7 @@ def process[T: (VideoFrame, Array)](
         if ratio := _ratio(name, value):
             motion |= {f"{name}_num": ratio.numerator, f"{name}_den": ratio.denominator}
     work = Work(rife=rife, upscale=upscale, size=size, rife_options=RifeOptions(**motion), options=RunOptions(**given))
-    return Results(_process(iter(frames), work.with_defaults(), _ratio("source_fps", source_fps)))
+    return Results(_process(_iterate(frames), work.with_defaults(), _ratio("source_fps", source_fps)))
 
 
 def _ratio(name: str, value: Ratio | None) -> Fraction | None:
@@ -92,6 +94,14 @@ def _ratio(name: str, value: Ratio | None) -> Fraction | None:
     if ratio <= 0:
         raise UsageError(f"{name} must be a positive number or fraction, not {value!r}")
     return intended_rate(ratio) if isinstance(value, float) and name != "factor" else ratio
+
+
+def _iterate(frames: Iterable[Any]) -> Iterator[Any]:
+    if isinstance(frames, np.ndarray) and (frames.ndim < 3 or frames.shape[2:] in ((1,), (3,), (4,))):
+        raise UsageError(f"the array {frames.shape} is one picture, and its rows are no frames; pass [picture]")
+    if isinstance(frames, str | os.PathLike | InputContainer | VideoFrame):
+        raise UsageError(f"process takes an iterable of frames, as from decode(video=0), not {_describe(frames)}")
+    return iter(frames)
 
 
 def _process(frames: Iterator[Any], work: Work, source_fps: Fraction | None) -> Generator[Any]:
