@@ -50,9 +50,11 @@ class Layer:
             return y
         if isinstance(self.slope, float):
             return g.op("LeakyRelu", y, alpha=self.slope)
-        # TensorRT fuses this form into the convolution, but runs PRelu as a kernel of its own.
-        below = g.op("Mul", g.op("Min", y, g.constant(0)), g.constant(self.slope.reshape(1, -1, 1, 1)))
-        return g.op("Add", g.op("Relu", y), below)
+        # TensorRT runs PRelu as a kernel of its own. It fuses these forms into the convolution, the first for free.
+        slope = g.constant(self.slope.reshape(1, -1, 1, 1))
+        if (self.slope <= 1).all():
+            return g.op("Max", y, g.op("Mul", y, slope))
+        return g.op("Add", g.op("Relu", y), g.op("Mul", g.op("Min", y, g.constant(0)), slope))
 
 
 def emit_layers(g: GraphBuilder, x: str, layers: Iterable[Layer]) -> str:

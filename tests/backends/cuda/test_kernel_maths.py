@@ -73,6 +73,7 @@ def test_fused_rife_equals_the_reference(shop, tensors, scale):
 
 
 def test_fused_compact_equals_the_reference(shop):
-    network = CompactNetwork(compact_tensors(scale=3, depth=1))
+    slopes = np.linspace(-2, 3, 8, dtype=np.float32)
+    network = CompactNetwork(compact_tensors(scale=3, depth=1) | {"body.1.weight": slopes, "body.3.weight": slopes})
     plan = plan_tiles(network.description, 37, 11, Limits(), nudge=1)
     assert agreement(shop.lane(), FusedCompact(shop, "compact", network, (37, 11), plan.size), network, plan) > 65

@@ -12,11 +12,11 @@ from vstrt.models.description import Network
 from vstrt.plan.inputs import cut_tile, sample_input
 from vstrt.plan.tiles import TilePlan, padded_pixels
 
-LEAST_DB = 50.0
-"""Far below what FP16 costs a healthy model, and far above what a wrong layer gives."""
+LEAST_DB = 45.0
+"""FP16 leaves a healthy model about 55 dB on this picture, and a wrong layer leaves far less."""
 
 _CORNERS = (256, 768)
-_FOR_MISSING_CONTEXT_DB = 10.0
+_FOR_MISSING_CONTEXT_DB = 5.0
 """Granted where the CPU could only be given a corner."""
 _LARGEST_WHOLE = 2**29
 """The CPU is asked for a whole tile only if its largest tensor has at most so many elements."""

@@ -34,6 +34,19 @@ def plain(layer: Layer) -> Layer:
     return Layer(weight=dense, bias=bias, stride=layer.stride, slope=layer.slope)
 
 
+def with_gentle_slopes(layers: Sequence[Layer]) -> list[Layer]:
+    """Plain layers in which no inner PReLU has a slope above 1, by `prelu(y, a) = -prelu(-a * y, 1 / a)`."""
+    layers = list(layers)
+    for index in range(len(layers) - 1):
+        layer, following = layers[index : index + 2]
+        if isinstance(layer.slope, np.ndarray):
+            gain = np.where(layer.slope > 1, -layer.slope, 1).astype(np.float32)
+            weight = layer.weight * gain[:, None, None, None]
+            layers[index] = replace(layer, weight=weight, bias=layer.bias * gain, slope=layer.slope / gain**2)
+            layers[index + 1] = replace(following, weight=following.weight * np.sign(gain)[:, None, None])
+    return layers
+
+
 def padded(channels: Sequence[int], multiple: int) -> list[int]:
     return [*channels, *[ZERO] * (-len(channels) % multiple)]
 
@@ -42,7 +55,7 @@ def arrange(layers: Sequence[Layer], inputs: Sequence[int], outputs: Sequence[in
     """Plain layers that take and give the listed channels, padded to multiples of 8 and then of 16."""
     arranged = []
     taken = padded(inputs, 8)
-    for index, layer in enumerate(map(plain, layers), 1):
+    for index, layer in enumerate(with_gentle_slopes([*map(plain, layers)]), 1):
         given = padded(outputs if index == len(layers) else range(layer.outputs), 16)
         weight = np.pad(layer.weight, ((0, 1), (0, 1), (0, 0), (0, 0)))[given][:, taken]
         slope = np.pad(layer.slope, (0, 1))[given] if isinstance(layer.slope, np.ndarray) else layer.slope

@@ -21,10 +21,11 @@ from vstrt.plan.job import Job, Request, Source
 
 log = logging.getLogger("vstrt.backends")
 
-_LANES = {"rife": 3, "upscale": 2}
+_LANES = 2
+"""A third adds about 5% to RIFE, and a fifth to its memory."""
 _LARGEST_SECOND_LANE = 4 << 30
 """A lane larger than this fills the GPU alone."""
-_MOST_SOURCES = 10
+_MOST_SOURCES = 9
 """Front ends ask for frames out of order, by about as many as they have in flight."""
 _SOURCE_BUDGET = 1536 << 20
 _FLAGS = 1024
@@ -91,7 +92,7 @@ class CudaRunner(Runner):
         gpu, asked = self._shop.gpu, self._job.options.streams
         rife = self._rife.form if self._rife and isinstance(self._rife.form, RifeForm) else None
         upscale = self._upscale.form if self._upscale and isinstance(self._upscale.form, ImageForm) else None
-        lanes = asked or (1 if gpu.allocated > _LARGEST_SECOND_LANE else _LANES["upscale" if upscale else "rife"])
+        lanes = asked or (1 if gpu.allocated > _LARGEST_SECOND_LANE else _LANES)
         try:
             while len(self._pipelines) < lanes:
                 pipeline = Pipeline(self._shop, self._job)

@@ -15,8 +15,8 @@ from vstrt.backends.cuda.workshop import Lane, Workshop, blocks
 from vstrt.models.builder import GraphBuilder
 from vstrt.models.layers import Layer, emit_layers
 
-_NARROW = 48
-"""The widest inner tensor at which conv.cu beats TensorRT."""
+_NARROW = 32
+"""The widest inner tensor at which conv.cu beats TensorRT. At 64 it is much slower."""
 _MOST_INPUTS = {1: 72, 2: 40}
 """By stride: what fits 48 KiB of shared memory."""
 
