@@ -163,5 +163,5 @@ def test_little_memory_means_tiles_and_the_same_picture(assets, footage, monkeyp
 
 def test_an_unknown_device_is_named(footage, tmp_path):
     options = RunOptions(backend="tensorrt-rtx", device=99)
-    with pytest.raises(VstrtError, match="no GPU 99"):
+    with pytest.raises(VstrtError, match="no device 99"):
         on_gpu(prepare(float_format(footage[0]), upscale=tiny_compact(tmp_path / "w"), options=options), footage[0])

@@ -159,7 +159,7 @@ class Gpu:
         gpus = list_gpus()
         if index >= len(gpus):
             known = ", ".join(f"{gpu['index']} ({gpu['name']})" for gpu in gpus)
-            raise VstrtError(f"there is no GPU {index}; the devices are {known}")
+            raise VstrtError(f"there is no device {index}; the GPUs are {known}")
         self.name: str = gpus[index]["name"]
         self.driver: str = gpus[index]["driver"]
         self.capability = int(gpus[index]["capability"].replace(".", ""))

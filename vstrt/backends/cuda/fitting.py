@@ -6,6 +6,7 @@ import math
 import os
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import zip_longest
 
 from vstrt.backends.base import DeviceError
 from vstrt.backends.cuda.cache import Entry
@@ -36,6 +37,10 @@ _VOLUME_FREE_OPERATORS = {"Conv", "Resize", "Concat", "Add", "Mul", "Min", "Relu
 """TensorRT-RTX was seen to run these on tensors past the volume limit."""
 
 
+class _Inexact(Exception):
+    """The model needs more precision. The message says how that showed."""
+
+
 class Fitting:
     """One model of a job. After `fit`, it has a `form`, a `plan` and a `precision`."""
 
@@ -52,25 +57,26 @@ class Fitting:
     def shape(self) -> str:
         return f"1x{self.model.description.in_channels}x{self.plan.y.size}x{self.plan.x.size}"
 
-    def fit[T](self, lane: Lane, room: int, use: Callable[[Form], T]) -> T:
-        """Find a form within `room` bytes for which `use` finds memory too, and return what `use` made."""
-        ladder = ("fp16",) if self._network is None else _LADDERS[self._options.precision]
-        for self.precision in ladder:
-            fault = self._overflow().read() if self.precision != ladder[-1] else None
-            if fault is None:
-                made = self._shrink_until_it_fits(lane, room, use)
-                if not isinstance(made, bytes):
-                    return made
-                fault = made
-            problem = f"{self._name} {fault.decode()} in {_NAMES[self.precision]}"
-            if self.precision != ladder[-1]:
-                log.warning("%s, so it runs in %s", problem, _NAMES[ladder[ladder.index(self.precision) + 1]])
-        raise VstrtError(f"{problem}; {self._cure()}")
+    def fit(self, lane: Lane, room: int, use: Callable[[Form], None]) -> None:
+        """Find a form whose inner tensors take about `room` bytes at most, and for which `use` finds memory too."""
+        ladder = _LADDERS[self._options.precision] if self._network else ("fp16",)
+        for precision, wider in zip_longest(ladder, ladder[1:]):
+            self.precision = precision
+            try:
+                if wider and self._overflow().read() is not None:
+                    raise _Inexact("gave NaN or infinity for a frame")
+                self._shrink_until_it_fits(lane, room, use)
+                return
+            except _Inexact as fault:
+                problem = f"{self._name} {fault} in {_NAMES[precision]}"
+            if not wider:
+                raise VstrtError(f"{problem}; {self._cure()}")
+            log.warning("%s, so it runs in %s", problem, _NAMES[wider])
 
     def spoilt(self) -> Exception:
         """What to raise for a frame with NaN. A `DeviceError` has it made again, by a worker that goes wider."""
         if self._network and self._options.precision == "auto" and self.precision != "fp32":
-            self._overflow().write(b"gave NaN or infinity for a frame")
+            self._overflow().write(b"")
             return DeviceError(f"{self._name} gave NaN or infinity in {_NAMES[self.precision]}")
         return VstrtError(f"{self._name} gave NaN or infinity; {self._cure()}")
 
@@ -87,33 +93,35 @@ class Fitting:
     def _overflow(self) -> Entry:
         return Entry("checks", "overflow", *self._identity())
 
-    def _shrink_until_it_fits[T](self, lane: Lane, room: int, use: Callable[[Form], T]) -> T | bytes:
-        """Bytes say how the form failed its check."""
+    def _shrink_until_it_fits(self, lane: Lane, room: int, use: Callable[[Form], None]) -> None:
         limits = Limits(self._volume_limit(), room, 2 if self.precision == "fp16" else 4)
-        # The fused form of RIFE needs far less than its description says, so it is tried on the whole frame.
-        may_fuse = self.precision == "fp16" and self._network is not None
+        fused_plan, form = self._fused_plan(limits), None
         for _ in range(_MOST_ATTEMPTS):
-            is_rife = isinstance(self._network, RifeNetwork)
-            self.plan = self._plan(Limits(None) if may_fuse and is_rife else limits)
-            fused = bool(
-                may_fuse and self._network and self.plan.count == 1 and can_fuse(self._network, self.plan.size)
-            )
-            if may_fuse and not fused:
-                self.plan = self._plan(limits)
-            may_fuse = False
+            self.plan = plan = fused_plan or self._plan(limits)
             try:
-                return self._attempt(lane, use, fused)
+                use(form := self._checked_form(lane, fused=plan is fused_plan))
             except TooLarge as error:
-                failure = f"{self._name} failed at {self.plan.x.size}x{self.plan.y.size}: {error}"
-            lane.stream.finish()
-            self.__dict__.pop("form", None)
-            gc.collect()
+                failure = f"{self._name} failed at {plan.x.size}x{plan.y.size}: {error}"
+            else:
+                self.form = form
+                if plan.count > 1:
+                    log.info("%s runs in %d tiles of %dx%d", self._name, plan.count, *plan.size)
+                return
+            form = fused_plan = None
+            gc.collect()  # The failed attempt's memory must be free for the next.
             try:
-                self._plan(limits := smaller(self.plan, self.model.description, limits))
+                self._plan(limits := smaller(plan, self.model.description, limits))
             except VstrtError:
                 break
             log.warning("%s; trying smaller tiles", failure)
         raise VstrtError(f"{failure}; free some GPU memory, or try backend cpu")
+
+    def _fused_plan(self, limits: Limits) -> TilePlan | None:
+        if self.precision != "fp16" or not self._network:
+            return None
+        # Fused RIFE needs far less than the description of its whole graph says.
+        plan = self._plan(Limits(None) if isinstance(self._network, RifeNetwork) else limits)
+        return plan if plan.count == 1 and can_fuse(self._network, plan.size) else None
 
     def _plan(self, limits: Limits) -> TilePlan:
         tile, overlap = self._options.tile, self._options.overlap
@@ -134,34 +142,29 @@ class Fitting:
             return None
         return VOLUME_LIMIT
 
-    def _attempt[T](self, lane: Lane, use: Callable[[Form], T], fused: bool) -> T | bytes:
-        shop, network, plan = self._shop, self._network, self.plan
-        label = f"{self._name} at {plan.x.size}x{plan.y.size}"
-        engine_key = ""
+    def _checked_form(self, lane: Lane, *, fused: bool) -> Form:
+        shop, network, plan, description = self._shop, self._network, self.plan, self.model.description
+        if network is None:
+            return Tiled(shop, read_engine(shop.runtime, shop.gpu, self.model.path), description, plan)
+        label, engine_key = f"{self._name} at {plan.x.size}x{plan.y.size}", ""
+        form: Form
         if fused and isinstance(network, RifeNetwork):
-            self.form = FusedRife(shop, label, network, self._frame, plan.size)
+            form = FusedRife(shop, label, network, self._frame, plan.size)
         elif fused and isinstance(network, CompactNetwork):
-            self.form = FusedCompact(shop, label, network, self._frame, plan.size)
+            form = FusedCompact(shop, label, network, self._frame, plan.size)
         else:
-            engine = (
-                shop.engine(engine_graph(network, plan.size, self.precision), label)
-                if network
-                else read_engine(shop.runtime, shop.gpu, self.model.path)
+            engine = shop.engine(engine_graph(network, plan.size, self.precision), label)
+            form, engine_key = Tiled(shop, engine, description, plan), engine.key
+
+        def check() -> bytes:
+            shop.progress(f"checking {label} against the CPU", None)
+            return str(agreement(lane, form, network, plan)).encode()
+
+        entry = Entry("checks", *self._identity(), plan, engine_key, shop.gpu.driver, *sources().values())
+        score = float(entry.get(check, lambda: shop.progress(f"waiting for another process to check {label}", None)))
+        log.debug("%s is %.1f dB from the reference", label, score)
+        if not score >= LEAST_DB:
+            raise _Inexact(
+                f"is only {score:.0f} dB from its reference" if score > -math.inf else "gives NaN or infinity"
             )
-            self.form, engine_key = Tiled(shop, engine, self.model.description, plan), engine.key
-        if network:
-
-            def check() -> bytes:
-                shop.progress(f"checking {label} against the CPU", None)
-                score = agreement(lane, self.form, network, plan)
-                log.debug("%s is %.1f dB from the reference", label, score)
-                if score >= LEAST_DB:
-                    return b""
-                return b"gives NaN or infinity" if score == -math.inf else b"is only %.0f dB from its reference" % score
-
-            entry = Entry("checks", *self._identity(), plan, engine_key, shop.gpu.driver, *sources().values())
-            if fault := entry.get(check, lambda: shop.progress(f"waiting for another process to check {label}", None)):
-                return fault
-        if plan.count > 1:
-            log.info("%s runs in %d tiles of %dx%d", self._name, plan.count, *plan.size)
-        return use(self.form)
+        return form

@@ -58,7 +58,7 @@ class Runtime:
         turing: bool = False,
         note: str = "",
     ) -> bytes:
-        """A serialized engine, strongly typed, from ONNX. `sizes` are a dynamic input's least, best and largest shape."""
+        """A serialized engine, strongly typed, from ONNX. `sizes` are a free input's least, best and largest shape."""
         trt = self.trt
         self._errors.clear()
         progress(f"building {label}", None)
