@@ -48,7 +48,7 @@ def main() -> None:
 
     phases = model.phases(args.share)
     report("start")
-    train(Muon(model.parameters(), model.RATE), phases, args.seconds, report)
+    train(Muon(model.parameters(), model.RATE, model.DECAY), phases, args.seconds, report)
 
 
 main()

@@ -44,6 +44,8 @@ class Block(nn.Module):
             self.mix[left, right], self.mix[right, left], self.mix[right, right] = 1, 6, -6
         self.mix[:6] *= 0.5
         self.mix[24:] *= 0.3
+        self.energy = torch.zeros(())
+        """Of the last activations. Unless it is in the loss, Muon lets them grow until FP16 overflows."""
 
     def first_weight(self) -> Tensor:
         return torch.einsum("omhw,mi->oihw", self.first.weight, self.mix)
@@ -53,8 +55,10 @@ class Block(nn.Module):
         with mixed_precision():
             x = F.conv2d(x.contiguous(memory_format=torch.channels_last), weight, self.first.bias, 2, 1)
             x = F.leaky_relu(self.second(F.leaky_relu(x, 0.2)), 0.2)
-            x = self.last(self.convblock(x))
-        return F.pixel_shuffle(x.contiguous(), 2).float()
+            x = self.convblock(x)
+            y = self.last(x)
+        self.energy = x.float().square().mean() + y.float().square().mean()
+        return F.pixel_shuffle(y.contiguous(), 2).float()
 
     def published(self) -> dict[str, Tensor]:
         renamed = {"first": "conv0.0.0", "second": "conv0.1.0", "last": "lastconv.0", "convblock": "convblock"}
@@ -140,7 +144,7 @@ def in_mosaics(block: nn.Module, x: Tensor) -> Tensor:
 
 
 class Interpolator(nn.Module):
-    RATE = 0.01
+    RATE, DECAY = 0.006, 0.05
 
     def __init__(self) -> None:
         super().__init__()
@@ -188,8 +192,8 @@ class Interpolator(nn.Module):
             return Phase(until, lambda: self.loss(pool, count, len(paces) - 1), parts)
 
         return [
-            phase(0.35, 192, (0, 1, 1)),
-            phase(0.58, 96, (0, 0.5, 0.6, 1.3)),
+            phase(0.28, 192, (0, 1, 1)),
+            phase(0.52, 96, (0, 0.5, 0.6, 1.3)),
             phase(1, 28, (0.2, 0.2, 0.3, 0.6, 2, 2)),
         ]
 
@@ -204,6 +208,7 @@ class Interpolator(nn.Module):
             error = ((picture - resize(truth, size)).square().mean((1, 2, 3)) + 1e-5).sqrt().mean()
             last = index == blocks - 1
             total = total + miss * (0.001 if whole else 0.025) + error * (2 if last else 0.3)
+            total = total + 2e-5 * self.blocks[index].energy
         return total
 
     def score(self, clips: Mapping[str, Tensor]) -> str:

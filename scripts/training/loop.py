@@ -1,5 +1,6 @@
 """The optimiser, and a training loop that runs to the clock with each step captured in a CUDA graph."""
 
+import math
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -26,8 +27,8 @@ class Muon:
     All filters are padded into one batch of matrices, so that a step takes few launches.
     """
 
-    def __init__(self, parameters: Iterable[nn.Parameter], rate: float) -> None:
-        self.parameters, self.peak = list(parameters), rate
+    def __init__(self, parameters: Iterable[nn.Parameter], rate: float, decay: float) -> None:
+        self.parameters, self.peak, self.decay = list(parameters), rate, decay
         self.rate = torch.zeros(())
         self.sizes = [parameter.numel() for parameter in self.parameters]
         total = sum(self.sizes)
@@ -59,7 +60,7 @@ class Muon:
                 x = 3.4445 * x + (2.0315 * gram @ gram - 4.775 * gram) @ x
             update.scatter_(0, self.index.flatten(), x.flatten())
             weights = torch.cat([parameter.view(-1) for parameter in self.parameters])
-            steps = ((update[:-1] + 0.02 * weights) * paces * self.rate).split(self.sizes)
+            steps = ((update[:-1] + self.decay * weights) * paces * self.rate).split(self.sizes)
             torch._foreach_sub_(self.parameters, [s.view_as(p) for s, p in zip(steps, self.parameters, strict=True)])
 
 
@@ -107,7 +108,8 @@ def train(optimiser: Muon, phases: list[Phase], seconds: float, report: Callable
             for _ in range(10):
                 step()
             steps += 10
-            loss = average.item()
+            if not math.isfinite(loss := average.item()):
+                raise SystemExit(f"the loss is {loss} at step {steps}; lower the model's RATE")
             if done * 10 >= reports and reports < 10:
                 reports += 1
                 report(f"{done:4.0%} step {steps} loss {loss:.5f}")

@@ -47,14 +47,14 @@ def spread(knots: Tensor) -> Tensor:
 
 
 def surface(bank: Tensor, count: int) -> Tensor:
-    """A part of a picture, magnified, dimmed and flattened as much of real footage is."""
-    zoom = log_uniform(count, 0.15, 1).view(-1, 1, 1)
+    """A part of a picture, magnified, with a contrast of its own: motion cannot be learned from flat areas."""
+    zoom = log_uniform(count, 0.25, 1).view(-1, 1, 1)
     placing = torch.cat([torch.eye(2) * zoom, (torch.rand(count, 2, 1) * 2 - 1) * (1 - zoom)], 2)
     grid = F.affine_grid(placing, [count, 3, CANVAS, CANVAS], align_corners=False)
     picture = F.grid_sample(bank[torch.randint(len(bank), (count,))], grid, padding_mode="border", align_corners=False)
     mean = picture.mean((2, 3), keepdim=True)
-    contrast = uniform(count, 0.1, 1.3)
-    return ((picture - mean) * contrast + mean * log_uniform(count, 0.3, 1.5)).clamp(0, 1)
+    contrast = (log_uniform(count, 0.04, 0.3) / (picture.std((2, 3)).mean(1).view(-1, 1, 1, 1) + 0.01)).clamp(max=4)
+    return ((picture - mean) * contrast + mean * 0.5 + uniform(count, 0, 0.4)).clamp(0, 1)
 
 
 def render(bank: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:

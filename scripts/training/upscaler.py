@@ -34,7 +34,7 @@ def examples(count: int) -> tuple[Tensor, Tensor]:
 
 
 class Upscaler(nn.Module):
-    RATE = 0.008
+    RATE, DECAY = 0.008, 0.02
 
     def __init__(self) -> None:
         super().__init__()
