@@ -1,6 +1,20 @@
+import gc
+import threading
+
 import pytest
 
 from tests.weights import tiny_compact, tiny_rife
+from vstrt.worker import parking
+
+
+@pytest.fixture(autouse=True)
+def no_workers_from_earlier_tests():
+    """These tests count this process's workers. A filter that is collected late would park one in mid-test."""
+    gc.collect()
+    parking.end_all()
+    for thread in threading.enumerate():
+        if isinstance(thread, threading.Timer):  # It may be ending a parked worker just now.
+            thread.join(10)
 
 
 @pytest.fixture(scope="session")

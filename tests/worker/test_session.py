@@ -35,7 +35,6 @@ def resources():
 
 
 def test_more_threads_than_slots_get_the_right_frames_and_nothing_is_left(rife, caplog):
-    parking.end_all()
     before = resources()
     with Clip(rife) as clip:
         assert resources() == before, "nothing starts before the first frame"
