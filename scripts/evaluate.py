@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Scores models on the test clips, through vstrt itself on the CPU, as mean RGB PSNR in JSON.
+"""Scores models on the test clips, through vstrt itself, as mean RGB PSNR in JSON.
 
 `scripts/test-assets ASSETS` collects the clips.
 """
@@ -67,11 +67,11 @@ def compressed(frames: Frames) -> Frames:
 
 
 def run(frames: Frames, **work: Any) -> Frames:
-    with vstrt.process(frames, backend="cpu", **work) as results:
+    with vstrt.process(frames, **work) as results:
         return list(results)
 
 
-def interpolation(assets: Path, model: str) -> dict[str, dict[str, float]]:
+def interpolation(assets: Path, model: str, backend: str) -> dict[str, dict[str, float]]:
     """Keep one frame in two, or in three, and restore the others."""
     scores = {}
     for name, clip, which, factor in (
@@ -81,13 +81,14 @@ def interpolation(assets: Path, model: str) -> dict[str, dict[str, float]]:
     ):
         frames = read(assets / f"{clip}.mp4", which)
         dropped = [(n, n % factor / factor, n - n % factor) for n in range(len(frames)) if n % factor]
-        made, truths = run(frames[::factor], rife=model, factor=factor), [frames[n] for n, _, _ in dropped]
+        made = run(frames[::factor], rife=model, factor=factor, backend=backend)
+        truths = [frames[n] for n, _, _ in dropped]
         blends = (frames[left] * (1 - t) + frames[left + factor] * t for _, t, left in dropped)
         scores[name] = {"blend": psnr(blends, truths), "model": psnr((made[n] for n, _, _ in dropped), truths)}
     return scores
 
 
-def upscaling(path: Path, model: str, every: int) -> dict[str, dict[str, float]]:
+def upscaling(path: Path, model: str, every: int, backend: str) -> dict[str, dict[str, float]]:
     """Halve frames by bicubic and restore them, as they are and after compression.
 
     `smooth` compares slopes after compression, where the truth is smooth: sharpened blocks and ringing lower it.
@@ -96,7 +97,10 @@ def upscaling(path: Path, model: str, every: int) -> dict[str, dict[str, float]]
     clean = resized(truths, 0.5, Image.Resampling.BICUBIC)
     small, count = clean + compressed(clean), len(clean)
     size = truths[0].shape[1::-1]
-    results = {"lanczos": resized(small, 2, Image.Resampling.LANCZOS), "model": run(small, upscale=model, size=size)}
+    results = {
+        "lanczos": resized(small, 2, Image.Resampling.LANCZOS),
+        "model": run(small, upscale=model, size=size, backend=backend),
+    }
     return {
         "clean": {name: psnr(made[:count], truths) for name, made in results.items()},
         "compressed": {name: psnr(made[count:], truths) for name, made in results.items()},
@@ -115,6 +119,7 @@ def main() -> None:
     parser.add_argument("--rife", metavar="ENGINE", help="an interpolator, such as builtin")
     parser.add_argument("--upscale", metavar="ENGINE", help="an upscaler; its output is resized to 2x")
     parser.add_argument("--every", type=int, default=20, metavar="N", help="upscale one frame in so many")
+    parser.add_argument("--backend", default="cpu")
     parser.add_argument("--export", type=Path, metavar="NPZ", help="save frames for the training script's --watch")
     args = parser.parse_args()
     if not (args.rife or args.upscale or args.export):
@@ -123,9 +128,11 @@ def main() -> None:
         export(args.assets, args.export)
     report: dict[str, Any] = {"version": 1}
     if args.rife:
-        report["interpolation"] = interpolation(args.assets, args.rife)
+        report["interpolation"] = interpolation(args.assets, args.rife, args.backend)
     if args.upscale:
-        report["upscaling"] = {clip: upscaling(args.assets / f"{clip}.mp4", args.upscale, args.every) for clip in CLIPS}
+        report["upscaling"] = {
+            clip: upscaling(args.assets / f"{clip}.mp4", args.upscale, args.every, args.backend) for clip in CLIPS
+        }
     print(json.dumps(report, indent=2))
 
 
