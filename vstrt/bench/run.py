@@ -3,11 +3,13 @@
 A frame counts as generated only if a model ran for it: source frames and held frames cost time, but do not count.
 """
 
+import itertools
 import math
 import threading
 import time
 from array import array
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -77,28 +79,20 @@ class _Player:
                 time.sleep(self._idle_ms / 1000)
 
     def _stream(self, wants_more: Callable[[], bool]) -> None:
-        lock, ended = threading.Lock(), threading.Semaphore(0)
-        errors: list[BaseException] = []
+        """Threads that wait cost less than callbacks, for each of which Python would make and free a thread state."""
+        numbers, stop = itertools.count(self.position), threading.Event()
 
-        def ask(_frame: vs.VideoFrame | None = None, error: Exception | None = None) -> None:
-            if error:
-                errors.append(error)
-            if errors or not wants_more():
-                ended.release()
-                return
-            with lock:
-                number, self.position = self.position, self.position + 1
-            self._clip.get_frame_async(number, ask)
+        def ask() -> None:
+            while not stop.is_set() and wants_more():
+                self._clip.get_frame(next(numbers))
 
-        try:
-            for _ in range(self.requests):
-                ask()
-            for _ in range(self.requests):
-                ended.acquire()
-        except KeyboardInterrupt as interrupt:
-            errors.append(interrupt)
-        if errors:
-            raise errors[0]
+        with ThreadPoolExecutor(self.requests) as threads:
+            try:
+                for asker in as_completed([threads.submit(ask) for _ in range(self.requests)]):
+                    asker.result()
+            finally:
+                stop.set()
+        self.position = next(numbers)
 
 
 def bench(
