@@ -1,5 +1,6 @@
 """The optimiser, and a training loop that runs to the clock with each step captured in a CUDA graph."""
 
+import functools
 import math
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -64,11 +65,17 @@ class Muon:
             torch._foreach_sub_(self.parameters, [s.view_as(p) for s, p in zip(steps, self.parameters, strict=True)])
 
 
+@functools.cache
+def capture_stream() -> torch.cuda.Stream:
+    """One for all phases, since autograd remembers the stream on which it first met a parameter."""
+    return torch.cuda.Stream()
+
+
 def captured(step: Callable[[], None]) -> Callable[[], None]:
     """The step as one graph launch: these networks are so small that launches would cost more than arithmetic."""
     if torch.get_default_device().type != "cuda":
         return step
-    stream = torch.cuda.Stream()
+    stream = capture_stream()
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):
         for _ in range(3):
