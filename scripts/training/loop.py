@@ -88,7 +88,11 @@ def captured(step: Callable[[], None]) -> Callable[[], None]:
     except RuntimeError as error:
         print(f"running without a CUDA graph: {error}", flush=True)
         return step
-    replay: Callable[[], None] = graph.replay
+
+    def replay(_kept: object = step) -> None:
+        """A graph holds only addresses, so the step's tensors must be kept alive for it."""
+        graph.replay()
+
     return replay
 
 
