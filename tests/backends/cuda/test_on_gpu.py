@@ -7,10 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import av
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
 from tests.graphs import float_format, on_cpu
 from tests.support import ONNX, psnr
 from tests.weights import compact_tensors, save, seeded_rife, tiny_compact
+from vstrt.cli.common import parse_size
 from vstrt.cli.main import run
 from vstrt.errors import VstrtError
 from vstrt.frames.colour import Colour
@@ -62,7 +64,10 @@ def test_rife_is_near_the_reference_from_edge_to_edge(assets, footage, size, sca
 @pytest.mark.parametrize("version", ["4.0", "4.2", "4.6", "4.14.lite", "4.21", "4.25.lite", "4.26.heavy"])
 def test_each_kind_of_rife(version, footage, tmp_path, caplog):
     left, right = (resize(frame, 250, 120) for frame in footage[:2])
-    job = prepare(float_format(left), rife=seeded_rife(tmp_path / "weights", version), options=ON_GPU)
+    tensors = load_file(seeded_rife(tmp_path / "seeded", version))
+    # Seeded PReLU slopes pass 1, which makes a network chaotic. Trained ones do not.
+    tensors |= {name: values / 4 for name, values in tensors.items() if values.ndim == 1 and name.endswith("weight")}
+    job = prepare(float_format(left), rife=save(tmp_path / "weights", tensors), options=ON_GPU)
     assert psnr(on_gpu(job, left, right), on_cpu(job, left, right)) >= 50
     assert not warnings(caplog)
 
@@ -120,10 +125,13 @@ def test_a_built_engine_runs_inside_its_profile_and_tiles_beyond(model, sizes, f
     for size in frames:
         planes = sample_input(description, size)
         sources = [planes[:3], planes[3:6]] if role == "rife" else [planes]
-        ready, reference = (
-            prepare(float_format(sources[0]), **{role: file}, options=ON_GPU) for file in (engine, path)
-        )
-        assert psnr(on_gpu(ready, *sources), on_cpu(reference, *sources)) > 52
+        ready = prepare(float_format(sources[0]), **{role: engine}, options=ON_GPU)
+        ours = on_gpu(ready, *sources)
+        # Below the profile's least size the frame's edge is repeated, so the reference gets that frame too.
+        right, below = (max(0, least - side) for least, side in zip(parse_size(sizes[1]), size, strict=True))
+        sources = [np.pad(source, ((0, 0), (0, below), (0, right)), "edge") for source in sources]
+        reference = on_cpu(prepare(float_format(sources[0]), **{role: path}, options=ON_GPU), *sources)
+        assert psnr(ours, reference[:, : ours.shape[1], : ours.shape[2]]) > 52
 
 
 def test_someone_elses_engine_runs_and_a_damaged_one_says_what_to_do(tmp_path):

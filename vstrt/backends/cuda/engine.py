@@ -88,7 +88,9 @@ class Execution:
             engine.gpu.allocate(math.prod(each) * dtype.itemsize)
             for each, dtype in zip(shapes, engine.dtypes, strict=True)
         )
-        self._scratch = engine.gpu.allocate(context.update_device_memory_size_for_shapes())
+        # Where the need of this shape cannot be told, that of the largest will do.
+        scratch = context.update_device_memory_size_for_shapes() or engine.native.device_memory_size_v2
+        self._scratch = engine.gpu.allocate(scratch)
         context.set_device_memory(self._scratch.address, self._scratch.size)
         for name, buffer in zip(engine.names, (self.input, self.output), strict=True):
             context.set_tensor_address(name, buffer.address)

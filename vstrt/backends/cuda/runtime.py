@@ -79,7 +79,8 @@ class Runtime:
         if hasattr(trt.BuilderFlag, "TF32"):
             config.clear_flag(trt.BuilderFlag.TF32)
         if self.is_rtx:
-            config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)  # Or it cannot be captured in a CUDA graph.
+            if not sizes:  # A CUDA graph needs this flag, but with it RTX cannot size a free input's memory.
+                config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)
             if turing:
                 config.num_compute_capabilities = 1
                 config.set_compute_capability(trt.ComputeCapability.SM75, 0)
