@@ -79,6 +79,12 @@ def test_tiled_compact_equals_the_whole_in_fp32(backend, tmp_path):
     assert np.abs(tiled - on_cpu(*set_up(path, (101, 70), backend="cpu"))).max() < 1e-3
 
 
+@pytest.mark.gpu
+def test_fp32_is_not_rounded_to_tf32(tmp_path):
+    job, picture = set_up(tiny_rrdb(tmp_path / "weights"), (96, 64), backend=GPU, precision="fp32")
+    assert psnr(through_worker(job, picture), on_cpu(job, picture)) > 110
+
+
 @pytest.mark.parametrize(
     ("backend", "least"), [("cpu", 60), pytest.param(GPU, 50, marks=pytest.mark.gpu)], ids=["cpu", GPU]
 )

@@ -1,5 +1,6 @@
 """What stages are made with (kernels, engines and tables on one GPU) and what they run in (a lane)."""
 
+import os
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -54,7 +55,8 @@ class Workshop:
     def engine(self, graph: onnx.ModelProto, label: str) -> Engine:
         source, gpu = graph.SerializeToString(), self.gpu
         turing = gpu.capability == 75
-        plan = Entry("engines", source, str(self.runtime), gpu.name, gpu.capability, _BUILD_SETTINGS).get(
+        settings = _BUILD_SETTINGS, os.environ.get("NVIDIA_TF32_OVERRIDE")
+        plan = Entry("engines", source, str(self.runtime), gpu.name, gpu.capability, *settings).get(
             lambda: self.runtime.build(source, label, self.progress, turing=turing),
             lambda: self.progress(f"waiting for another process to build {label}", None),
         )
