@@ -121,6 +121,10 @@ def test_the_overlap_is_the_receptive_field_where_that_is_small():
     assert np.abs(np.diff(blended.weights(1, 1))).max() <= 1 / 32
 
 
+def test_large_tiles_get_a_wider_blended_overlap():
+    assert plan_tiles(RRDB, 2560, 2560, Limits()).x.overlap == 64
+
+
 def test_the_last_blended_tile_ends_at_the_edge():
     plan = plan_tiles(RIFE, 1920, 1080, Limits(), tile=(1024, 768))
     assert plan.size == (1024, 768)

@@ -13,7 +13,8 @@ VOLUME_LIMIT = 2**31 - 1
 """The most elements that one tensor may have, unless the runtime is known to take more."""
 
 _LARGEST_EXACT_FIELD = 64
-_BLENDED_OVERLAP = {"image": 32, "rife": 128}
+_BLENDED_OVERLAP = {"image": (32, 64), "rife": (128, 128)}
+"""For small tiles, and for those so large that more costs little."""
 _LEAST_SIDE = 16
 _LEAST_NUDGE = 8
 
@@ -220,7 +221,8 @@ def _side(
     if overlap is None:
         room = min(filter(None, (bound, square)), default=whole)
         small = field is not None and field <= _LARGEST_EXACT_FIELD and 8 * field <= 3 * room
-        overlap = field if small and field is not None else min(_BLENDED_OVERLAP[description.kind], room // 4)
+        usual, wide = _BLENDED_OVERLAP[description.kind]
+        overlap = field if small and field is not None else min(room // 4, max(usual, min(wide, room // 12)))
     elif bound is not None and 2 * overlap >= bound and (tile or bound < length):
         raise UsageError(
             f"an overlap of {overlap} on each side leaves nothing of a tile of {bound} pixels; "
