@@ -59,7 +59,12 @@ def is_cut(look: Callable[[int], Planes | None], left: int, form: FrameFormat, t
 
 def _is_blank(samples: _Samples, peak: float) -> bool:
     about = samples - samples[0]
-    return bool(about.dot(about) < len(samples) * (peak * _FLAT) ** 2)
+    return _dot(about, about) < len(samples) * (peak * _FLAT) ** 2
+
+
+def _dot(a: _Samples, b: _Samples) -> float:
+    """`np.dot` gives up the GIL however few the samples, and winning it back costs more than the sum."""
+    return float(np.add.reduce(a * b))
 
 
 def _samples(plane: Plane) -> _Samples:
@@ -70,13 +75,13 @@ def _samples(plane: Plane) -> _Samples:
 def _at_a_glance(a: _Samples, b: _Samples, peak: float) -> Iterator[float]:
     """How much a few samples change, and how little of that is a change of brightness or contrast."""
     step = a - b
-    yield math.sqrt(step.dot(step) / len(step)) / (peak * _FULL_CHANGE)
+    yield math.sqrt(_dot(step, step) / len(step)) / (peak * _FULL_CHANGE)
     changed = step != 0  # Black bars would make any two shots look alike.
     a, b = a[changed], b[changed]
     a -= a.sum() / len(a)
     b -= b.sum() / len(b)
-    if spread := math.sqrt(a.dot(a) * b.dot(b)):
-        yield 2 * (1 - a.dot(b) / spread)
+    if spread := math.sqrt(_dot(a, a) * _dot(b, b)):
+        yield 2 * (1 - _dot(a, b) / spread)
 
 
 def _after_motion(a: _Picture, b: _Picture) -> Iterator[float]:
