@@ -35,6 +35,9 @@ LOOP = 120
 RATE = 24
 STAGE_SECONDS = 2.5
 
+type Moment = tuple[float, float]
+"""By the clock, and in this process's CPU time."""
+
 
 def make_clips(video: Path, size: tuple[int, int], lengths: dict[Path, int]) -> None:
     """One loop is encoded, and its packets are repeated."""
@@ -63,19 +66,25 @@ def make_clips(video: Path, size: tuple[int, int], lengths: dict[Path, int]) -> 
                         file.mux(packet)
 
 
-def steady_rate(times: list[float]) -> float:
-    """Without the first fifth, in which queues fill."""
-    first = len(times) // 5
-    return (len(times) - 1 - first) / (times[-1] - times[first])
+def moment() -> Moment:
+    return time.perf_counter(), time.process_time()
 
 
-def rate_of(results: Iterable[object]) -> float:
-    times: list[float] = []
+def steady(moments: list[Moment], frames_each: int = 1) -> dict[str, float]:
+    """Without the first fifth, in which queues fill. The worker's CPU time is not counted."""
+    first = len(moments) // 5
+    frames = (len(moments) - 1 - first) * frames_each
+    seconds, cpu = (end - start for start, end in zip(moments[first], moments[-1], strict=True))
+    return {"rate": round(frames / seconds, 1), "cpu_ms_a_frame": round(1000 * cpu / frames, 2)}
+
+
+def timed(results: Iterable[object], frames_each: int = 1) -> dict[str, float]:
+    moments: list[Moment] = []
     for _ in results:
-        times.append(time.perf_counter())
-        if times[-1] - times[0] > STAGE_SECONDS:
+        moments.append(moment())
+        if moments[-1][0] - moments[0][0] > STAGE_SECONDS:
             break
-    return steady_rate(times)
+    return steady(moments, frames_each)
 
 
 def decoded(path: Path) -> Iterator[av.VideoFrame]:
@@ -84,8 +93,8 @@ def decoded(path: Path) -> Iterator[av.VideoFrame]:
         yield from file.decode(video=0)
 
 
-def stages_alone(clip: Path, settings: Settings) -> tuple[dict[str, float], str]:
-    rates = {"decoding": 2 * rate_of(decoded(clip))}
+def stages_alone(clip: Path, settings: Settings) -> tuple[dict[str, dict[str, float]], str]:
+    stages = {"decoding": timed(decoded(clip), 2)}
     conversion = Conversion(Source(clip), Target(clip.with_name("unused.mkv")), settings)
     layout, colour = conversion.clip.intake.layout, conversion.clip.intake.tags.colour
     sources = list(itertools.islice(decoded(clip), LOOP))
@@ -100,7 +109,7 @@ def stages_alone(clip: Path, settings: Settings) -> tuple[dict[str, float], str]
 
         device = session.info().device_name
         list(pool.map(infer, range(LOOP)))
-        rates["inference"] = 2 * rate_of(pool.map(infer, range(LOOP, 40 * LOOP)))
+        stages["inference"] = timed(pool.map(infer, range(LOOP, 40 * LOOP)), 2)
         pool.shutdown(cancel_futures=True)
 
     encoder = conversion.encoding.open(conversion.target)
@@ -110,17 +119,17 @@ def stages_alone(clip: Path, settings: Settings) -> tuple[dict[str, float], str]
             frame.pts, frame.time_base, frame.pict_type = number, 1 / conversion.encoding.rate, 0
             yield from encoder.encode(frame)
 
-    rates["encoding"] = rate_of(encoded())
-    return rates, device
+    stages["encoding"] = timed(encoded())
+    return stages, device
 
 
 def whole(clip: Path, settings: Settings) -> dict[str, Any]:
     """Runs in a process of its own, so that its memory is that of the conversion alone."""
-    host, times, peaks = psutil.Process(), [], {"host": 0, "worker": 0}
+    host, moments, peaks = psutil.Process(), [], {"host": 0, "worker": 0}
     workers: list[psutil.Process] = []
 
     def progress(frames: int, share: float | None) -> None:
-        times.append(time.perf_counter())
+        moments.append(moment())
         if frames % 32 == 1:
             workers[:] = workers or host.children(recursive=True)
             peaks["host"] = max(peaks["host"], host.memory_info().rss)
@@ -130,7 +139,7 @@ def whole(clip: Path, settings: Settings) -> dict[str, Any]:
     assert summary is not None
     return {
         "frames": summary.frames,
-        "rate": round(steady_rate(times), 1),
+        **steady(moments),
         "pace": summary.pace,
         "peak_mib": {name: round(peak / 2**20, 1) for name, peak in peaks.items()},
     }
@@ -153,16 +162,16 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         short, long = Path(folder, "short.mp4"), Path(folder, "long.mp4")
         make_clips(given.video, given.size, {short: given.frames, long: 10 * given.frames})
-        rates, device = stages_alone(long, settings)
+        stages, device = stages_alone(long, settings)
         first, second = apart(whole, short, settings), apart(whole, long, settings)
     report = {
         "size": given.size,
         "device": device,
         "cores": len(psutil.Process().cpu_affinity()),
-        "stage_rates": {name: round(rate, 1) for name, rate in rates.items()},
+        "stages": stages,
         "short": first,
         "long": second,
-        "share_of_slowest_stage": round(second["rate"] / min(rates.values()), 3),
+        "share_of_slowest_stage": round(second["rate"] / min(stage["rate"] for stage in stages.values()), 3),
         "memory_long_over_short": {
             name: round(second["peak_mib"][name] / peak, 3) for name, peak in first["peak_mib"].items()
         },
