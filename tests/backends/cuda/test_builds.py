@@ -15,7 +15,8 @@ from vstrt.backends.select import is_installed
 from vstrt.cli.main import run
 from vstrt.frames.format import FrameFormat
 from vstrt.models.compact import CompactNetwork
-from vstrt.models.loading import is_engine
+from vstrt.models.loading import is_engine, load_network
+from vstrt.models.locate import find_model
 from vstrt.models.rife import RifeNetwork
 from vstrt.options import RunOptions
 from vstrt.plan.job import Job
@@ -40,6 +41,7 @@ class Orders(HostWorkshop):
 @pytest.fixture(scope="module")
 def orders(tmp_path_factory):
     shop = Orders(tmp_path_factory.mktemp("kernels"))
+    FusedRife(shop, "builtin", load_network(find_model("builtin", "rife")), (1920, 1080), (1920, 1088))
     FusedRife(shop, "rife", RifeNetwork(seeded(RIFE_VARIANTS["4.25"]["tensors"])), (1920, 1080), (1920, 1088))
     FusedCompact(shop, "compact", CompactNetwork(compact_tensors(4, 64)), (1920, 1080), (1920, 1080))
     small = FusedCompact(shop, "compact", CompactNetwork(compact_tensors(2)), (16, 16), (16, 16))
