@@ -21,8 +21,8 @@ from vstrt.bench.inputs import Feed, endless, prepare_frames
 from vstrt.errors import VstrtError
 from vstrt.frames.colour import Colour
 from vstrt.frames.format import Planes
-from vstrt.media.settings import DEFAULT_MODEL, Work
-from vstrt.models.locate import find_model
+from vstrt.media.render import find_models
+from vstrt.media.settings import Work
 from vstrt.plan.job import Job
 from vstrt.plugin import functions
 from vstrt.plugin.clips import planes_of
@@ -102,10 +102,7 @@ def bench(
     work = work.with_defaults()
     if feed.is_noise:  # Every pair would be a cut.
         work = replace(work, rife_options=replace(work.rife_options, scene_threshold=0))
-    rife = None if work.rife is None else find_model(None if work.rife == DEFAULT_MODEL else work.rife, "rife")
-    upscale = None
-    if work.upscale is not None:
-        upscale = find_model(None if work.upscale == DEFAULT_MODEL else work.upscale, "upscale")
+    rife, upscale = find_models(work)
     work = replace(work, rife=rife, upscale=upscale)
     pictures, described = prepare_frames(feed)
     # Upscale would reuse its results where the clip turns round, so there it starts over instead.

@@ -28,15 +28,13 @@ def command(
     options: RunOptions,
 ) -> None:
     """Run a model many times with idle gaps, and report hangs, recoveries, wrong frames and latency."""
-    from vstrt.models.catalogue import read_catalogue
-    from vstrt.models.locate import find_model
+    from vstrt.models.locate import find_any_model
     from vstrt.worker.progress import ProgressLog
     from vstrt.worker.session import Session
     from vstrt.worker.soak import soak, soak_job
 
     (width, height), gaps = parse_size(size), _parse_gaps(idle_ms)
-    entry = read_catalogue().get((model or "").lower())
-    path = find_model(model, entry.role if entry else "rife")
+    path = find_any_model(model, "rife")
     with Session(soak_job(path, width, height, options)) as session:
         findings = soak(session, enqueues, gaps, ProgressLog())
     report({"model": path.name, "size": f"{width}x{height}"} | findings, as_json)

@@ -35,13 +35,20 @@ class Canvas[T](Protocol):
         """The drawn frame, as its consumer wants it."""
 
 
-def job_for(form: FrameFormat, work: Work) -> Job:
+def find_models(work: Work) -> tuple[Path | None, Path | None]:
+    """The interpolator's file and the upscaler's."""
+
     def find(name: ModelName | None, role: Role) -> Path | None:
         return None if name is None else find_model(None if name == DEFAULT_MODEL else name, role)
 
+    return find(work.rife, "rife"), find(work.upscale, "upscale")
+
+
+def job_for(form: FrameFormat, work: Work) -> Job:
+    rife, upscale = find_models(work)
     width, height = work.size or (None, None)
     return prepare(
-        form, rife=find(work.rife, "rife"), upscale=find(work.upscale, "upscale"),
+        form, rife=rife, upscale=upscale,
         flow_scale=work.rife_options.scale, width=width, height=height, options=work.options,
     )  # fmt: skip
 

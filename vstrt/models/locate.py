@@ -71,7 +71,7 @@ def _default(role: Role) -> Path:
         return builtin
 
 
-def find_any_model(engine: str) -> Path:
-    """For commands that take a model of either role. `builtin` is then the upscaler."""
-    entry = read_catalogue().get(engine.lower())
-    return find_model(engine, entry.role if entry else "upscale")
+def find_any_model(engine: str | None, usual: Role = "upscale") -> Path:
+    """For commands that take a model of either role. `builtin` and None are then of the `usual` one."""
+    entry = read_catalogue().get((engine or "").lower())
+    return find_model(engine, entry.role if entry else usual)
