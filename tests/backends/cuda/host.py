@@ -16,6 +16,8 @@ from vstrt.backends.cuda.workshop import Lane, Workshop
 class HostMemory:
     """New memory holds NaN, and so does a margin around it, so that a stray read shows."""
 
+    multiprocessors = 2
+
     def __init__(self):
         self._blocks = []
 
@@ -64,7 +66,7 @@ class HostWorkshop(Workshop):
     def kernel(self, file, name, defines):
         flags = define_flags(defines)
         library = self._folder / (hashlib.sha256(repr((file, name, flags)).encode()).hexdigest() + ".so")
-        cooperative = int("__syncthreads" in (KERNELS / file).read_text())
+        cooperative = int(any(word in (KERNELS / file).read_text() for word in ("__syncthreads", "meet_team")))
         main = f'#include "{file}"\nextern "C" void run(int* g, void** a) {{ launch({name}, g, a, {cooperative}); }}'
         if not library.exists():
             command = ["g++", "-std=c++17", "-w", "-shared", "-fPIC", "-fvisibility-inlines-hidden", "-fno-gnu-unique"]

@@ -18,7 +18,7 @@ struct float3 { float x, y, z; };
 struct alignas(16) float4 { float x, y, z, w; };
 struct alignas(8) uint2 { unsigned x, y; };
 struct alignas(16) uint4 { unsigned x, y, z, w; };
-static struct { unsigned x, y, z; } threadIdx, blockIdx;
+static struct { unsigned x, y, z; } threadIdx, blockIdx, gridDim;
 template <class T> T min(T a, T b) { return a < b ? a : b; }
 
 union Pair { unsigned bits; _Float16 of[2]; };
@@ -28,12 +28,18 @@ inline unsigned mix_pair(unsigned a, unsigned b, unsigned share) {
     float2 x = widen(a), y = widen(b), s = widen(share), d = widen(narrow(y.x - x.x, y.y - x.y));
     return narrow(d.x * s.x + x.x, d.y * s.y + x.y);
 }
+inline unsigned leaky_pair(unsigned bits, unsigned slope) {
+    float2 v = widen(bits), s = widen(slope);
+    return narrow(v.x < 0 ? v.x * s.x : v.x, v.y < 0 ? v.y * s.y : v.y);
+}
+inline void start_copy(uint4* shared, const uint4* source, bool exists) { *shared = exists ? *source : uint4{}; }
+inline void finish_copies() {}
 
 static ucontext_t scheduler, threads[256];
 static char stacks[256][1 << 16];
 static bool finished[256];
 struct Barrier { int arrived, round; };
-static Barrier block_barrier, warp_barriers[8];
+static Barrier block_barrier, team_barriers[2], warp_barriers[8];
 
 inline void meet(Barrier& barrier, int count) {
     int round = barrier.round;
@@ -41,6 +47,7 @@ inline void meet(Barrier& barrier, int count) {
     while (barrier.round == round) swapcontext(&threads[threadIdx.y * 32 + threadIdx.x], &scheduler);
 }
 inline void __syncthreads() { meet(block_barrier, 256); }
+inline void meet_team(int team) { meet(team_barriers[team], 128); }
 
 // What every lane of the warp passed. Two buffers take turns, so one meeting is enough.
 template <class T> const T* from_all_lanes(T own) {
@@ -68,11 +75,17 @@ inline void multiply_add(float4& sum, uint4 a, uint2 b) {
         }
 }
 
+inline void multiply_add(uint2& sum, uint4 a, uint2 b) {
+    float4 wide = {widen(sum.x).x, widen(sum.x).y, widen(sum.y).x, widen(sum.y).y};
+    multiply_add(wide, a, b);
+    sum = {narrow(wide.x, wide.y), narrow(wide.z, wide.w)};
+}
+
 template <class... Parameters>
 void launch(void (*kernel)(Parameters...), const int* grid, void** arguments, bool cooperative) {
     static void (*function)(Parameters...);
     static void** values;
-    function = kernel, values = arguments;
+    function = kernel, values = arguments, gridDim.x = grid[0];
     auto body = +[] {
         struct Call { Call(Parameters... all) { function(all...); } };
         int next = 0;

@@ -77,3 +77,11 @@ def test_fused_compact_equals_the_reference(shop):
     network = CompactNetwork(compact_tensors(scale=3, depth=1) | {"body.1.weight": slopes, "body.3.weight": slopes})
     plan = plan_tiles(network.description, 37, 11, Limits(), nudge=1)
     assert agreement(shop.lane(), FusedCompact(shop, "compact", network, (37, 11), plan.size), network, plan) > 65
+
+
+@pytest.mark.parametrize("size", [(70, 5), (64, 1)])
+def test_compact_of_64_channels_equals_the_reference(shop, size):
+    """Two blocks share the rows of two strips, so a team starts in mid-strip, goes on to the next, or has no row."""
+    network = CompactNetwork(compact_tensors(4, 64, depth=1))
+    plan = plan_tiles(network.description, *size, Limits())
+    assert agreement(shop.lane(), FusedCompact(shop, "compact", network, size, plan.size), network, plan) > 60

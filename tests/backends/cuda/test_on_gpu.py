@@ -72,14 +72,33 @@ def test_each_kind_of_rife(version, footage, tmp_path, caplog):
     assert not warnings(caplog)
 
 
-@pytest.mark.parametrize("width", [None, 1280])
-def test_compact_is_near_the_reference(assets, footage, width, caplog):
-    frame = resize(footage[0], 640, 360)
+@pytest.mark.parametrize(
+    ("size", "width"), [((640, 360), None), ((640, 360), 1280), ((853, 479), None), ((23, 9), None)]
+)
+def test_compact_is_near_the_reference(assets, footage, size, width, caplog):
+    frame = resize(footage[0], *size)
     job = prepare(float_format(frame), upscale=assets / "realesr-animevideov3.safetensors", width=width, options=ON_GPU)
     score = psnr(on_gpu(job, frame), on_cpu(job, frame))
-    print(f"Compact: {score:.1f} dB")
+    print(f"Compact at {size}: {score:.1f} dB")
     assert score >= 52
     assert not warnings(caplog)
+
+
+@pytest.mark.parametrize("scale", [1, 2, 3])
+def test_compact_of_64_channels_at_other_scales(scale, footage, tmp_path, caplog):
+    frame = resize(footage[0], 333, 187)
+    job = prepare(float_format(frame), upscale=save(tmp_path / "w", compact_tensors(scale, 64)), options=ON_GPU)
+    assert psnr(on_gpu(job, frame), on_cpu(job, frame)) >= 52
+    assert not warnings(caplog)
+
+
+def test_compact_gives_the_same_frame_whatever_is_in_flight(assets, footage):
+    frames = [resize(frame, 640, 360) for frame in footage[:3]]
+    job = prepare(float_format(frames[0]), upscale=assets / "realesr-animevideov3.safetensors", options=ON_GPU)
+    with Session(job) as session, ThreadPoolExecutor(6) as pool:
+        expected = [render(session, job, frame, keys=(n,)) for n, frame in enumerate(frames)]
+        again = pool.map(lambda n: render(session, job, frames[n % 3], keys=(n,)), range(3, 33))
+        assert all(np.array_equal(frame, expected[n % 3]) for n, frame in enumerate(again))
 
 
 def test_frames_do_not_depend_on_order_or_on_what_is_in_flight(assets, footage):

@@ -165,7 +165,9 @@ class Gpu:
         self.capability = int(gpus[index]["capability"].replace(".", ""))
         if self.capability < _LEAST_CAPABILITY:
             raise VstrtError(f"{self.name} is too old for TensorRT, which needs a GTX 16, an RTX 20 or a later card")
-        self._context = _call(cu.cuDevicePrimaryCtxRetain, _call(cu.cuDeviceGet, index))
+        device, count = _call(cu.cuDeviceGet, index), cu.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT
+        self.multiprocessors: int = _call(cu.cuDeviceGetAttribute, count, device)
+        self._context = _call(cu.cuDevicePrimaryCtxRetain, device)
         self.make_current()
         self.allocated = 0
         self.budget = self.free_bytes()

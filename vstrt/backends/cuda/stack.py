@@ -1,4 +1,4 @@
-"""A chain of plain 3x3 convolutions in FP16, channels last: a TensorRT engine, or our own kernel where it is narrow."""
+"""A chain of plain 3x3 convolutions in FP16, channels last: a TensorRT engine, or our own kernels where faster."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -17,6 +17,8 @@ from vstrt.models.layers import Layer, emit_layers
 
 _NARROW = 32
 """The widest inner tensor at which conv.cu beats TensorRT. At 64 it is much slower."""
+_CONV64 = (64, 64, 3, 3)
+"""The weights that conv64.cu takes."""
 _MOST_INPUTS = {1: 72, 2: 40}
 """By stride: what fits 48 KiB of shared memory."""
 
@@ -34,9 +36,14 @@ def open_stack(
 ) -> Callable[[Lane], StackRun]:
     """`layers` come from `arrange`. `source` is the header that defines their `Input`, and `defines` are for it."""
     narrow = all(layer.outputs <= _NARROW for layer in layers[:-1])
+    mostly_64 = len(layers) > 2 and all(map(_is_conv64, layers[1:-1]))
     fits = all(layer.weight.shape[1] <= _MOST_INPUTS[layer.stride] for layer in layers)
     first = {**defines, **_input_defines(source, layers[0], size)}
-    return (_own_stack if narrow and fits else _engine_stack)(shop, label, layers, size, first)
+    return (_own_stack if fits and (narrow or mostly_64) else _engine_stack)(shop, label, layers, size, first)
+
+
+def _is_conv64(layer: Layer) -> bool:
+    return layer.weight.shape == _CONV64 and layer.stride == 1
 
 
 def _input_defines(source: str, layer: Layer, size: tuple[int, int]) -> Defines:
@@ -86,13 +93,18 @@ def _own_stack(
         if convs:
             defines = _input_defines("input_tensor.cuh", layer, size)
         size = size[0] // layer.stride, size[1] // layer.stride
-        group = 16 if layer.outputs % 32 else 32
+        if convs and _is_conv64(layer):
+            group, grid = 16, (shop.gpu.multiprocessors, 1, 1)
+            kernel = shop.kernel("conv64.cu", "conv64", defines)
+        else:
+            group, grid = 16 if layer.outputs % 32 else 32, blocks(*size, each=(32 // layer.stride, 8))
+            shape = {"STRIDE": layer.stride, "OUT_CHANNELS": layer.outputs, "GROUP": group}
+            kernel = shop.kernel("conv.cu", "conv", {**defines, **shape})
         slopes = np.broadcast_to(1.0 if layer.slope is None else layer.slope, layer.outputs)
-        shape = {"STRIDE": layer.stride, "OUT_CHANNELS": layer.outputs, "GROUP": group}
         convs.append(
             _Conv(
-                shop.kernel("conv.cu", "conv", {**defines, **shape}),
-                blocks(*size, each=(32 // layer.stride, 8)),
+                kernel,
+                grid,
                 shop.gpu.constant(_fragments(layer.weight, group)),
                 shop.gpu.constant(np.stack([layer.bias, slopes], axis=1).astype(np.float32)),
                 2 * size[0] * size[1] * layer.outputs,
