@@ -1,6 +1,6 @@
 """How near `vstrt convert` comes to its slowest stage, and whether its memory grows. Prints JSON.
 
-    python scripts/convert_speed.py VIDEO [--rife MODEL] [--size 1920x1080] [--frames 360] [--backend auto]
+    python scripts/convert_speed.py VIDEO [--rife MODEL] [--size 1920x1080] [--frames 360] [--backend auto] [--nvdec]
 
 It doubles the rate of a moving H.264 clip into x264 ultrafast. Each stage is first timed alone, outside the
 pipeline and on the same frames. All rates are output frames a second, so a decoded or inferred frame counts twice.
@@ -12,8 +12,9 @@ import json
 import multiprocessing
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import closing
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ import av
 import psutil
 
 from vstrt.cli.common import parse_size
+from vstrt.media.clip import Span
 from vstrt.media.conversion import Conversion
 from vstrt.media.convert import convert
 from vstrt.media.settings import Settings, Work
@@ -87,15 +89,17 @@ def timed(results: Iterable[object], frames_each: int = 1) -> dict[str, float]:
     return steady(moments, frames_each)
 
 
-def decoded(path: Path) -> Iterator[av.VideoFrame]:
+def decoded(path: Path) -> Generator[av.VideoFrame]:
     with av.open(path) as file:
         file.streams.video[0].cctx.thread_type = "AUTO"
         yield from file.decode(video=0)
 
 
 def stages_alone(clip: Path, settings: Settings) -> tuple[dict[str, dict[str, float]], str]:
-    stages = {"decoding": timed(decoded(clip), 2)}
     conversion = Conversion(Source(clip), Target(clip.with_name("unused.mkv")), settings)
+    decoding = conversion.clip.pictures(Span(conversion.clip.origin), 0) if settings.nvdec else decoded(clip)
+    with closing(decoding):
+        stages = {"decoding": timed(decoding, 2)}
     layout, colour = conversion.clip.intake.layout, conversion.clip.intake.tags.colour
     sources = list(itertools.islice(decoded(clip), LOOP))
     between = [av.VideoFrame(it.width, it.height, layout.name) for it in sources]
@@ -157,8 +161,10 @@ def main() -> None:
     parser.add_argument("--size", type=parse_size, default=(1920, 1080))
     parser.add_argument("--frames", type=int, default=3 * LOOP, help="source frames of the shorter clip")
     parser.add_argument("--backend", default="auto")
+    parser.add_argument("--nvdec", action="store_true")
     given = parser.parse_args()
-    settings = Settings(work=Work(rife=given.rife, options=RunOptions(backend=given.backend)), preset="ultrafast")
+    work = Work(rife=given.rife, options=RunOptions(backend=given.backend))
+    settings = Settings(work=work, preset="ultrafast", nvdec=given.nvdec)
     with tempfile.TemporaryDirectory() as folder:
         short, long = Path(folder, "short.mp4"), Path(folder, "long.mp4")
         make_clips(given.video, given.size, {short: given.frames, long: 10 * given.frames})
@@ -167,6 +173,7 @@ def main() -> None:
     report = {
         "size": given.size,
         "device": device,
+        "nvdec": given.nvdec,
         "cores": len(psutil.Process().cpu_affinity()),
         "stages": stages,
         "short": first,

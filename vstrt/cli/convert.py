@@ -43,6 +43,7 @@ def command(
     start: Annotated[str | None, Option(metavar="TIME", help="begin here, such as 90 or 1:30.5")] = None,
     end: Annotated[str | None, Option(metavar="TIME", help="stop here")] = None,
     deinterlace: Annotated[bool, Option("--deinterlace", help="deinterlace first, frame for frame")] = False,
+    nvdec: Annotated[bool, Option("--nvdec", help="decode on the GPU, and leave the CPU to the encoder")] = False,
     source_fps: Annotated[str | None, Option(metavar="X", help="rate of numbered images  [default: 25]")] = None,
     codec: Annotated[
         str | None, Option(metavar="NAME", help="x264, x265, svt-av1, ffv1, nvenc, or an FFmpeg encoder's name")
@@ -78,6 +79,7 @@ def command(
         start=_parse_time(start, "--start"),
         end=_parse_time(end, "--end"),
         deinterlace=deinterlace,
+        nvdec=nvdec,
         source_fps=None if source_fps is None else parse_fraction(source_fps, "source-fps"),
         codec=codec,
         crf=crf,

@@ -20,7 +20,9 @@ from vstrt.errors import VstrtError
 from vstrt.media import filters
 from vstrt.media.clock import Clock, Timed, exact
 from vstrt.media.damage import Losses, Watch, stated_end
+from vstrt.media.decoder import cpu_frames
 from vstrt.media.hdr import Hdr
+from vstrt.media.nvdec import Nvdec
 from vstrt.media.pixels import Intake
 from vstrt.media.settings import Settings
 from vstrt.media.source import Demuxer, Source, has_flag, main_video, nominal_rate, packet_time
@@ -70,7 +72,7 @@ class Clip:
         self.end = None if settings.end is None else self.zero + settings.end
         self.likely_end = min(filter(None, (self.end, stated_end(container, stream))), default=None)
         self.is_trimmed = bool(settings.start)
-        stream_side_data = stream.cctx.coded_side_data
+        codec, stream_side_data = stream.cctx.name, stream.cctx.coded_side_data
         if source.is_pipe:
             frames = self._decode(container, None, self.losses)
         else:
@@ -83,6 +85,7 @@ class Clip:
         self.is_still = len(opening) == 1 or (self.end is not None and opening[1].time >= self.end)
         self.first = opening[0].frame
         self.hdr = Hdr.of(self.first, stream_side_data)
+        self._nvdec = Nvdec(source, codec, self.first, settings.work.options.device[0]) if settings.nvdec else None
         self._mind_interlacing(self.first)
         for kind in self.first.side_data:
             if kind.name in _PER_FRAME_DATA:
@@ -121,8 +124,12 @@ class Clip:
     def pictures(self, span: Span, before: int) -> Generator[Picture]:
         """From `before` pictures ahead of the one that is shown at the span's start, to the clip's end."""
         lead = before + 1 + self._deinterlace
+
+        def decode(nvdec: Nvdec | None) -> Generator[Timed]:
+            return self._decode_from(span.start, lead, self.losses, steady=span.steady, nvdec=nvdec)
+
         try:
-            frames = self._trimmed(self._pipe or self._decode_from(span.start, lead, self.losses, steady=span.steady))
+            frames = self._trimmed(self._pipe or (self._nvdec.or_cpu(decode) if self._nvdec else decode(None)))
             if self._filters:
                 frames = filters.apply_to_all(frames, self._filters)
             early: list[Timed] = []
@@ -147,7 +154,9 @@ class Clip:
                     until = self.end
                 yield Timed(frame, since, until - since)
 
-    def _decode_from(self, time: Fraction, lead: int, losses: Losses, *, steady: bool) -> Generator[Timed]:
+    def _decode_from(
+        self, time: Fraction, lead: int, losses: Losses, *, steady: bool, nvdec: Nvdec | None = None
+    ) -> Generator[Timed]:
         """The frames from `time` on, after `lead` earlier ones if there are so many.
 
         A seek may land late, or in an open GOP, so it is tried further and further back until it gives those.
@@ -156,7 +165,9 @@ class Clip:
         while True:
             point = time - margin if self._clock.tick and time - margin > self._clock.anchor else None
             found = Losses()
-            with closing(self._decode(self.source.open(), point, found, steady=steady)) as frames:
+            with closing(
+                self._decode((nvdec or self.source).open(), point, found, steady=steady, nvdec=nvdec)
+            ) as frames:
                 early: deque[Timed] = deque(maxlen=lead)
                 reached = []
                 for timed in frames:
@@ -171,13 +182,20 @@ class Clip:
             margin = 4 * margin + 1
 
     def _decode(
-        self, container: InputContainer, point: Fraction | None, losses: Losses, *, steady: bool = False
+        self,
+        container: InputContainer,
+        point: Fraction | None,
+        losses: Losses,
+        *,
+        steady: bool = False,
+        nvdec: Nvdec | None = None,
     ) -> Generator[Timed]:
         with container:
             stream = container.streams[self.stream_index]
             assert isinstance(stream, VideoStream)
             watch = Watch(container, stream, self.period, losses)
-            frames = _frames(stream, self._packets(container, point, watch, steady=steady), watch)
+            packets = self._packets(container, point, watch, steady=steady)
+            frames = nvdec.frames(stream, packets) if nvdec else cpu_frames(stream, packets, watch)
             if point is not None:  # What is shown before the key frame may lean on frames that were skipped.
                 frames = itertools.dropwhile(lambda frame: not frame.key_frame, frames)
             try:
@@ -234,35 +252,3 @@ def _emptying[T](items: list[T] | deque[T]) -> Iterator[T]:
     items.reverse()
     while items:
         yield items.pop()
-
-
-def _decoder(stream: VideoStream) -> av.VideoCodecContext:
-    decoder = stream.cctx
-    tags = {name.lower(): value for name, value in stream.metadata.items()}
-    if tags.get("alpha_mode") == "1" and decoder.name in ("vp8", "vp9"):  # FFmpeg's own decoders leave alpha out.
-        with_alpha = av.Codec("libvpx-vp9" if decoder.name == "vp9" else "libvpx").create("video")
-        for name in "colorspace", "color_range", "color_primaries", "color_trc":
-            setattr(with_alpha, name, getattr(decoder, name))
-        decoder = with_alpha
-    decoder.thread_type = "AUTO"
-    return decoder
-
-
-def _frames(stream: VideoStream, packets: Iterator[av.Packet[Any]], watch: Watch) -> Iterator[VideoFrame]:
-    decoder = _decoder(stream)
-
-    def decode(packet: av.Packet[Any] | None) -> list[VideoFrame] | None:
-        try:
-            return decoder.decode(packet)
-        except av.EOFError:
-            return []
-        except av.FFmpegError as error:
-            if isinstance(error, MemoryError):
-                raise
-            return None
-
-    for packet in itertools.chain(packets, [None]):
-        frames = decode(packet)
-        if frames is None or (packet and packet.is_corrupt):
-            watch.damaged_packet()
-        yield from frames or ()

@@ -51,6 +51,7 @@ class Settings:
     start: Fraction | None = None
     end: Fraction | None = None
     deinterlace: bool = False
+    nvdec: bool = False
     source_fps: Fraction | None = None
     codec: str | None = None
     crf: float | None = None

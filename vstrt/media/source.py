@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import av
+from av.codec.hwaccel import HWAccel
 from av.container import InputContainer
 from av.format import Flags
 from av.stream import Disposition
@@ -100,7 +101,7 @@ class Source:
             if number != expected:
                 raise VstrtError(f"{self.name} has no image {expected}, and goes on with {path.name}; number them anew")
 
-    def open(self) -> InputContainer:
+    def open(self, hwaccel: HWAccel | None = None) -> InputContainer:
         # As in the ffmpeg program, missing timestamps are left to the decoder, which knows the order of frames.
         options = {"fflags": "-genpts", "protocol_whitelist": "file"}
         try:
@@ -110,7 +111,7 @@ class Source:
                 options |= {"start_number": str(min(self._sequence)), "framerate": str(self._sequence_rate)}
                 container = av.open(self._pattern(), "r", "image2", container_options=options)
             else:
-                container = av.open(self.path.absolute(), "r", container_options=options)
+                container = av.open(self.path.absolute(), "r", container_options=options, hwaccel=hwaccel)
         except av.FFmpegError as error:
             if isinstance(error, PermissionError):
                 raise VstrtError(f"cannot read {self.name}: {error.strerror}") from error

@@ -1,5 +1,6 @@
 """Runs each stage of a conversion in its own thread, and measures which of them sets the pace."""
 
+import math
 import threading
 import time
 from collections import deque
@@ -33,15 +34,21 @@ class _Stopwatch:
 
 
 class Stage[T]:
-    """Works ahead of its one consumer by `depth` items at most. An error reaches the consumer in its turn."""
+    """Works ahead of its one consumer by `depth` items at most. An error reaches the consumer in its turn.
 
-    def __init__(self, name: str, items: Generator[T], depth: int, after: "Stage[Any] | None" = None) -> None:
+    The consumer gets a `TimeoutError` once it has waited `patience` seconds for one item.
+    """
+
+    def __init__(
+        self, name: str, items: Generator[T], depth: int, after: "Stage[Any] | None" = None, patience: float = math.inf
+    ) -> None:
         self.name = name
         self.awaited = _Stopwatch()
         """How long the consumer has waited."""
         self._spent = _Stopwatch()
         self._after = after
         self._depth = depth
+        self._patience = patience
         self._ready: deque[T] = deque()
         self._ending: BaseException | None = None
         self._change = threading.Condition()
@@ -72,7 +79,10 @@ class Stage[T]:
     def __iter__(self) -> Iterator[T]:
         while True:
             with self.awaited, self._change:
+                deadline = time.monotonic() + self._patience
                 while not self._ready and self._ending is None:
+                    if time.monotonic() > deadline:
+                        raise TimeoutError(f"nothing came for {self._patience:g} s")
                     self._change.wait(0.5)  # On Windows only a wait with a limit lets Ctrl-C through.
                 if not self._ready:
                     break
