@@ -64,7 +64,7 @@ def _is_blank(samples: _Samples, peak: float) -> bool:
 
 def _dot(a: _Samples, b: _Samples) -> float:
     """`np.dot` gives up the GIL however few the samples, and winning it back costs more than the sum."""
-    return float(np.add.reduce(a * b))
+    return float(np.vecdot(a, b))
 
 
 def _samples(plane: Plane) -> _Samples:

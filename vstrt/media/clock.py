@@ -38,7 +38,9 @@ def time_base_for(rate: Fraction) -> Fraction:
 
 
 def ticks(time: Fraction, time_base: Fraction) -> int:
-    return math.floor(time / time_base + Fraction(1, 2))
+    """To the nearest, with halves rounded up."""
+    divisor = time.denominator * time_base.numerator
+    return (2 * time.numerator * time_base.denominator + divisor) // (2 * divisor)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """The Python side of the shim. Arguments arrive as keywords, and answers go back as dictionaries."""
 
+import ctypes
 import logging
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +13,7 @@ from vstrt.plugin import filters
 from vstrt.plugin.recipe import Recipe
 
 _log = logging.getLogger("vstrt")
+_this_thread = threading.local()
 
 
 def offer(name: str) -> None:
@@ -52,6 +55,7 @@ def _explained(name: str, function: Callable[..., dict[str, Any]]) -> Callable[.
     """Turns a failure into the one line that VapourSynth shows. Only a bug logs a traceback."""
 
     def call(**arguments: Any) -> dict[str, Any]:
+        _keep_thread_state()
         try:
             return function(**arguments)
         except VstrtError as error:
@@ -62,3 +66,13 @@ def _explained(name: str, function: Callable[..., dict[str, Any]]) -> Callable[.
         return {"error": f"vstrt.{name}: {reason}".encode(errors="backslashreplace")}
 
     return call
+
+
+def _keep_thread_state() -> None:
+    """Python would make and free a state for VapourSynth's thread at every call, and with it map and unmap a stack.
+
+    A claim that is never released prevents that. It costs a few kilobytes for each thread that there has been.
+    """
+    if not hasattr(_this_thread, "claimed"):
+        _this_thread.claimed = True
+        ctypes.pythonapi.PyGILState_Ensure()
