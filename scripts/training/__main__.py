@@ -47,6 +47,7 @@ def main() -> None:
         print(f"{args.model} {time.monotonic() - start:4.0f} s {progress} {score}", flush=True)
 
     phases = model.phases(args.share)
+    torch.cuda.empty_cache()
     report("start")
     train(Muon(model.parameters(), model.RATE, model.DECAY), phases, args.seconds, report)
 

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from . import scenes
 from .loop import Phase, mixed_precision, psnr
-from .pictures import chance, paint, uniform
+from .pictures import chance, uniform
 
 WIDTHS = (48, 64, 48, 32, 16)
 SCALES = (16, 8, 4, 2, 1)
@@ -181,7 +181,7 @@ class Interpolator(nn.Module):
 
     def phases(self, share: float) -> list[Phase]:
         chunk = max(4, int(256 * share))
-        bank = torch.cat([paint(chunk // 2, 512) for _ in range(5)])
+        bank = scenes.Bank.make(chunk // 2)
         chunks = [scenes.render(bank, chunk) for _ in range(max(4, int(96 * share)))]
         pool = [torch.cat(part) for part in zip(*chunks, strict=True)]
 
@@ -209,7 +209,7 @@ class Interpolator(nn.Module):
             last = index == blocks - 1
             total = total + miss * (0.001 if whole else 0.025) + error * (2 if last else 0.3)
             total = total + 2e-5 * self.blocks[index].energy
-        return total
+        return total + unrest(frames, exact, flow, picture - truth) if whole else total
 
     def score(self, clips: Mapping[str, Tensor]) -> str:
         clip = clips["motion"]
@@ -218,6 +218,13 @@ class Interpolator(nn.Module):
         pairs = torch.stack([padded[:-2:2], padded[2::2]], 1)
         levels = [picture for _, picture in self(pairs.flatten(0, 1), torch.full((len(pairs), 1, 1, 1), 0.5))]
         return " ".join(f"{psnr(picture[..., :height, :width], clip[1::2]):.2f}" for picture in levels[3:]) + " dB"
+
+
+def unrest(frames: Tensor, exact: Tensor, flow: Tensor, error: Tensor) -> Tensor:
+    """A loss on pixels that neither move nor change, where the eye sees errors that are too small for PSNR."""
+    rests = (exact == 0).all(1, keepdim=True) & ((frames[::2] - frames[1::2]).abs().amax(1, keepdim=True) < 0.01)
+    drift = (flow.square().sum(1, keepdim=True) + 0.01).sqrt()
+    return (rests * (1.5 * (error.square().mean(1, keepdim=True) + 1e-5).sqrt() + 0.004 * drift)).mean()
 
 
 def draw(pool: list[Tensor], count: int, whole: bool) -> tuple[Tensor, Tensor, Tensor, Tensor]:

@@ -86,6 +86,51 @@ def paint(count: int, side: int, coats: int = 28) -> Tensor:
     return (picture * light).clamp(0, 1)
 
 
+def lettering(count: int, side: int) -> Tensor:
+    """Roughly the distance in pixels inside strokes that run in lines, as those of text do."""
+    size = log_uniform(count, 1, 4)
+    fx, fy = frequencies(side)
+    band = (-(((torch.hypot(fx, fy) * size - 0.09) / 0.04) ** 2)).exp()
+    field = torch.fft.irfft2(band * torch.randn(band.shape, dtype=torch.complex64))
+    strokes = size * uniform(count, 0.3, 0.8) - field.abs() / (torch.hypot(*torch.gradient(field, dim=(2, 3))) + 1e-9)
+    rows = (torch.arange(side).view(-1, 1) + uniform(count, 0, side)) % (size * 18)
+    block = outline(count, side, log_uniform(count, 30, 120), repeat=0.3)
+    return strokes.minimum(size * 5 - (rows - size * 9).abs()).minimum(block)
+
+
+def hard_cover(inside: Tensor) -> Tensor:
+    """Edges one pixel wide, or with no smoothing at all."""
+    return torch.where(chance(len(inside), 0.5), (inside > 0).float(), (inside + 0.5).clamp(0, 1))
+
+
+def ink(count: int) -> Tensor:
+    """A flat colour, often black, white or fully saturated."""
+    return torch.where(chance(count, 0.35), uniform(count, -1, 2), uniform(count, -0.5, 1.5, 3)).clamp(0, 1)
+
+
+def graphics(count: int, side: int, coats: int = 12) -> Tensor:
+    """Flat shapes, lines and text with hard edges, as drawings, captions and screens have."""
+    picture = ink(count) + noise(count, side, (2.5, 3.5)) * uniform(count, -0.2, 0.2).clamp(min=0)
+    for coat in range(coats):
+        radius = log_uniform(count, 0.3, 1.5) * side * 0.3 * 0.06 ** (coat / coats)
+        inside = lettering(count, side) if coat % 6 == 5 else outline(count, side, radius, repeat=0.3)
+        inside = torch.where(chance(count, 0.25), log_uniform(count, 0.5, 2.5) - inside.abs(), inside)
+        picture = torch.lerp(picture, ink(count), hard_cover(inside) * chance(count, 0.7))
+    return picture.clamp(0, 1)
+
+
+def overlays(count: int, side: int) -> Tensor:
+    """Outlined text, logos and black bars: premultiplied colour and cover, [N, 4, side, side]."""
+    logo = outline(count, side, log_uniform(count, 8, 50), repeat=0)
+    inside = torch.where(chance(count, 0.7), lettering(count, side), logo)
+    face = torch.where(chance(count, 0.6), ink(count), graphics(count, side))
+    cover = hard_cover(inside + uniform(count, 0, 2.5))
+    colour = torch.lerp(ink(count) * chance(count, 0.3), face, hard_cover(inside)) * cover
+    pixels = torch.arange(side)
+    bars = (pixels < uniform(count, -300, 60)) | (pixels.view(-1, 1) < uniform(count, -120, 60))
+    return torch.cat([colour * ~bars, cover.maximum(bars.float())], 1)
+
+
 def blur(pictures: Tensor, sigma: Tensor, streak: Tensor | None = None) -> Tensor:
     """Defocus by `sigma` pixels, and smear along `streak` (x and y, in pixels) as an open shutter does."""
     fx, fy = frequencies(pictures.shape[-1])
