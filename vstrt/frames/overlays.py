@@ -86,8 +86,9 @@ class _Evidence:
         whole, cut_short = drifts[min(max(3 - after, 0), most) : most + 1], drifts[not after : 3 + bool(before)]
         drift = np.where(self.contrast >= BOLD, reduce(np.minimum, cut_short), reduce(np.minimum, whole))
         self.lasting, self.firm = drift <= self.tolerance, 2 * drift <= self.tolerance
+        self.swing = reduce(np.maximum, self.past + self.future)
         # A shot's first drawing may be held, and then has no neighbour that differs.
-        self.step = reduce(np.maximum, [self.past[0], self.future[0]] if before else self.future)
+        self.step = np.maximum(self.past[0], self.future[0]) if before else self.swing
         self.rested, self.settles = (
             (np.maximum(np.abs(second - first), np.abs(third - first)) <= NOISE) & (count > 1)
             for (first, second, third), count in ((lumas[2::-1], before), (lumas[4:], after))
@@ -121,8 +122,7 @@ def part(picture: Image, lumas: Sequence[Luma], before: int, after: int) -> Part
     holes = core | _around(core & (seen.contrast >= FAINT), 1, np.maximum)
 
     # At its soft rim, an overlay lets through a share of the changes that its neighbours have in full.
-    swing = reduce(np.maximum, [*seen.past[:2], *seen.future[:2]])
-    rim = np.maximum(1, WHOLE - WHOLE * swing // np.maximum(_around(swing, 1, np.maximum), 1))
+    rim = np.maximum(1, WHOLE - WHOLE * seen.swing // np.maximum(_around(seen.swing, 2, np.maximum), 1))
     cover = np.where(kept, WHOLE, holes * rim).astype(np.uint8)
     was_still = holes & ((seen.lasting & ~is_new) | (seen.rested & may_come))
     return Parted(picture, lumas[3], _filled(picture, holes), cover, was_still, find_bars(lumas[3]))
@@ -133,7 +133,9 @@ def put_back(made: Image, left: Parted, right: Parted, t: float) -> None:
     (top, bottom, first, last), (height, width) = map(min, left.bars, right.bars), left.cover.shape
     in_bars = np.maximum(left.luma, right.luma) <= BLACK
     in_bars[top : height - bottom, first : width - last] = False
-    cover = np.where(in_bars | right.was_still, WHOLE, left.cover)
+    # Each frame has only an estimate of a rim's cover, and the mean of two is better.
+    cover = np.where(np.minimum(left.cover, right.cover), (left.cover + right.cover + 1) // 2, left.cover)
+    cover[in_bars | (right.was_still & (cover == 0))] = WHOLE
     y, x = np.nonzero(cover)
     clear = 1 - cover[y, x] / np.float32(WHOLE)
     start, end = (side.picture[:, y, x] - clear * side.behind[:, y, x] for side in (left, right))
@@ -161,7 +163,7 @@ def _zones(seen: _Evidence, reach: int) -> _Zones:
     rests = ~moves & (_counts(seen.lasting & (seen.contrast >= FAINT)) >= LEAST_PIXELS)
     moving, resting, cells = (_sums(each, reach) for each in (moves, rests, np.ones_like(moves)))
     bold = seen.firm & (seen.contrast >= BOLD)
-    hidden = _counts(bold & (reduce(np.maximum, seen.past + seen.future) >= FAINT))
+    hidden = _counts(bold & (seen.swing >= FAINT))
     # Nature has many faint edges that stand still, and few bold ones. Those lie all round what moves, or behind it.
     in_front = (_sums(_counts(bold), 2) >= DENSE_EDGE) & (_sums(hidden, reach) < LEAST_SUDDEN)
     afloat = edges(BOLD) & (moving > 0) & (in_front | (moving >= resting))

@@ -25,15 +25,18 @@ extern "C" __global__ void mark(Work* __restrict__ work) {
     int near = work->near[y / 8][x / 8], cover = 0;
     bool is_hole = false;
     if (near) {
-        int seen = work->seen[at], widest = 1;
+        int seen = work->seen[at];
         is_hole = is_core(seen, near);
         around<1, WIDTH, HEIGHT>(x, y, [&](int i, int j) {
             int other = work->seen[j * WIDTH + i];
             is_hole |= other & ON_EDGE && is_core(other, work->near[j / 8][i / 8]);
-            widest = larger(widest, work->swing[j * WIDTH + i]);
         });
         if (goes(seen, near) || (seen & STAYS && near & EVERY)) cover = WHOLE;
-        else if (is_hole) cover = larger(1, WHOLE - WHOLE * work->swing[at] / widest);
+        else if (is_hole) {
+            int widest = 1;
+            around<2, WIDTH, HEIGHT>(x, y, [&](int i, int j) { widest = larger(widest, work->swing[j * WIDTH + i]); });
+            cover = larger(1, WHOLE - WHOLE * work->swing[at] / widest);
+        }
         if (is_hole && ((seen & (LASTING | IS_NEW)) == LASTING || (seen & RESTED && near & BEGINNING))) cover += WAS_STILL;
     }
     work->holes[at] = is_hole, work->task.layer->cover[at] = cover;
@@ -75,8 +78,9 @@ extern "C" __global__ void put_back(const Frame* __restrict__ left, const Layer*
     if (x >= WIDTH || y >= HEIGHT) return;
     auto bar = [&](int side) { return min(off_left->bars[side], off_right->bars[side]); };
     int cover = off_left->cover[at] & WHOLE, other = off_right->cover[at];
+    if (cover && other & WHOLE) cover = (cover + (other & WHOLE) + 1) / 2;
     bool outside = y < bar(0) || y >= HEIGHT - bar(1) || x < bar(2) || x >= WIDTH - bar(3);
-    if (other & WAS_STILL || (outside && larger(left->luma[at], right->luma[at]) <= BLACK)) cover = WHOLE;
+    if ((other & WAS_STILL && !cover) || (outside && larger(left->luma[at], right->luma[at]) <= BLACK)) cover = WHOLE;
     if (!cover) return;
     float clear = (WHOLE - cover) / (float)WHOLE, start[3], change[3], most = 0;
     for (int c = 0; c < 3; c++) {

@@ -25,8 +25,9 @@ __device__ inline Counts look(const Task& task, Work* __restrict__ work, int x, 
     bool lasting = drift <= tolerance, firm = 2 * drift <= tolerance, bold = firm && contrast >= BOLD;
     bool rested = task.before > 1 && larger(apart(luma[1], luma[2]), apart(luma[0], luma[2])) <= NOISE;
     bool settles = task.after > 1 && larger(apart(luma[5], luma[4]), apart(luma[6], luma[4])) <= NOISE;
-    int next = larger(change[2], change[4]), swing = larger(next, larger(change[1], change[5]));
-    int step = task.before ? next : larger(swing, change[6]);
+    int next = larger(change[2], change[4]);
+    int swing = larger(larger(next, larger(change[1], change[5])), larger(change[0], change[6]));
+    int step = task.before ? next : swing;
     work->swing[at] = swing;
     work->seen[at] = lasting * LASTING + (lasting && change[4] <= tolerance) * STAYS + (change[2] > tolerance) * IS_NEW +
                      (contrast >= FAINT) * ON_EDGE + rested * RESTED;
@@ -39,7 +40,7 @@ __device__ inline Counts look(const Task& task, Work* __restrict__ work, int x, 
     count(BOLD_ALL, contrast >= BOLD), count(BOLD_FIRM, bold);
     count(LIT, luma[3] > BLACK);
     count(MOVES, !lasting && step >= MOTION + contrast / 2), count(RESTS, lasting && contrast >= FAINT);
-    count(HIDDEN, bold && larger(swing, larger(change[0], change[6])) >= FAINT);
+    count(HIDDEN, bold && swing >= FAINT);
     count(CAME, bold && now(change[2], change[1], change[0])), count(CAME_EARLIER, later(change[2], change[1], change[0]));
     count(GOES, now(change[4], change[5], change[6]) && (bold || (settles && contrast_at(task.frames[4]->luma, x, y) >= BOLD)));
     count(GOES_LATER, later(change[4], change[5], change[6]));
