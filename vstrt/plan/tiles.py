@@ -1,6 +1,7 @@
 """Which tiles cover a frame within the limits, and how their results are weighted."""
 
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -130,6 +131,19 @@ def plan_tiles(
         others = [(size[0] + dx, size[1] + dy) for dx, dy in ((step, 0), (0, step), (-step, 0), (0, -step))]
         size = next((other for other in others if x.allows(other[0]) and y.allows(other[1]) and fits(other)), size)
     return TilePlan(x.axis(size[0]), y.axis(size[1]))
+
+
+def shrinking(
+    plan_within: Callable[[Limits], TilePlan], description: Description, limits: Limits
+) -> Iterator[TilePlan]:
+    """The plan within `limits`, and then plans of ever smaller tiles while there are any."""
+    plan = plan_within(limits)
+    while True:
+        yield plan
+        try:
+            plan = plan_within(limits := smaller(plan, description, limits))
+        except VstrtError:
+            return
 
 
 def smaller(plan: TilePlan, description: Description, limits: Limits) -> Limits:

@@ -22,13 +22,14 @@ class Likeness(IntFlag):
     BRIGHTER = 8
     """The second is so much brighter that a flash may start with it."""
     DARKER = 16
+    CHANGE = CALM | BRIGHTER | DARKER
+    """The flags that the search for cuts and flashes reads."""
 
 
 def rules(form: FrameFormat, threshold: float, *, drawings: bool) -> bytes:
     """native.h's `Rules`. With a threshold of 0, nothing is called calm, brighter or darker."""
     peak, score, shape = raw_peak(form), threshold * _MARGIN, (form.height, form.width)
-    for_cuts = Likeness.CALM | Likeness.BRIGHTER | Likeness.DARKER
-    sought = Likeness.EQUAL | for_cuts * bool(threshold) | Likeness.SAME_DRAWING * drawings
+    sought = Likeness.EQUAL | Likeness.CHANGE * bool(threshold) | Likeness.SAME_DRAWING * drawings
     limits = score * cuts.FULL_CHANGE * peak, 1 - score / 2, score * cuts.FULL_AREA, score
     return _RULES.pack(
         peak, cuts.FLAT, *limits, holds.CODING_NOISE * peak / 255, flashes.GLIMPSED_LEAP * peak,

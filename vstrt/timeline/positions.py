@@ -14,8 +14,6 @@ from vstrt.timeline import cuts, flashes, holds, likeness
 from vstrt.timeline.likeness import Likeness
 from vstrt.timeline.recent import Recent
 
-_CHANGE = Likeness.CALM | Likeness.BRIGHTER | Likeness.DARKER
-
 
 class Nearby(ABC):
     """The source frames around a position, by their numbers."""
@@ -101,7 +99,7 @@ class Timeline:
                 return Pick(frame)
         elif frame + 1 in flash:
             left, right = frame, frame + 1
-            if not rest or self._likeness(left, right, frames) & _CHANGE != Likeness.CALM:
+            if not rest or self._likeness(left, right, frames) & Likeness.CHANGE != Likeness.CALM:
                 return Pick(frame)
         elif leads or position - frame < flashes.SHOWN:
             return Pick(frame)

@@ -3,23 +3,23 @@
 import gc
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import zip_longest
+from itertools import islice, zip_longest
 
 from vstrt.backends.base import DeviceError
 from vstrt.backends.cuda.context import Context, Lane
 from vstrt.backends.cuda.device.cache import Entry
 from vstrt.backends.cuda.device.driver import TooLarge
-from vstrt.backends.cuda.forms.choice import fused_form, fused_plan
+from vstrt.backends.cuda.forms.choice import fused_form, fused_plans
 from vstrt.backends.cuda.forms.tiled import Tiled
 from vstrt.backends.cuda.tensorrt.engine_files import engine_graph, read_engine
 from vstrt.backends.cuda.verdicts import Candidate, Form, Unfit, Verdicts
 from vstrt.errors import UsageError, VstrtError
 from vstrt.models.loading import network_of
 from vstrt.plan.job import Job, Stage
-from vstrt.plan.tiles import VOLUME_LIMIT, Limits, TilePlan, plan_tiles, smaller
+from vstrt.plan.tiles import VOLUME_LIMIT, Limits, TilePlan, plan_tiles, shrinking
 
 __all__ = ["Fitting", "Form"]
 
@@ -115,23 +115,16 @@ class Fitting:
         self, lane: Lane, room: int | None, rival: Callable[[], Candidate | None], use: Callable[[Form], None]
     ) -> bool:
         """False if there is no such form, if it fails in any way, or if its rival is faster."""
-        limits, failure = Limits(None, room), None  # Our kernels have no limit on a tensor's volume.
-        for _ in range(_MOST_ATTEMPTS):
-            if not (fused := self._fused(limits)):
-                break
+        failure = None
+        # Our kernels have no limit on a tensor's volume.
+        for plan in islice(self._fused_plans(Limits(None, room)), _MOST_ATTEMPTS):
+            if failure:
+                log.info("the fused form of %s failed (%s); trying smaller tiles", self._name, failure)
             try:
-                return self._try_fused(lane, fused, rival(), use)
+                return self._try_fused(lane, self._fused(plan), rival(), use)
             except TooLarge as error:
-                failure, plan = str(error), fused.plan
-            del fused
+                failure = str(error)
             gc.collect()  # The failed attempt's memory must be free for the next.
-            if self._interpolates:
-                break
-            try:
-                self._plan(limits := smaller(plan, self.model.description, limits))
-            except VstrtError:
-                break
-            log.info("%s failed (%s); trying smaller tiles", self._label(plan), failure)
         if failure:
             log.warning("the fused form of %s failed (%s), so it runs whole", self._name, failure)
         return False
@@ -172,8 +165,10 @@ class Fitting:
         return self.precision == "fp16" and "whole" in times and _CLEAR_WIN * times["whole"] < times["fused"]
 
     def _fit_whole(self, limits: Limits, use: Callable[[Form], None]) -> None:
-        for _ in range(_MOST_ATTEMPTS):
-            plan = self._plan(limits)
+        failure = None
+        for plan in islice(shrinking(self._plan, self.model.description, limits), _MOST_ATTEMPTS):
+            if failure:
+                log.warning("%s; trying smaller tiles", failure)
             try:
                 self._verdicts.require(whole := self._whole(plan), self._options.streams)
                 return self._adopt(whole, use)
@@ -181,11 +176,6 @@ class Fitting:
                 failure = f"{self._name} failed at {plan.x.size}x{plan.y.size}: {error}"
             del whole
             gc.collect()  # The failed attempt's memory must be free for the next.
-            try:
-                self._plan(limits := smaller(plan, self.model.description, limits))
-            except VstrtError:
-                break
-            log.warning("%s; trying smaller tiles", failure)
         raise VstrtError(f"{failure}; free some GPU memory, or try backend cpu")
 
     def _adopt(self, candidate: Candidate, use: Callable[[Form], None]) -> None:
@@ -194,14 +184,16 @@ class Fitting:
         if self.plan.count > 1:
             log.info("%s runs in %d tiles of %dx%d", self._name, self.plan.count, *self.plan.size)
 
-    def _fused(self, limits: Limits) -> Candidate | None:
+    def _fused_plans(self, limits: Limits) -> Iterator[TilePlan]:
         network, is_rife = self._network, self.model.description.kind == "rife"
         # Fused RIFE takes two frames, and not the planes that a caller has stacked.
-        if not network or self.precision != "fp16" or is_rife != self._interpolates or _asked_form() == "whole":
-            return None
-        if not (plan := fused_plan(network, self._plan, limits)):
-            return None
-        return Candidate("fused", plan, lambda: fused_form(self._context, self._label(plan), network, plan))
+        if network and self.precision == "fp16" and is_rife == self._interpolates and _asked_form() != "whole":
+            yield from fused_plans(network, self._plan, limits)
+
+    def _fused(self, plan: TilePlan) -> Candidate:
+        context, network, label = self._context, self._network, self._label(plan)
+        assert network
+        return Candidate("fused", plan, lambda: fused_form(context, label, network, plan))
 
     def _rival(self, limits: Limits) -> Candidate | None:
         """The whole form, unless it would need tiles whose seams change the picture."""

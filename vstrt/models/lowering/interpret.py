@@ -53,7 +53,7 @@ def quick_maths_db(program: Program) -> float:
     side = max(small(entry.target)[0] * entry.zoom // entry.repeat for entry in entries)
     image = _natural_picture(1 + max(int(entry.places[:, 0].max()) for entry in entries), side)
     with np.errstate(all="ignore"):
-        exact, rounded = (_Interpreter(small, quick=half).run(program, image) for half in (False, True))
+        exact, rounded = (_Interpreter(small, quick=quick).run(program, image) for quick in (False, True))
         error = np.mean(np.square(rounded - exact, dtype=np.float64))
         return float(10 * np.log10(max(1, np.abs(exact).max()) ** 2 / error))
 

@@ -12,7 +12,7 @@ from tests.convnets import Convnet, random_convnet
 from tests.support import psnr
 from tests.weights import compact_tensors, rrdb_tensors
 from vstrt.backends.cpu import run_graph
-from vstrt.backends.cuda.forms.choice import fused_plan
+from vstrt.backends.cuda.forms.choice import fused_plans
 from vstrt.backends.cuda.forms.lowered.chain import Chain, Shape
 from vstrt.backends.cuda.forms.lowered.launches import lay_out, peak_bytes, tensor_bytes
 from vstrt.backends.cuda.forms.lowered.shapes import candidates, quickest
@@ -104,7 +104,8 @@ def test_tiles_fit_the_memory():
     network = RrdbNetwork(rrdb_tensors())
 
     def plan(limits):
-        return fused_plan(network, lambda limits: plan_tiles(network.description, 1920, 1080, limits), limits)
+        plans = fused_plans(network, lambda limits: plan_tiles(network.description, 1920, 1080, limits), limits)
+        return next(plans, None)
 
     assert plan(Limits(None)).count == 1
     small = plan(Limits(None, 200 << 20))

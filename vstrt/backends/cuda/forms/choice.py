@@ -1,7 +1,7 @@
 """Which models have a fused form, and the way to it. Only `fused_form` needs a GPU."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 
 from vstrt.backends.cuda.context import Context
@@ -10,12 +10,11 @@ from vstrt.backends.cuda.forms.fused import FusedRife, rife_obstacle
 from vstrt.backends.cuda.forms.lowered.form import Lowered
 from vstrt.backends.cuda.forms.lowered.launches import peak_bytes
 from vstrt.backends.cuda.forms.lowered.tuning import tuned_launches
-from vstrt.errors import VstrtError
 from vstrt.models.architectures.rife import RifeNetwork
 from vstrt.models.description import Network
 from vstrt.models.lowering.lower import lower
 from vstrt.models.lowering.nodes import Unsupported
-from vstrt.plan.tiles import Limits, TilePlan, smaller
+from vstrt.plan.tiles import Limits, TilePlan, shrinking
 
 log = logging.getLogger("vstrt.backends")
 
@@ -38,20 +37,16 @@ def why_whole(network: Network, plan: TilePlan) -> str | None:
     return None
 
 
-def fused_plan(network: Network, plan_within: Callable[[Limits], TilePlan], limits: Limits) -> TilePlan | None:
-    """The fused form's tiles, or None if there is no such form."""
+def fused_plans(network: Network, plan_within: Callable[[Limits], TilePlan], limits: Limits) -> Iterator[TilePlan]:
+    """The fused form's tiles, from the largest that fit down. There are none if there is no such form."""
     if network.description.kind == "rife":
         limits = Limits(None)  # Fused RIFE needs far less than the description of its whole graph says.
-    plan = plan_within(limits)
-    while not (reason := why_whole(network, plan)):
+    for plan in shrinking(plan_within, network.description, limits):
+        if reason := why_whole(network, plan):
+            log.debug("%s runs whole, as %s", network.description.architecture, reason)
+            return
         if limits.max_bytes is None or peak_bytes(_program(network, plan.size)) <= limits.max_bytes:
-            return plan
-        try:
-            plan = plan_within(limits := smaller(plan, network.description, limits))
-        except VstrtError:
-            return None
-    log.debug("%s runs whole, as %s", network.description.architecture, reason)
-    return None
+            yield plan
 
 
 def fused_form(context: Context, label: str, network: Network, plan: TilePlan) -> RifeForm | ImageForm:
