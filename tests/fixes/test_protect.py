@@ -22,7 +22,7 @@ def wide():
 
 def test_text_over_a_fast_pan_keeps_its_glyphs_and_has_no_ghost(wide):
     off, on = (fixes.text(scenes.pan(wide)[:9], **work) for work in (OFF, ON))
-    assert off["glyphs"] < 35 and on["glyphs"] >= 45
+    assert on["glyphs"] >= max(45, off["glyphs"] + 15)
     assert on["beside"] > off["beside"]
 
 

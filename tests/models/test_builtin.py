@@ -36,14 +36,16 @@ def restored(assets):
 @pytest.mark.slow
 def test_the_interpolator_follows_real_motion(restored):
     assert restored["bikes 76-116, 2x"]["blend"] == pytest.approx(25.4, abs=0.1)
-    assert restored["bikes 76-116, 2x"]["model"] >= 27.0
-    assert restored["bikes 140-149, 3x"]["model"] > restored["bikes 140-149, 3x"]["blend"]
-
-
-@pytest.mark.xfail(strict=True, reason="these weights gain 0.83 dB; see the model card")
-@pytest.mark.slow
-def test_the_interpolator_gains_a_decibel_on_a_blend_at_3x(restored):
+    assert restored["bikes 76-116, 2x"]["model"] >= 27.2
     assert restored["bikes 140-149, 3x"]["model"] >= restored["bikes 140-149, 3x"]["blend"] + 1
+    assert restored["carphone 0-20, 2x"]["model"] >= 30.7
+
+
+def test_still_areas_of_a_moving_shot_stay_still(assets):
+    scores = evaluate(assets, "--rife", "builtin", "--stillness")["stillness"]
+    assert len(scores) == 4
+    for name, score in scores.items():
+        assert score["rms"] < 1.1 and score["visible"] < 1, name
 
 
 def test_nothing_flickers_between_equal_frames():

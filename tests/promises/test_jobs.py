@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 from tests.support import RELEASED, psnr
-from tests.weights import tiny_rife
 from vstrt.cli.main import run
 from vstrt.convert.resume.journal import Journal
 from vstrt.models.store import catalogue
@@ -65,6 +64,8 @@ def test_the_finished_segments_are_used_as_they_are(resume, name):
 @pytest.mark.parametrize("name", COMMANDS)
 def test_a_half_finished_job_ends_with_every_frame(resume, name, monkeypatch):
     monkeypatch.setattr("vstrt.convert.resume.journal.__version__", "99.0")
+    # The pictures can be compared only if the same weights make them.
+    monkeypatch.setitem(catalogue.BUILTIN_FILES, "rife", str(RELEASED / "models/builtin-rife.safetensors"))
     log = resume(name, lost=(1, 3))
     assert "resuming: 2 of 4" in log
     assert "the job began with vstrt 0.1.0" in log
@@ -107,12 +108,14 @@ def test_a_changed_setting_is_still_refused(resume):
     assert "the --rife model was" in resume("builtin.mp4", "--rife", "../models/blend.onnx", status=1)
 
 
-def test_new_built_in_weights_take_over_with_a_warning(resume, stored, monkeypatch):
-    monkeypatch.setitem(catalogue.BUILTIN_FILES, "rife", str(tiny_rife(stored / "retrained.safetensors")))
+def test_new_built_in_weights_take_over_with_a_warning(resume):
     log = resume("builtin.mp4", lost=(2, 3))
     assert "resuming: 2 of 4" in log
     assert "warning: the --rife model is built in, and its weights have changed" in log
-    assert shown("builtin.mp4")[0] == shown("whole-builtin.mp4")[0]
+    (times, pictures, _), (old_times, old_pictures, _) = shown("builtin.mp4"), shown("whole-builtin.mp4")
+    assert times == old_times
+    assert np.array_equal(pictures[:24], old_pictures[:24])
+    assert not np.array_equal(pictures[24:], old_pictures[24:])
 
 
 def test_a_copy_of_the_old_weights_goes_on_with_no_warning(resume):
