@@ -78,8 +78,8 @@ def _off_and_on(switch: str, measures: dict[str, Callable[..., Scores]], **work:
     return {name: {"off": it(**work), "on": it(**work, **{switch: True})} for name, it in measures.items()}
 
 
-def _meadow(assets: Path) -> Array:
-    return read(assets / "bigbuckbunny.mp4", slice(40, 41))[0][100:356, 700:]
+def _meadow(assets: Path, top: int = 100, left: int = 700) -> Array:
+    return read(assets / "bigbuckbunny.mp4", slice(40, 41))[0][top : top + 256, left:]
 
 
 def of_interpolator(assets: Path, model: str, backend: str) -> dict[str, Any]:
@@ -92,6 +92,7 @@ def of_interpolator(assets: Path, model: str, backend: str) -> dict[str, Any]:
     overlays: dict[str, Callable[..., Scores]] = {
         "text on a generated pan": partial(text, scenes.pan(wide)),
         "text on a pan of bigbuckbunny": partial(text, scenes.pan(meadow)),
+        "text on a pan of its grass": partial(text, scenes.pan(_meadow(assets, 464, 100))),
         "text on bikes 76-116": partial(text, bikes),
         "text appears on a pan": partial(change, scenes.pan(wide), ""),
         "text changes on a pan": partial(change, scenes.pan(wide), scenes.FIRST),
