@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.media.files import ffmpeg, pixels
-from vstrt.convert.resume.encode import encode_segments
+from tests.media.segments import make_segments_apart
 
 LEVELS = [0, 8, 200, 24, 32, 200, 200, 56, 56, 64]
 DOUBLED = [0, 4, 8, 12, 200, 20, 24, 28, 32, 36, 200, 200, 200, 52, 56, 56, 56, 60, 64, 64]
@@ -23,11 +23,7 @@ def levels(path):
 
 
 def test_segments_that_are_made_apart(convert, monkeypatch):
-    def one_by_one(conversion, journal, numbers, made):
-        for number in reversed(numbers):
-            encode_segments(conversion, journal, [number], made)
-
-    monkeypatch.setattr("vstrt.convert.resume.segments.encode_segments", one_by_one)
+    make_segments_apart(monkeypatch)
     convert("in.mkv out.mkv --resume", FLAGS, ONE_FRAME_EACH)
     assert levels("out.mkv") == DOUBLED
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from tests.media.files import checksums, ffmpeg
+from tests.media.segments import make_segments_apart
 from tests.remaster.footage import DVD, NTSC, PLAIN, flagged, letterboxed, pan, played, pulldown, telecined, write
-from vstrt.convert.resume.encode import encode_segments
 
 
 @pytest.fixture
@@ -32,11 +32,7 @@ def test_a_part_has_the_frames_of_the_whole(convert, disc, flags):
     ],
 )
 def test_segments_made_apart_equal_an_unbroken_run(convert, disc, monkeypatch, flags):
-    def one_by_one(conversion, journal, numbers, made):
-        for number in reversed(numbers):
-            encode_segments(conversion, journal, [number], made)
-
-    monkeypatch.setattr("vstrt.convert.resume.segments.encode_segments", one_by_one)
+    make_segments_apart(monkeypatch)
     convert("in.vob whole.mkv --rife @blend --codec ffv1", flags)
     convert("in.vob out.mkv --rife @blend --codec ffv1 --resume --segment-seconds 0.7", flags)
     for ours, theirs in zip(played("out.mkv"), played("whole.mkv"), strict=True):
