@@ -21,6 +21,7 @@ from typing import Any
 
 import av
 import psutil
+from stream_speed import different_frames
 
 from vstrt.cli.common import parse_size
 from vstrt.convert.conversion import Conversion
@@ -43,11 +44,7 @@ type Moment = tuple[float, float]
 
 def make_clips(video: Path, size: tuple[int, int], lengths: dict[Path, int]) -> None:
     """One loop is encoded, and its packets are repeated."""
-    with av.open(video) as source:
-        decoded = (frame.reformat(*size, "yuv420p") for frame in source.decode(video=0))
-        # No model runs between equal frames, so one of each run of them is taken.
-        runs = itertools.groupby(decoded, lambda frame: frame.to_ndarray().tobytes())
-        frames = [next(run) for _, run in itertools.islice(runs, LOOP // 2 + 1)]
+    frames = different_frames(video, *size, LOOP // 2 + 1)
     frames += frames[-2:0:-1]
     loop = next(iter(lengths)).with_name("loop.mp4")
     with av.open(loop, "w") as file:

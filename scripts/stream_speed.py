@@ -25,13 +25,17 @@ import vstrt
 PICTURES = 24
 
 
-def back_and_forth(clip: Path, size: str, count: int) -> Iterator[av.VideoFrame]:
-    width, height = map(int, size.split("x"))
+def different_frames(clip: Path, width: int, height: int, most: int) -> list[av.VideoFrame]:
+    """From the clip's start, one of each run of equal frames, since no model runs between those."""
     with av.open(clip) as container:
         decoded = (frame.reformat(width, height, "yuv420p") for frame in container.decode(video=0))
-        # No model runs between equal frames, so one of each run of them is taken.
         runs = itertools.groupby(decoded, lambda frame: frame.to_ndarray().tobytes())
-        frames = [next(run) for _, run in itertools.islice(runs, PICTURES)]
+        return [next(run) for _, run in itertools.islice(runs, most)]
+
+
+def back_and_forth(clip: Path, size: str, count: int) -> Iterator[av.VideoFrame]:
+    width, height = map(int, size.split("x"))
+    frames = different_frames(clip, width, height, PICTURES)
     if len(frames) < 2:
         sys.exit(f"{clip} does not have two different frames; choose a clip that moves")
     for frame in frames:
