@@ -110,7 +110,7 @@ def render(bank: Bank, count: int) -> tuple[Tensor, Tensor, Tensor]:
     """Frames at times 0, 1 and t as bytes [N, 3, 3, H, W]; velocity at t, at half size [N, 2, H/2, W/2]; t."""
     t = torch.where(chance(count, 0.4), 0.5, uniform(count, 0.02, 0.98))
     pace = torch.where(chance(count, 0.6), uniform(count, 30, 120), log_uniform(count, 2, 40))
-    # From soft, grainy scenes alone a network learns to shift still things by half a pixel, as that averages grain.
+    # In soft, grainy scenes it costs little to shift a still thing by half a pixel, so some are crisp and clean.
     tripod = chance(count, 0.16)
     clean = chance(count, 0.15) | (tripod & chance(count, 0.6))
     camera = torch.randn(count, 2, 1, 1) * pace * log_uniform(count, 0.03, 0.55) * (chance(count, 0.7) & ~tripod)
