@@ -24,13 +24,13 @@ import psutil
 from stream_speed import different_frames
 
 from vstrt.cli.common import parse_size
-from vstrt.convert.conversion import Conversion
-from vstrt.convert.run import convert
-from vstrt.media.read.clip import Span
-from vstrt.media.read.source import Source
-from vstrt.media.write.target import Target
+from vstrt.conversion.conversion import Conversion
+from vstrt.conversion.run import convert
+from vstrt.media.decode.clip import Span
+from vstrt.media.decode.source import Source
+from vstrt.media.encode.target import Target
 from vstrt.options import RunOptions
-from vstrt.settings import Settings, Work
+from vstrt.options.settings import Settings, Work
 from vstrt.worker.host.session import Input, Session
 
 LOOP = 120

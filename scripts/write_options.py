@@ -1,4 +1,4 @@
-"""Writes what cannot read the declared options as it runs: vstrt/keywords.py, and the tables of docs/options.md.
+"""Writes what cannot read the declared options as it runs: options/keywords.py, and the tables of docs/options.md.
 
 Run it after changing an option. With --check it writes nothing, and fails if a file is out of date.
 """
@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from vstrt.options.declare import EVERYWHERE, FILTERS, Option
+from vstrt.options.settings import Settings, Work
 from vstrt.plugin.signatures import GROUPS, arguments_of
-from vstrt.settings import Settings, Work
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -67,7 +67,7 @@ def reference(page: str) -> str:
 
 def main() -> None:
     page = ROOT / "docs/options.md"
-    for path, text in (ROOT / "vstrt/keywords.py", keywords()), (page, reference(page.read_text("utf-8"))):
+    for path, text in (ROOT / "vstrt/options/keywords.py", keywords()), (page, reference(page.read_text("utf-8"))):
         if "--check" not in sys.argv:
             path.write_text(text, "utf-8", newline="\n")
         elif path.read_text("utf-8") != text:

@@ -13,8 +13,8 @@ from tests.seeded import seeded_tensor
 from vstrt.backends.cpu import CpuBackend
 from vstrt.frames.colour import Colour
 from vstrt.frames.format import FrameFormat
-from vstrt.plan.job import Request, SharedFrame
-from vstrt.plan.tiles import round_up
+from vstrt.stages.job import Request, SharedFrame
+from vstrt.stages.tiles import round_up
 
 
 def graph(body, shape="1,3,h,w", opset=18, kind="float", **weights):

@@ -8,15 +8,15 @@ from tests.support import ROOT
 LAYERS = [
     {"cli", "__main__", "__init__"},
     {"tools"},
-    {"convert"},
+    {"conversion"},
     {"plugin", "library"},
     {"render"},
     {"worker"},
     {"backends"},
-    {"media", "plan"},
+    {"media", "stages"},
     {"models", "timeline"},
     {"frames", "native"},
-    {"settings", "keywords", "options", "storage", "interpreter"},
+    {"options", "cache", "interpreter"},
     {"errors", "version"},
 ]
 LOWEST_WITH_PEERS = len(LAYERS) - 2

@@ -19,16 +19,16 @@ from vstrt.errors import UsageError
 from vstrt.frames.colour import Colour
 from vstrt.frames.format import FrameFormat, Plane
 from vstrt.frames.guess import output_colour
-from vstrt.keywords import ProcessKeywords
 from vstrt.media.clock import DEFAULT_RATE, exact, intended_rate, ticks, time_base_for
+from vstrt.media.filters.given import prefiltered
+from vstrt.media.filters.prefilter import check_crop, check_without_file
 from vstrt.media.pixels import FrameCanvas, Intake, Layout, is_pixel_format
-from vstrt.media.prefilter.given import prefiltered
-from vstrt.media.prefilter.prefilter import check_crop, check_without_file
+from vstrt.options.keywords import ProcessKeywords
 from vstrt.options.kinds import RATIO, Expected
 from vstrt.options.remaster import PrefilterOptions
+from vstrt.options.settings import DEFAULT_MODEL, ModelName, Work
 from vstrt.render.prepare import job_for
 from vstrt.render.stream import Canvas, Stream, timing_for
-from vstrt.settings import DEFAULT_MODEL, ModelName, Work
 from vstrt.timeline.steps import Moment, SourceFrame, Timing
 from vstrt.worker.host.session import Session
 

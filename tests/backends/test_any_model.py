@@ -13,8 +13,8 @@ from vstrt.errors import VstrtError
 from vstrt.frames.colour import Colour
 from vstrt.models.loading import open_model
 from vstrt.options import RunOptions
-from vstrt.plan.inputs import sample_input
 from vstrt.render.prepare import prepare
+from vstrt.stages.inputs import sample_input
 from vstrt.worker.host.session import Input, Session
 
 GPU = "tensorrt-rtx"

@@ -13,8 +13,8 @@ from vstrt.frames.resample import resize
 from vstrt.models.architectures.rife_export import rife_grid
 from vstrt.models.loading import load_network, open_model
 from vstrt.options import RunOptions
-from vstrt.plan.inputs import sample_input
-from vstrt.plan.stages import make_job
+from vstrt.stages.chain import make_job
+from vstrt.stages.inputs import sample_input
 
 PICTURE = noise(3, 45, 70)
 

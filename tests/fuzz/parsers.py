@@ -18,26 +18,26 @@ import pi_heif
 from PIL import Image, PngImagePlugin
 
 from tests.fuzz.mutations import mutated, mutated_json
-from tests.images.files import PIXELS, ball, heif_grid, nclx, profile_named
+from tests.media.images.files import PIXELS, ball, heif_grid, nclx, profile_named
 from tests.models.pickles import save_torch, state_dict
 from tests.support import ROOT
 from tests.weights import compact_tensors, rife_tensors, rrdb_tensors, save
 from vstrt.backends.cuda.device.cache import Entry
-from vstrt.backends.cuda.tensorrt import engine_files
-from vstrt.convert.resume import journal, segment_file
+from vstrt.backends.cuda.engine import engine_files
+from vstrt.conversion.resume import journal, segment_file
 from vstrt.errors import VstrtError
+from vstrt.media.encode import matroska, mp4
 from vstrt.media.hdr import Hdr
 from vstrt.media.images.chunks import PNG_SIGNATURE, png_chunks, png_file
 from vstrt.media.images.kinds import JPEG, PNG, TIFF, WEBP, kind_of
 from vstrt.media.images.read.reader import ImageReader
 from vstrt.media.images.write.stills import ENCODERS, Style
 from vstrt.media.immersion import Immersion
-from vstrt.media.write import matroska, mp4
 from vstrt.models.architectures.layers import Mismatch
 from vstrt.models.architectures.table import detect_architecture
 from vstrt.models.checkpoints.tensors import read_checkpoint
 from vstrt.models.description import Description
-from vstrt.plan.tiles import round_up
+from vstrt.stages.tiles import round_up
 from vstrt.worker import bad_shapes
 
 RELEASED = ROOT / "tests/data/released"

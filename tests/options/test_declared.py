@@ -13,12 +13,12 @@ import vapoursynth as vs
 import vstrt
 from tests.support import ROOT
 from vstrt.cli.main import make_app
-from vstrt.convert.resume.journal import differences
+from vstrt.conversion.resume.journal import differences
 from vstrt.errors import UsageError
 from vstrt.options import kinds
 from vstrt.options.declare import FILTERS, Group, option, parsed
+from vstrt.options.settings import Settings
 from vstrt.plugin.signatures import GROUPS, SIGNATURES, arguments_of
-from vstrt.settings import Settings
 
 EVERY = [each for group in GROUPS for each in group.own_options()]
 

@@ -16,8 +16,8 @@ from vstrt.frames.format import FrameFormat
 from vstrt.models.checkpoints.torch_export import exported_network
 from vstrt.models.loading import file_digest, is_engine
 from vstrt.models.store import catalogue
+from vstrt.options.settings import Work
 from vstrt.render.prepare import job_for
-from vstrt.settings import Work
 from vstrt.worker import bad_shapes
 
 MODELS = RELEASED / "models"

@@ -12,9 +12,9 @@ import pytest
 import vapoursynth as vs
 
 import vstrt
+from tests.conversion.resume.test_segments import OPEN_GOP, SEGMENTS, SHOTS, cluster, segments  # noqa: F401
 from tests.graphs import doubler, graph, saved
 from tests.media.files import checksums, ffmpeg
-from tests.media.test_segments import OPEN_GOP, SEGMENTS, SHOTS, cluster, segments  # noqa: F401
 from tests.plugin.support import BACKENDS, clip_of, drifting, read, watched, with_props
 from tests.support import psnr
 from vstrt.backends.cpu import run_graph
@@ -136,7 +136,7 @@ def test_a_resumed_run_gives_the_frames_of_an_unbroken_run(convert, blend, monke
     whole = convert("whole.mkv", *flags)
     for parity in 0, 1:
         with monkeypatch.context() as patch, pytest.raises(SystemExit):  # As if it were killed after the last segment.
-            patch.setattr("vstrt.convert.resume.segments._join", lambda *_: sys.exit())
+            patch.setattr("vstrt.conversion.resume.segments._join", lambda *_: sys.exit())
             convert("out.mkv", *flags, *SEGMENTS.split())
         for path in segments()[parity::2]:
             path.unlink()
@@ -144,7 +144,7 @@ def test_a_resumed_run_gives_the_frames_of_an_unbroken_run(convert, blend, monke
 
 
 def test_the_threshold_is_a_setting_of_a_resumed_run_only_with_a_window(convert, five, compact, monkeypatch, capfd):
-    monkeypatch.setattr("vstrt.convert.resume.segments._join", lambda *_: sys.exit())
+    monkeypatch.setattr("vstrt.conversion.resume.segments._join", lambda *_: sys.exit())
 
     def resume(model, threshold):
         flags = ["--scene-threshold", threshold, "--resume", "--end", "0.1", "--codec", "ffv1", "--backend", "cpu"]

@@ -11,7 +11,7 @@ from tests.worker.support import FRAMES, Clip, is_gone, until, warnings, workers
 from vstrt import VstrtError
 from vstrt.backends.cpu import CpuBackend
 from vstrt.frames.colour import Colour
-from vstrt.plan.job import Request, SharedFrame
+from vstrt.stages.job import Request, SharedFrame
 from vstrt.worker.host import parking
 from vstrt.worker.host.session import Input, Session
 

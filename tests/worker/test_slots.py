@@ -1,7 +1,7 @@
 from vstrt.frames.format import FrameFormat
 from vstrt.models.description import Description, ModelFile
 from vstrt.options import RunOptions
-from vstrt.plan.job import Job, Stage
+from vstrt.stages.job import Job, Stage
 from vstrt.worker.host.slots import frames_in_flight
 
 RIFE = ModelFile(

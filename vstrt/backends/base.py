@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from mmap import mmap
 
-from vstrt.plan.job import Job, Request
+from vstrt.stages.job import Job, Request
 
 type Wait = Callable[[], None]
 """Blocks until some work is done. One other thread calls these, in the order they were made."""

@@ -14,17 +14,17 @@ import onnxruntime
 
 from vstrt.backends.base import Backend, Progress, Runner, Wait
 from vstrt.errors import VstrtError
-from vstrt.frames import overlays
 from vstrt.frames.colour import Colour, from_image, luma_weights, to_image
-from vstrt.frames.colour_fix import fix_colour
 from vstrt.frames.format import Image
 from vstrt.frames.resample import resize
 from vstrt.models.loading import network_of
 from vstrt.models.onnx.session import CpuSession
-from vstrt.plan.halving import by_halving
-from vstrt.plan.inputs import cut_tile, sample_input
-from vstrt.plan.job import Job, Request, SharedFrame, Stage
-from vstrt.plan.tiles import Limits, plan_tiles
+from vstrt.stages import protect as overlays
+from vstrt.stages.color_fix import fix_colour
+from vstrt.stages.halving import by_halving
+from vstrt.stages.inputs import cut_tile, sample_input
+from vstrt.stages.job import Job, Request, SharedFrame, Stage
+from vstrt.stages.tiles import Limits, plan_tiles
 from vstrt.timeline.recent import Recent
 
 # Fixed, so that every machine cuts the same tiles. RIFE gets more, as it cannot follow motion out of a tile.

@@ -6,13 +6,13 @@ from pathlib import Path
 from vstrt.backends.base import DeviceError
 from vstrt.backends.cuda.backend import CudaBackend
 from vstrt.backends.cuda.context import Lane
-from vstrt.backends.cuda.fitting import Fitting
-from vstrt.backends.cuda.tensorrt.engine_files import describe, read_engine
+from vstrt.backends.cuda.engine.engine_files import describe, read_engine
+from vstrt.backends.cuda.fitting.fit import Fitting
 from vstrt.backends.select import open_gpu_backend
 from vstrt.errors import VstrtError
 from vstrt.models.description import Description
 from vstrt.options import RunOptions
-from vstrt.plan.job import Job
+from vstrt.stages.job import Job
 
 log = logging.getLogger("vstrt.backends")
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from vstrt.backends.base import Backend
 from vstrt.backends.runtimes import GPU_RUNTIMES, how_to_install
 from vstrt.errors import UsageError, VstrtError
-from vstrt.plan.job import Job
+from vstrt.stages.job import Job
 
 log = logging.getLogger("vstrt.backends")
 

@@ -9,7 +9,7 @@ import typer
 from vstrt.cli.common import JsonFlag, flags_other_than, parse_size, report, with_options
 from vstrt.errors import UsageError
 from vstrt.options.remaster import PrefilterOptions
-from vstrt.settings import Work
+from vstrt.options.settings import Work
 
 
 def _parse_range(text: str) -> tuple[int, int]:

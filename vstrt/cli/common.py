@@ -11,7 +11,7 @@ import typer
 from vstrt.errors import UsageError
 from vstrt.options import kinds
 from vstrt.options.declare import Group, Option, parsed
-from vstrt.settings import Settings
+from vstrt.options.settings import Settings
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="report as JSON")]
 

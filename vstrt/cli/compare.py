@@ -10,7 +10,7 @@ from vstrt.cli.common import typed_flags, with_options
 from vstrt.errors import VstrtError
 from vstrt.options import kinds
 from vstrt.options.declare import parsed
-from vstrt.settings import Settings
+from vstrt.options.settings import Settings
 
 log = logging.getLogger("vstrt")
 

@@ -8,7 +8,7 @@ from typer import Argument
 
 from vstrt.cli.common import with_options
 from vstrt.errors import UsageError, VstrtError
-from vstrt.settings import Settings
+from vstrt.options.settings import Settings
 
 log = logging.getLogger("vstrt")
 
@@ -30,7 +30,7 @@ def command(
     With no model and no rate given, the rate is doubled. With --restore or --upscale alone it stays.
     A folder, or several files, go into the folder OUT under their own names.
     """
-    from vstrt.convert.many.plan import is_many
+    from vstrt.conversion.batch.plan import is_many
 
     if not sources:
         raise UsageError(f"name the output too, as in: vstrt convert {target} out.mkv")
@@ -42,8 +42,8 @@ def command(
 
 def _convert_many(sources: list[str], target: str, settings: Settings) -> None:
     from vstrt.cli.progress import progress_of_many
-    from vstrt.convert.many.plan import plan
-    from vstrt.convert.many.run import Outcome, convert_many
+    from vstrt.conversion.batch.plan import plan
+    from vstrt.conversion.batch.run import Outcome, convert_many
 
     outcome, planned = Outcome(), plan(sources, target)
     try:
@@ -61,7 +61,7 @@ def _convert_many(sources: list[str], target: str, settings: Settings) -> None:
 
 def _convert_one(source: str, target: str, settings: Settings) -> None:
     from vstrt.cli.progress import progress_bar
-    from vstrt.convert.run import convert
+    from vstrt.conversion.run import convert
 
     with progress_bar() as progress:
         done = convert(Path(source), Path(target), settings, progress)

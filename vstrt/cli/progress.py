@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING
 from rich import progress as bars
 from rich.console import Console
 
-from vstrt.settings import Progress
+from vstrt.options.settings import Progress
 
 if TYPE_CHECKING:
-    from vstrt.convert.many import run as many
+    from vstrt.conversion.batch import run as many
 
 log = logging.getLogger("vstrt")
 

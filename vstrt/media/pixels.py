@@ -15,8 +15,8 @@ from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
 from vstrt.frames.colour import Colour, raw_peak
 from vstrt.frames.format import FrameFormat, Plane
 from vstrt.frames.guess import MATRIX_CODES, ColourReader
-from vstrt.media import filters
 from vstrt.media.clock import Timed
+from vstrt.media.filters import graph as filters
 from vstrt.timeline.steps import SourceFrame
 
 log = logging.getLogger("vstrt")

@@ -1,7 +1,7 @@
-"""The options of models and filters. Those of a whole conversion are in `vstrt.settings`.
+"""The options of models and filters. Those of a whole conversion are in `vstrt.options.settings`.
 
 Each is declared once, as a field. The plugin's signatures, `process`, the flags and the journal read the fields;
-`scripts/write_options.py` writes `vstrt.keywords` and docs/options.md from them.
+`scripts/write_options.py` writes `vstrt.options.keywords` and docs/options.md from them.
 This package uses the standard library alone, so that the wheel's build can read it too.
 """
 

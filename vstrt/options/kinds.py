@@ -34,7 +34,7 @@ class Kind:
     vs_type: str | None = None
     """In VapourSynth's notation, if a filter can take it."""
     hint: str = "object"
-    """Its type as a keyword, in the names that `vstrt.keywords` imports."""
+    """Its type as a keyword, in the names that `vstrt.options.keywords` imports."""
     names_models: bool = False
     """A journal then records the files' digests."""
 

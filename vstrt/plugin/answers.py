@@ -11,12 +11,12 @@ import vapoursynth as vs
 
 from vstrt.frames.colour import Colour
 from vstrt.frames.guess import MATRIX_CODES, ColourReader, output_colour
-from vstrt.plan.job import Job
+from vstrt.options.settings import Work
 from vstrt.plugin.clips import Window, listed, planes_of
 from vstrt.plugin.rate import Rate
 from vstrt.plugin.recipe import Answer, Frames
 from vstrt.render.renderer import Drawn, Order, Renderer
-from vstrt.settings import Work
+from vstrt.stages.job import Job
 from vstrt.worker.host.session import Input, Session
 
 _log = logging.getLogger("vstrt")

@@ -10,15 +10,15 @@ import vapoursynth as vs
 from vstrt.errors import UsageError, VstrtError
 from vstrt.models.store.locate import find_model
 from vstrt.options import FilterOptions, RunOptions
-from vstrt.plan.halving import check_halving_rate
-from vstrt.plan.job import Job
+from vstrt.options.settings import DEFAULT_MODEL, Work
 from vstrt.plugin.answers import PictureAnswerer, RawAnswerer, watcher
 from vstrt.plugin.clips import WATCHED, form_of, form_with
 from vstrt.plugin.rate import Rate
 from vstrt.plugin.recipe import Recipe
 from vstrt.plugin.signatures import MLRT_NAMES
 from vstrt.render.prepare import job_for, prepare
-from vstrt.settings import DEFAULT_MODEL, Work
+from vstrt.stages.halving import check_halving_rate
+from vstrt.stages.job import Job
 from vstrt.version import __version__
 
 

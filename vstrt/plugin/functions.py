@@ -6,7 +6,7 @@ from typing import Any, TypedDict, Unpack, overload
 
 import vapoursynth as vs
 
-from vstrt.keywords import EnhanceKeywords, ModelKeywords, RifeKeywords, UpscaleKeywords
+from vstrt.options.keywords import EnhanceKeywords, ModelKeywords, RifeKeywords, UpscaleKeywords
 
 type Engine = str | os.PathLike[str]
 """A catalogue name, `builtin`, or the path of a checkpoint, an ONNX file or a TensorRT engine."""

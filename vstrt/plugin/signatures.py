@@ -2,7 +2,7 @@
 
 from vstrt.options import FilterOptions
 from vstrt.options.declare import FILTERS, FrontEnd, Group, Option
-from vstrt.settings import Settings
+from vstrt.options.settings import Settings
 
 MLRT_NAMES = {"engine_path": "engine", "tilesize": "tile", "device_id": "device", "num_streams": "streams"}
 """vs-mlrt's names for arguments of `Model`, and ours."""

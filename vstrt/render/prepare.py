@@ -16,10 +16,10 @@ from vstrt.models.loading import file_digest, has_changed, is_engine, open_model
 from vstrt.models.store.catalogue import Role
 from vstrt.models.store.locate import find_model
 from vstrt.options import RifeOptions, RunOptions
-from vstrt.plan.halving import check_halving_rate
-from vstrt.plan.job import Job
-from vstrt.plan.stages import make_job
-from vstrt.settings import DEFAULT_MODEL, ModelName, Work
+from vstrt.options.settings import DEFAULT_MODEL, ModelName, Work
+from vstrt.stages.chain import make_job
+from vstrt.stages.halving import check_halving_rate
+from vstrt.stages.job import Job
 from vstrt.worker.host.calls import call_in_worker
 
 log = logging.getLogger("vstrt")

@@ -10,8 +10,8 @@ import numpy as np
 
 from vstrt.frames.colour import Colour
 from vstrt.frames.format import Plane, Planes
+from vstrt.options.settings import Work
 from vstrt.render.renderer import Drawn, Order, Renderer, Sources
-from vstrt.settings import Work
 from vstrt.timeline.steps import Moment, Passing, SourceFrame, Timing, steps
 from vstrt.worker.host.session import Input, Session
 

@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from vstrt.backends.cuda.device.driver import Gpu
-from vstrt.backends.cuda.tensorrt.engine_files import build_engine
-from vstrt.backends.cuda.tensorrt.runtime import Runtime
+from vstrt.backends.cuda.engine.engine_files import build_engine
+from vstrt.backends.cuda.engine.runtime import Runtime
 from vstrt.backends.select import candidates
+from vstrt.cache import atomic_path
 from vstrt.errors import VstrtError
 from vstrt.models.loading import load_network
 from vstrt.options import RunOptions
-from vstrt.storage import atomic_path
 from vstrt.worker.progress import ProgressLog
 
 

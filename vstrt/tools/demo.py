@@ -14,18 +14,18 @@ import av
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from vstrt.convert.run import convert
+from vstrt.cache import atomic_path
+from vstrt.conversion.run import convert
 from vstrt.errors import VstrtError
 from vstrt.frames.colour import Colour, from_image, to_image
 from vstrt.frames.format import Image as Floats
 from vstrt.frames.guess import MATRIX_CODES
+from vstrt.media.decode.clip import Clip, Span
+from vstrt.media.decode.source import Source
+from vstrt.media.encode.sinks import writing
 from vstrt.media.pixels import Layout, Tags
-from vstrt.media.read.clip import Clip, Span
-from vstrt.media.read.source import Source
-from vstrt.media.write.sinks import writing
 from vstrt.options import RifeOptions, RunOptions
-from vstrt.settings import Progress, Settings, Work
-from vstrt.storage import atomic_path
+from vstrt.options.settings import Progress, Settings, Work
 from vstrt.tools.scene import scene
 
 log = logging.getLogger("vstrt")

@@ -13,6 +13,7 @@ import numpy as np
 
 from vstrt.backends.runtimes import GPU_RUNTIMES
 from vstrt.backends.select import is_installed, worker_environment
+from vstrt.cache import cache_folder, cache_root
 from vstrt.errors import VstrtError
 from vstrt.frames.colour import Colour
 from vstrt.frames.format import FrameFormat
@@ -21,7 +22,6 @@ from vstrt.models.store.catalogue import Role, download_folder, user_folder
 from vstrt.models.store.locate import find_model
 from vstrt.options import RunOptions
 from vstrt.render.prepare import prepare
-from vstrt.storage import cache_folder, cache_root
 from vstrt.tools.player import examine_mpv
 from vstrt.tools.soak import panning_frames
 from vstrt.version import __version__
@@ -96,7 +96,7 @@ def _pinned(advice: list[str]) -> int | None:
 
 def _nvenc() -> dict[str, str]:
     try:
-        found: dict[str, str] = call_in_worker("vstrt.media.write.nvenc:what_opens", timeout=_PATIENCE)
+        found: dict[str, str] = call_in_worker("vstrt.media.encode.nvenc:what_opens", timeout=_PATIENCE)
     except VstrtError as error:
         return {"error": str(error)}
     return found

@@ -3,14 +3,14 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from vstrt.backends.cuda.forms.choice import why_whole
+from vstrt.backends.cuda.fitting.choice import why_whole
 from vstrt.models.description import Description
 from vstrt.models.loading import load_network
 from vstrt.models.onnx.findings import Row, find_custom_operators, int64_report
 from vstrt.models.onnx.network import UnsupportedOperator
 from vstrt.options import RunOptions
-from vstrt.plan.stages import check_source
-from vstrt.plan.tiles import Limits, TilePlan, max_square_tile, padded_pixels, plan_tiles
+from vstrt.stages.chain import check_source
+from vstrt.stages.tiles import Limits, TilePlan, max_square_tile, padded_pixels, plan_tiles
 
 
 def survey_graph(path: Path, size: tuple[int, int], options: RunOptions, flow_scale: float) -> Row:

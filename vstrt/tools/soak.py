@@ -14,8 +14,8 @@ from vstrt.frames.colour import Colour, from_image
 from vstrt.frames.format import FrameFormat, Planes
 from vstrt.frames.resample import resize
 from vstrt.options import RunOptions
-from vstrt.plan.job import Job
 from vstrt.render.prepare import open_any_model, prepare
+from vstrt.stages.job import Job
 from vstrt.worker.host.session import Input, Session
 
 log = logging.getLogger("vstrt.worker")

@@ -5,9 +5,9 @@ import json
 import logging
 from pathlib import Path
 
+from vstrt.cache import atomic_path, cache_folder, cache_root
 from vstrt.errors import VstrtError
-from vstrt.plan.job import Job
-from vstrt.storage import atomic_path, cache_folder, cache_root
+from vstrt.stages.job import Job
 from vstrt.worker.protocol import MAX_EXTRA_PADDING, Info
 
 log = logging.getLogger("vstrt.worker")

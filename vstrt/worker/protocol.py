@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from vstrt.plan.job import Job
+    from vstrt.stages.job import Job
     from vstrt.worker.ring import Layout
 
 type Message = tuple[Any, ...]

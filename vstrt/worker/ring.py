@@ -16,7 +16,7 @@ from vstrt.errors import VstrtError
 from vstrt.frames.colour import Colour
 from vstrt.frames.guess import MATRIX_CODES
 from vstrt.native.library import library
-from vstrt.plan.job import Request, SharedFrame
+from vstrt.stages.job import Request, SharedFrame
 
 _CALL = struct.Struct("qQiii4x")
 _REQUEST = struct.Struct("qdiiiiiii4x")

@@ -1,4 +1,4 @@
-// Stands in for kernels/intrinsics.cuh, so that a C++ compiler can run the kernels' own source.
+// Stands in for device/intrinsics.cuh, so that a C++ compiler can run the kernels' own source.
 // A block's threads are coroutines. The warp instructions follow the PTX manual's fragment layouts.
 #pragma once
 #include <ucontext.h>

@@ -6,20 +6,20 @@ import subprocess
 
 import pytest
 
+from tests.backends.cuda.convnet.support import every_function, lowered_form
 from tests.backends.cuda.host import HostContext
-from tests.backends.cuda.lowered.support import every_function, lowered_form
 from tests.support import ONNX, ROOT
 from tests.weights import RIFE_VARIANTS, compact_tensors, rife_tensors, save, seeded, tiny_compact, tiny_rrdb
+from vstrt.backends.cuda.convnet.chain import Shape
 from vstrt.backends.cuda.device.nvrtc import KERNELS, compile_kernels
-from vstrt.backends.cuda.fixes.colour_fix import colour_fixer
-from vstrt.backends.cuda.fixes.ensemble import both_ways
-from vstrt.backends.cuda.fixes.overlays import Protector
-from vstrt.backends.cuda.forms.base import Interpolator
-from vstrt.backends.cuda.forms.fused import FusedRife, rife_obstacle
-from vstrt.backends.cuda.forms.lowered.chain import Shape
+from vstrt.backends.cuda.engine.engine_files import build_engine, engine_graph
+from vstrt.backends.cuda.engine.runtime import Runtime
+from vstrt.backends.cuda.form import Interpolator
 from vstrt.backends.cuda.pipeline import Pipeline
-from vstrt.backends.cuda.tensorrt.engine_files import build_engine, engine_graph
-from vstrt.backends.cuda.tensorrt.runtime import Runtime
+from vstrt.backends.cuda.rife.fused import FusedRife, rife_obstacle
+from vstrt.backends.cuda.stages.color_fix import colour_fixer
+from vstrt.backends.cuda.stages.ensemble import both_ways
+from vstrt.backends.cuda.stages.protect import Protector
 from vstrt.backends.select import is_installed
 from vstrt.cli.main import run
 from vstrt.errors import VstrtError
@@ -31,7 +31,7 @@ from vstrt.models.loading import is_engine, load_network
 from vstrt.models.onnx.builder import GraphBuilder
 from vstrt.models.store.locate import find_model
 from vstrt.options import RunOptions
-from vstrt.plan.job import Job, Stage
+from vstrt.stages.job import Job, Stage
 
 needs_rtx = pytest.mark.skipif(not is_installed("tensorrt-rtx"), reason="needs TensorRT-RTX")
 

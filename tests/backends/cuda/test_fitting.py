@@ -15,20 +15,21 @@ from tests.support import ROOT
 from tests.weights import tiny_compact
 from vstrt.backends.base import DeviceError
 from vstrt.backends.cpu import run_graph
-from vstrt.backends.cuda import fitting, trial
-from vstrt.backends.cuda.convert import Picture
 from vstrt.backends.cuda.device.cache import Entry
 from vstrt.backends.cuda.device.driver import TooLarge
-from vstrt.backends.cuda.forms.base import ImageForm, Upscaler
+from vstrt.backends.cuda.fitting import fit as fitting
+from vstrt.backends.cuda.fitting import trial
+from vstrt.backends.cuda.fitting.verdicts import code_digest
+from vstrt.backends.cuda.form import ImageForm, Upscaler
+from vstrt.backends.cuda.frames.convert import Picture
 from vstrt.backends.cuda.runner import CudaRunner
-from vstrt.backends.cuda.verdicts import code_digest
 from vstrt.errors import UsageError, VstrtError
 from vstrt.frames.colour import Colour
 from vstrt.frames.format import FrameFormat
 from vstrt.models.loading import load_network
 from vstrt.options import RunOptions
-from vstrt.plan.job import Request, SharedFrame
 from vstrt.render.prepare import prepare
+from vstrt.stages.job import Request, SharedFrame
 
 pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
 SIZE = 24, 16
@@ -245,7 +246,7 @@ def test_a_form_can_be_asked_for(machine, asked, opened, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "file", ["backends/cuda/forms/rewrite.py", "backends/cuda/kernels/common.cuh", "models/onnx/half.py"]
+    "file", ["backends/cuda/rife/rewrite.py", "backends/cuda/device/common.cuh", "models/onnx/half.py"]
 )
 def test_a_verdict_does_not_outlive_the_code_that_shapes_the_result(file, tmp_path):
     copy = shutil.copytree(ROOT / "vstrt", tmp_path / "vstrt", ignore=shutil.ignore_patterns("__pycache__"))

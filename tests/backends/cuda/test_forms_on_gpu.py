@@ -16,8 +16,8 @@ from tests.graphs import float_format, on_cpu
 from tests.support import ROOT, psnr
 from tests.weights import tiny_rife
 from vstrt.models.loading import open_model
-from vstrt.plan.inputs import sample_input
 from vstrt.render.prepare import prepare
+from vstrt.stages.inputs import sample_input
 
 pytestmark = pytest.mark.gpu
 BODY = r"(void blend\([^{]*\{)"
@@ -34,7 +34,7 @@ FAULTS = {
 @pytest.mark.parametrize("fault", FAULTS)
 def test_the_whole_form_takes_over_at_the_same_precision(fault, tmp_path):
     pattern, replacement, message = FAULTS[fault]
-    kernel = shutil.copytree(ROOT / "vstrt", tmp_path / "vstrt") / "backends/cuda/kernels/rife/rife.cu"
+    kernel = shutil.copytree(ROOT / "vstrt", tmp_path / "vstrt") / "backends/cuda/rife/rife.cu"
     source, count = re.subn(pattern, replacement, kernel.read_text())
     assert count == 1
     kernel.write_text(source)

@@ -7,20 +7,20 @@ import pytest
 
 from tests.backends.cuda.host import HostContext
 from tests.weights import rife_tensors
-from vstrt.backends.cuda.check import agreement
 from vstrt.backends.cuda.context import GpuImage
-from vstrt.backends.cuda.convert import Packer, Picture
-from vstrt.backends.cuda.forms import stack
-from vstrt.backends.cuda.forms.fused import FusedRife
+from vstrt.backends.cuda.fitting.check import agreement
+from vstrt.backends.cuda.frames.convert import Packer, Picture
 from vstrt.backends.cuda.pipeline import Pipeline
+from vstrt.backends.cuda.rife import stack
+from vstrt.backends.cuda.rife.fused import FusedRife
 from vstrt.frames.colour import Colour, from_image, to_image
 from vstrt.frames.format import FrameFormat
 from vstrt.frames.resample import resize
 from vstrt.models.architectures.rife import RifeNetwork
 from vstrt.models.lowering.program import Result, Tensor
 from vstrt.options import RunOptions
-from vstrt.plan.job import Job
-from vstrt.plan.tiles import Limits, plan_tiles
+from vstrt.stages.job import Job
+from vstrt.stages.tiles import Limits, plan_tiles
 
 pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
 

@@ -11,9 +11,9 @@ from vstrt.frames.colour import Colour
 from vstrt.frames.format import FrameFormat
 from vstrt.models.loading import open_model
 from vstrt.options import RunOptions
-from vstrt.plan.inputs import sample_input
-from vstrt.plan.tiles import VOLUME_LIMIT
 from vstrt.render.prepare import prepare
+from vstrt.stages.inputs import sample_input
+from vstrt.stages.tiles import VOLUME_LIMIT
 from vstrt.worker.host.session import Input, Session
 
 pytestmark = pytest.mark.gpu

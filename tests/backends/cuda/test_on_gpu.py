@@ -19,8 +19,8 @@ from vstrt.frames.colour import Colour
 from vstrt.frames.resample import resize
 from vstrt.models.loading import open_model
 from vstrt.options import RunOptions
-from vstrt.plan.inputs import sample_input
 from vstrt.render.prepare import prepare
+from vstrt.stages.inputs import sample_input
 from vstrt.worker.host.session import Input, Session
 
 pytestmark = pytest.mark.gpu

@@ -14,14 +14,14 @@ from tests.weights import rife_tensors
 from vstrt.backends.cpu import CpuBackend, run_graph
 from vstrt.backends.cuda import runner
 from vstrt.backends.cuda.context import GpuImage
-from vstrt.backends.cuda.convert import Picture
-from vstrt.backends.cuda.forms.base import ImageForm, Interpolator, RifeForm, Upscaler
+from vstrt.backends.cuda.form import ImageForm, Interpolator, RifeForm, Upscaler
+from vstrt.backends.cuda.frames.convert import Picture
 from vstrt.frames.colour import Colour
 from vstrt.frames.format import FrameFormat
 from vstrt.models.loading import network_of
 from vstrt.options import RunOptions
-from vstrt.plan.job import Request, SharedFrame
 from vstrt.render.prepare import prepare
+from vstrt.stages.job import Request, SharedFrame
 
 
 class OnTheCpu(RifeForm, ImageForm):

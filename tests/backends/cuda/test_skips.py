@@ -5,11 +5,11 @@ from tests.seeded import seeded_tensor
 from tests.support import ONNX
 from tests.weights import rife_tensors
 from vstrt.backends.cpu import run_graph
-from vstrt.backends.cuda.tensorrt.skips import fold_skips, is_chain
+from vstrt.backends.cuda.engine.skips import fold_skips, is_chain
 from vstrt.models.architectures.rife import RifeNetwork
 from vstrt.models.loading import load_network
 from vstrt.models.onnx.builder import GraphBuilder
-from vstrt.plan.inputs import sample_input
+from vstrt.stages.inputs import sample_input
 
 SHAPE = [1, 4, 4, 4]
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.graphs import graph, noise, saved, tensorrt_refusal
 from vstrt.backends.cpu import run_graph
-from vstrt.backends.cuda.tensorrt.engine_files import engine_graph
+from vstrt.backends.cuda.engine.engine_files import engine_graph
 from vstrt.models.loading import load_network
 
 

@@ -12,7 +12,7 @@ from vstrt.models.loading import load_network
 from vstrt.models.onnx.edit import tensor_types
 from vstrt.models.onnx.half import to_half
 from vstrt.models.onnx.ints import narrow_int64
-from vstrt.plan.inputs import sample_input
+from vstrt.stages.inputs import sample_input
 
 CONV = "Conv<pads=[1,1,1,1]>"
 

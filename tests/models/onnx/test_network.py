@@ -13,8 +13,8 @@ from vstrt.errors import VstrtError
 from vstrt.models.loading import load_network, open_model
 from vstrt.models.onnx.edit import rename
 from vstrt.models.onnx.network import OnnxNetwork
-from vstrt.plan.inputs import sample_input
-from vstrt.plan.tiles import Limits, max_square_tile
+from vstrt.stages.inputs import sample_input
+from vstrt.stages.tiles import Limits, max_square_tile
 
 BLUR = "Conv<pads=[1,1,1,1]>"
 SQUARE = (3, 3, 3, 3)

@@ -9,9 +9,9 @@ from tests.backends.cuda.host import HostContext
 from tests.graphs import noise, saved
 from tests.models.recognition.exports import by_hand, exported
 from tests.weights import rife_tensors
-from vstrt.backends.cuda.forms.choice import fused_form
+from vstrt.backends.cuda.fitting.choice import fused_form
 from vstrt.models.loading import load_network
-from vstrt.plan.tiles import Limits, plan_tiles
+from vstrt.stages.tiles import Limits, plan_tiles
 
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")

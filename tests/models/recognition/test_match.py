@@ -14,11 +14,11 @@ from tests.models.recognition.exports import by_hand, exported, stored_in_fp16
 from tests.support import ONNX, ROOT
 from tests.weights import RIFE_VARIANTS, rife_tensors, seeded
 from vstrt.backends.cpu import run_graph
+from vstrt.cache import cache_root
 from vstrt.errors import VstrtError
 from vstrt.models.architectures.rife import RifeNetwork
 from vstrt.models.loading import load_network, open_model
-from vstrt.plan.inputs import cut_tile
-from vstrt.storage import cache_root
+from vstrt.stages.inputs import cut_tile
 
 TENSORS = rife_tensors((8, 8, 8), depth=2)
 WITHOUT_ENCODER = {

@@ -13,7 +13,7 @@ from PIL import Image
 from tests.media.files import shape
 from tests.tools.compare.support import BROKEN, MODEL, SOURCE, picture, read, write_clip
 from vstrt.cli.main import run
-from vstrt.settings import Settings
+from vstrt.options.settings import Settings
 from vstrt.tools.compare import page, trial
 from vstrt.tools.compare.run import Request, _with_roles
 

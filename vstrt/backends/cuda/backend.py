@@ -7,10 +7,10 @@ from mmap import mmap
 from vstrt.backends.base import Backend, DeviceError, Progress, Runner
 from vstrt.backends.cuda.context import Context
 from vstrt.backends.cuda.device.driver import Gpu
+from vstrt.backends.cuda.engine.runtime import Runtime
 from vstrt.backends.cuda.runner import CudaRunner
-from vstrt.backends.cuda.tensorrt.runtime import Runtime
 from vstrt.errors import UsageError, VstrtError
-from vstrt.plan.job import Job
+from vstrt.stages.job import Job
 
 _HANGS_WHEN_IDLE = (1, 5)
 _KEPT_FREE = 256 << 20

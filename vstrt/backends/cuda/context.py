@@ -13,9 +13,9 @@ from vstrt.backends.base import Progress
 from vstrt.backends.cuda.device.cache import Entry
 from vstrt.backends.cuda.device.driver import Argument, Buffer, Event, Gpu, Stream, pointers
 from vstrt.backends.cuda.device.nvrtc import Defines, compile_kernels
-from vstrt.backends.cuda.tensorrt.engine import Engine, Execution
-from vstrt.backends.cuda.tensorrt.runtime import Runtime, Shape
-from vstrt.backends.cuda.tensorrt.skips import is_chain
+from vstrt.backends.cuda.engine.engine import Engine, Execution
+from vstrt.backends.cuda.engine.runtime import Runtime, Shape
+from vstrt.backends.cuda.engine.skips import is_chain
 from vstrt.frames.resample import Taps
 
 _MOST_COMPILERS = 16

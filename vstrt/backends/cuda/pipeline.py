@@ -4,7 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from vstrt.backends.cuda.context import Context, GpuImage, Lane
-from vstrt.backends.cuda.convert import (
+from vstrt.backends.cuda.device.driver import Buffer
+from vstrt.backends.cuda.form import ImageForm, Interpolator, RifeForm
+from vstrt.backends.cuda.frames.convert import (
     FiniteCheck,
     Flattener,
     LumaExchange,
@@ -14,14 +16,12 @@ from vstrt.backends.cuda.convert import (
     Unpacker,
     channels_of,
 )
-from vstrt.backends.cuda.device.driver import Buffer
-from vstrt.backends.cuda.fixes.colour_fix import can_fix, colour_fixer
-from vstrt.backends.cuda.fixes.ensemble import both_ways
-from vstrt.backends.cuda.fixes.overlays import Protector
-from vstrt.backends.cuda.forms.base import ImageForm, Interpolator, RifeForm
+from vstrt.backends.cuda.stages.color_fix import can_fix, colour_fixer
+from vstrt.backends.cuda.stages.ensemble import both_ways
+from vstrt.backends.cuda.stages.protect import Protector
 from vstrt.frames.colour import Colour
-from vstrt.plan.halving import by_halving
-from vstrt.plan.job import Job, Stage
+from vstrt.stages.halving import by_halving
+from vstrt.stages.job import Job, Stage
 
 
 @dataclass(frozen=True)

@@ -11,17 +11,17 @@ from statistics import median
 
 from vstrt.backends.base import Runner, Wait
 from vstrt.backends.cuda.context import Context
-from vstrt.backends.cuda.convert import channels_of
 from vstrt.backends.cuda.device.driver import Buffer, TooLarge
-from vstrt.backends.cuda.fitting import Fitting, Form
-from vstrt.backends.cuda.fixes.overlays import Protector, frame_bytes, layer_bytes
-from vstrt.backends.cuda.forms.base import RifeForm
+from vstrt.backends.cuda.fitting.fit import Fitting, Form
+from vstrt.backends.cuda.form import RifeForm
+from vstrt.backends.cuda.frames.convert import channels_of
 from vstrt.backends.cuda.pipeline import Pipeline
+from vstrt.backends.cuda.stages.protect import Protector, frame_bytes, layer_bytes
 from vstrt.backends.cuda.turns import MOST_TURNS, Results, Turns
 from vstrt.errors import VstrtError
 from vstrt.frames.colour import Colour
-from vstrt.plan.inputs import sample_input
-from vstrt.plan.job import Job, Request, SharedFrame
+from vstrt.stages.inputs import sample_input
+from vstrt.stages.job import Job, Request, SharedFrame
 
 log = logging.getLogger("vstrt.backends")
 

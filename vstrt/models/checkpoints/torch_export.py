@@ -12,12 +12,12 @@ from pathlib import Path
 import onnx
 from filelock import FileLock, Timeout
 
+from vstrt.cache import atomic_path, cache_folder
 from vstrt.errors import VstrtError
 from vstrt.interpreter import python_environment, python_program
 from vstrt.models.checkpoints.tensors import Container
 from vstrt.models.description import Description
 from vstrt.models.onnx.network import OnnxNetwork
-from vstrt.storage import atomic_path, cache_folder
 
 log = logging.getLogger("vstrt.models")
 

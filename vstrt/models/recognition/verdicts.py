@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
+from vstrt.cache import atomic_path, cache_folder, cache_root
 from vstrt.errors import VstrtError
 from vstrt.models.architectures.layers import Tensors
 from vstrt.models.architectures.rife_export import Export
 from vstrt.models.architectures.rife_layers import Conventions
-from vstrt.storage import atomic_path, cache_folder, cache_root
 
 log = logging.getLogger("vstrt.models")
 

@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
 
+from vstrt.cache import cache_root
 from vstrt.errors import UsageError, VstrtError
-from vstrt.storage import cache_root
 
 type Role = Literal["rife", "upscale"]
 

@@ -19,10 +19,10 @@ from pathlib import Path
 import truststore
 from filelock import FileLock, Timeout
 
+from vstrt.cache import atomic_path, cache_folder
 from vstrt.errors import VstrtError
 from vstrt.models.loading import file_digest
 from vstrt.models.store.catalogue import Entry, user_folder
-from vstrt.storage import atomic_path, cache_folder
 
 log = logging.getLogger("vstrt.models")
 

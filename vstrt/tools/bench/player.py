@@ -10,9 +10,9 @@ from typing import Any
 
 import vapoursynth as vs
 
-from vstrt.plan.job import Job
 from vstrt.plugin.answers import GENERATED, Watcher
 from vstrt.plugin.recipe import Answer
+from vstrt.stages.job import Job
 from vstrt.worker.host.session import Session
 from vstrt.worker.ring import Running
 

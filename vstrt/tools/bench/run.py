@@ -17,12 +17,12 @@ from vstrt.errors import VstrtError
 from vstrt.frames.colour import Colour
 from vstrt.models.description import ModelFile
 from vstrt.options.declare import FrontEnd
+from vstrt.options.settings import Work
 from vstrt.plugin import functions
 from vstrt.plugin.answers import watcher
 from vstrt.plugin.clips import planes_of
 from vstrt.plugin.signatures import arguments_of
 from vstrt.render.prepare import find_models
-from vstrt.settings import Work
 from vstrt.tools.bench.inputs import Feed, endless, prepare_frames
 from vstrt.tools.bench.player import Meter, Player
 from vstrt.worker.host.session import Input, Session

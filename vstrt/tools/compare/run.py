@@ -12,18 +12,18 @@ from pathlib import Path
 
 from PIL import Image
 
-from vstrt.convert.conversion import Conversion
+from vstrt.cache import atomic_path
+from vstrt.conversion.conversion import Conversion
 from vstrt.errors import UsageError, VstrtError, reason_of
-from vstrt.media.read.clip import Clip
-from vstrt.media.read.source import Source
-from vstrt.media.write.sinks import writing
-from vstrt.media.write.target import Target
+from vstrt.media.decode.clip import Clip
+from vstrt.media.decode.source import Source
+from vstrt.media.encode.sinks import writing
+from vstrt.media.encode.target import Target
 from vstrt.models.store.catalogue import Role
 from vstrt.models.store.locate import find_any_model, finding_once
 from vstrt.options import RifeOptions
+from vstrt.options.settings import DEFAULT_MODEL, Settings
 from vstrt.render.prepare import open_any_model
-from vstrt.settings import DEFAULT_MODEL, Settings
-from vstrt.storage import atomic_path
 from vstrt.tools.compare import page, trial
 from vstrt.tools.compare.samples import Sample, Shot, address_of, end_of, picture_of, take_samples
 

@@ -15,8 +15,8 @@ from PIL import Image
 from vstrt.errors import UsageError
 from vstrt.frames.colour import raw_peak, to_image
 from vstrt.frames.format import Planes
+from vstrt.media.decode.clip import Clip, Span
 from vstrt.media.pixels import Intake
-from vstrt.media.read.clip import Clip, Span
 from vstrt.timeline.steps import SourceFrame
 
 _SHARES = (Fraction(1, 5), Fraction(1, 2), Fraction(4, 5))

@@ -9,8 +9,8 @@ from fractions import Fraction
 
 from av import VideoFrame
 
-from vstrt.convert.conversion import Conversion, Frames
-from vstrt.media.read.clip import Span
+from vstrt.conversion.conversion import Conversion, Frames
+from vstrt.media.decode.clip import Span
 from vstrt.timeline.steps import Moment
 from vstrt.tools.compare.samples import Sample, Shot, address_of, picture_of_frame
 

@@ -13,7 +13,7 @@ from vstrt.backends.base import DeviceError, Wait
 from vstrt.backends.select import select_for_job
 from vstrt.errors import UsageError, VstrtError
 from vstrt.models.loading import has_changed
-from vstrt.plan.job import Job, Request
+from vstrt.stages.job import Job, Request
 from vstrt.worker import bad_shapes, system
 from vstrt.worker.child.channel import Host
 from vstrt.worker.progress import ProgressLog

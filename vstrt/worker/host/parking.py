@@ -4,7 +4,7 @@ import atexit
 import os
 import threading
 
-from vstrt.plan.job import Job
+from vstrt.stages.job import Job
 from vstrt.worker.host.pool import Pool
 
 KEEP_SECONDS = 10.0

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Hashable
 
 from vstrt.errors import VstrtError
-from vstrt.plan.job import Job
+from vstrt.stages.job import Job
 from vstrt.worker import system
 from vstrt.worker.host.counters import Tally
 from vstrt.worker.host.dealer import Dealer, Load

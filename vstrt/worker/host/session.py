@@ -13,7 +13,7 @@ from vstrt.errors import UsageError, VstrtError
 from vstrt.frames.colour import Colour
 from vstrt.frames.format import FrameFormat, Planes
 from vstrt.native.library import described
-from vstrt.plan.job import Job
+from vstrt.stages.job import Job
 from vstrt.worker.host import sharing
 from vstrt.worker.host.counters import Counters, Tally
 from vstrt.worker.host.pool import Pool

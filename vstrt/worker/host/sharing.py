@@ -4,7 +4,7 @@ import os
 import threading
 from collections import Counter
 
-from vstrt.plan.job import Job
+from vstrt.stages.job import Job
 from vstrt.worker.host import parking
 from vstrt.worker.host.pool import Pool
 

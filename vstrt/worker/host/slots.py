@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from vstrt.frames.colour import Colour
 from vstrt.frames.format import Planes
-from vstrt.plan.job import Job
+from vstrt.stages.job import Job
 from vstrt.worker.ring import Layout
 
 SLOT_BUDGET = 768 << 20

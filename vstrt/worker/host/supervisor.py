@@ -10,7 +10,7 @@ from typing import Protocol
 
 from vstrt.backends.select import worker_environment
 from vstrt.errors import VstrtError
-from vstrt.plan.job import Job
+from vstrt.stages.job import Job
 from vstrt.worker import bad_shapes, system
 from vstrt.worker.host import policy
 from vstrt.worker.host.counters import Tally

@@ -10,8 +10,8 @@ from collections.abc import Callable
 
 from filelock import FileLock, Timeout
 
+from vstrt.cache import atomic_path, cache_folder
 from vstrt.errors import VstrtError
-from vstrt.storage import atomic_path, cache_folder
 
 log = logging.getLogger("vstrt")
 

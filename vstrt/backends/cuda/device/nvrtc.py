@@ -1,4 +1,4 @@
-"""Compiles the files in kernels/. It needs no GPU."""
+"""Compiles kernels, which lie beside their owners and are known by file name. It needs no GPU."""
 
 from collections.abc import Mapping
 from functools import cache
@@ -9,14 +9,14 @@ from cuda.bindings import nvrtc
 from vstrt.backends.cuda.device.cache import Entry
 from vstrt.errors import VstrtError
 
-KERNELS = Path(__file__).parent.parent / "kernels"
+KERNELS = Path(__file__).parent.parent
 
 type Defines = Mapping[str, int | float | str]
 
 
 @cache
 def sources() -> dict[str, bytes]:
-    return {path.name: path.read_bytes() for path in sorted(KERNELS.rglob("*.cu*"))}
+    return {path.name: path.read_bytes() for path in sorted([*KERNELS.rglob("*.cu"), *KERNELS.rglob("*.cuh")])}
 
 
 def compiler_version() -> tuple[int, int]:

@@ -8,7 +8,7 @@ from typing import IO, BinaryIO
 
 from PIL import GifImagePlugin, Image, PngImagePlugin
 
-from vstrt.media import filters
+from vstrt.media.filters import graph as filters
 from vstrt.media.images.arrays import Pixels, has_alpha, to_frame
 from vstrt.media.images.chunks import (
     PNG_SIGNATURE,

@@ -16,14 +16,14 @@ import pyvips
 from av import VideoCodecContext, VideoFrame
 
 from vstrt.errors import VstrtError
+from vstrt.media.encode.encoding import Encoding, Writer
+from vstrt.media.encode.target import Target
 from vstrt.media.images.arrays import Pixels, with_channels
 from vstrt.media.images.metadata import Metadata
 from vstrt.media.images.several import in_parallel
 from vstrt.media.images.write.animations import Spool, assemble, packed
 from vstrt.media.images.write.stills import ENCODERS, Style
 from vstrt.media.pixels import Layout
-from vstrt.media.write.encoding import Encoding, Writer
-from vstrt.media.write.target import Target
 from vstrt.timeline.steps import Moment
 
 log = logging.getLogger("vstrt")

@@ -9,6 +9,8 @@ import numpy as np
 
 from vstrt.errors import UsageError
 from vstrt.media.clock import time_base_for
+from vstrt.media.decode.clip import Clip
+from vstrt.media.encode.target import Target
 from vstrt.media.images.arrays import planar_format
 from vstrt.media.images.colour import profile_of_codes, space_of
 from vstrt.media.images.kinds import AVIF, GIF, JPEG, PNG, ImageFormat
@@ -16,9 +18,7 @@ from vstrt.media.images.metadata import Metadata
 from vstrt.media.images.write.encoding import ImageEncoding
 from vstrt.media.images.write.stills import Style
 from vstrt.media.pixels import Layout, bits_of, family_of, has_alpha
-from vstrt.media.read.clip import Clip
-from vstrt.media.write.target import Target
-from vstrt.settings import Settings
+from vstrt.options.settings import Settings
 
 log = logging.getLogger("vstrt")
 

@@ -1,0 +1,60 @@
+import random
+
+import numpy as np
+
+from tests.convnets import Convnet
+from vstrt.backends.cuda.convnet.chain import last_reads, longest_chain
+from vstrt.backends.cuda.convnet.form import Lowered
+from vstrt.backends.cuda.convnet.shapes import candidates, quickest
+from vstrt.backends.cuda.frames.convert import Flattener
+from vstrt.models.lowering.lower import lower
+from vstrt.models.lowering.program import Layer
+from vstrt.stages.tiles import Limits, plan_tiles
+
+
+def lowered_form(context, network, size, shapes, tile=None):
+    """In the longest chains that the first shape to fit gives, with no timing."""
+    plan = plan_tiles(network.description, *size, Limits(), tile=tile)
+    program = lower(network, plan.size)
+    steps, last_read = program.steps, last_reads(program.steps, program.result.tensor)
+    chains = {
+        start: [next(filter(None, (longest_chain(steps, start, last_read, shape, 100 << 10, 8) for shape in shapes)))]
+        for start, step in enumerate(steps)
+        if isinstance(step, Layer)
+    }
+    return Lowered(context, program, quickest(program, chains, lambda _: 1), plan)
+
+
+def random_form(context, network, seed, precise=False):
+    """In any of the chains that timing could choose."""
+    program, choose = lower(network, network.size), random.Random(seed)
+    chains = candidates(program, context.gpu.shared_bytes, precise=precise)
+    costs = {chain: choose.uniform(1, 2) for each in chains.values() for chain in each}
+    plan = plan_tiles(network.description, *network.size, Limits())
+    return Lowered(context, program, quickest(program, chains, costs.get), plan)
+
+
+def result_of(lane, form, picture):
+    image = lane.context.image(len(picture), picture.shape[2], picture.shape[1])
+    lane.context.gpu.write(image.buffer, picture)
+    upscaler = form.upscaler(lane, image)
+    flattener = Flattener(lane, upscaler.output)
+    upscaler.run()
+    flattener.run()
+    result = np.empty((flattener.output.channels, *flattener.output.size[::-1]), np.float32)
+    lane.stream.download(result.ctypes.data, flattener.output.buffer, result.nbytes)
+    lane.stream.finish()
+    return result
+
+
+def every_function():
+    """Small, with each function, padding and kind of view that the kernels have."""
+    net = Convnet(3, (7, 5))
+    op = net.op
+    x = net.pad(op("Mul", op("Sub", net.input, net.per_channel(net.input, 0.4, 0.5)), 2.0), "reflect", 1, 1, 0, 0)
+    x = net.conv(net.unshuffle(x, 2), 24)
+    x = op("Clip", op("Mish", op("PRelu", x, net.per_channel(x, -1, 2))), -0.2, 2.0)
+    x = net.shuffle(net.conv(net.group_norm(x, 4), 12, padding="reflect"), 2)
+    x = net.conv(net.unshuffle(net.conv(x, 5, padding="edge"), 2), 48, 1)
+    x = net.crop(net.shuffle(x, 4), 2, 2, 14, 10)
+    return net.finish(op("Add", x, net.nearest(net.input, 2)))

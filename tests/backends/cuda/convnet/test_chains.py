@@ -1,0 +1,113 @@
+"""The lowered kernels' source on the CPU, whose copies land as late as they may; and what is planned for them."""
+
+import shutil
+from itertools import combinations
+
+import numpy as np
+import pytest
+
+from tests.backends.cuda.convnet.support import every_function, lowered_form, result_of
+from tests.backends.cuda.host import HostContext, HostEvent
+from tests.convnets import Convnet, random_convnet
+from tests.support import psnr
+from tests.weights import compact_tensors, rrdb_tensors
+from vstrt.backends.cpu import run_graph
+from vstrt.backends.cuda.convnet.chain import Chain, Shape
+from vstrt.backends.cuda.convnet.launches import lay_out, peak_bytes, tensor_bytes
+from vstrt.backends.cuda.convnet.shapes import candidates, quickest
+from vstrt.backends.cuda.convnet.tuning import tuned_launches
+from vstrt.backends.cuda.fitting.choice import fused_plans
+from vstrt.models.architectures.compact import CompactNetwork
+from vstrt.models.architectures.rrdb import RrdbNetwork
+from vstrt.models.lowering.lower import lower
+from vstrt.models.lowering.program import Layer
+from vstrt.stages.tiles import Limits, plan_tiles
+
+
+@pytest.fixture
+def context(tmp_path):
+    if not shutil.which("g++"):
+        pytest.skip("needs g++")
+    context = HostContext(tmp_path)
+    yield context
+    assert context.gpu.margins_are_untouched()
+
+
+def test_every_function_padding_and_view(context):
+    network = every_function()
+    form = lowered_form(context, network, network.size, [Shape(1, 2, 1, 1, 1, 2, precise=True)])
+    assert psnr(result_of(context.lane(), form, network.picture), network.reference()) > 60
+
+
+def test_shapes_give_the_same_bits_across_strips_and_blocks(context):
+    """Two blocks share the rows of three strips, so one starts in mid-strip and goes on to the next."""
+    net = Convnet(3, (125, 3))
+    x = net.conv(net.input, 20)
+    y = net.conv(net.op("Relu", net.conv(x, 9)), 20)
+    x = net.op("Mul", net.op("Add", x, y), net.op("Tanh", net.conv(y, 20, 1)))
+    net.finish(net.op("Add", net.conv(x, 3), net.input))
+    crews, alone = (
+        result_of(context.lane(), lowered_form(context, net, net.size, shapes), net.picture)
+        for shapes in ([Shape(2, 1, 2, 4, 1, 1), Shape(2, 1, 2, 1, 1, 1)], [Shape(3, 2, 1, 1, 1, 2)])
+    )
+    assert psnr(crews, net.reference()) > 60
+    np.testing.assert_array_equal(crews, alone)
+
+
+def test_tiles_give_the_whole_picture(context):
+    network = CompactNetwork(compact_tensors(3, depth=0, channels=1))
+    picture = np.random.default_rng(0).random((1, 19, 27), np.float32)
+    form = lowered_form(context, network, (27, 19), [Shape(1, 1, 1, 1, 1, 1)], tile=(16, 16))
+    assert psnr(result_of(context.lane(), form, picture), run_graph(network.graph(None), picture[None])[0]) > 65
+
+
+@pytest.mark.parametrize("shared_kib", [64, 100, 228])
+def test_every_layer_of_a_random_graph_has_a_chain_and_no_live_tensors_overlap(shared_kib):
+    for seed in range(shared_kib, shared_kib + 8):
+        network = random_convnet(seed)
+        program = lower(network, network.size)
+        launches = quickest(program, candidates(program, shared_kib << 10, precise=seed % 2), lambda _: 1)
+        chains = [each for each in launches if isinstance(each, Chain)]
+        assert [layer for chain in chains for layer in chain.layers] == [s for s in program.steps if type(s) is Layer]
+        assert all(chain.shared_bytes < shared_kib << 10 for chain in chains)
+        offsets, _ = lay_out([chain.tensors for chain in chains])
+        for a, b in (pair for chain in chains for pair in combinations(chain.tensors, 2)):
+            assert offsets[a] + tensor_bytes(a) <= offsets[b] or offsets[b] + tensor_bytes(b) <= offsets[a]
+
+
+class Timed(HostContext):
+    """Its kernels do nothing but take time, and least where a block is `crews` crews."""
+
+    def kernel(self, file, name, defines):
+        def run(*_):
+            HostEvent.clock += 1 if defines["CREWS"] == self.crews else 100
+
+        return run
+
+
+@pytest.mark.parametrize("crews", [1, 4])
+def test_the_quickest_chains_are_chosen_and_remembered(crews, tmp_path, monkeypatch):
+    monkeypatch.setenv("VSTRT_CACHE", str(tmp_path))
+    context, network = Timed(tmp_path), CompactNetwork(compact_tensors(width=24, depth=6))
+    context.crews = crews
+    first = tuned_launches(context, "compact", lower(network, (8, 8)))[1:]
+    assert {chain.shape.crews for chain in first} == {crews}
+    clock = HostEvent.clock
+    again = tuned_launches(context, "compact", lower(network, (8, 8)))[1:]
+    assert HostEvent.clock == clock
+    assert [(c.shape, c.shared_bytes, len(c.layers)) for c in again] == [
+        (c.shape, c.shared_bytes, len(c.layers)) for c in first
+    ]
+
+
+def test_tiles_fit_the_memory():
+    network = RrdbNetwork(rrdb_tensors())
+
+    def plan(limits):
+        plans = fused_plans(network, lambda limits: plan_tiles(network.description, 1920, 1080, limits), limits)
+        return next(plans, None)
+
+    assert plan(Limits(None)).count == 1
+    small = plan(Limits(None, 200 << 20))
+    assert small.count > 1
+    assert peak_bytes(lower(network, small.size)) <= 200 << 20

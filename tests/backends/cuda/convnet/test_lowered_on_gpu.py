@@ -1,0 +1,62 @@
+"""Lowered programs on a GPU, against ONNX Runtime in FP32."""
+
+import av
+import numpy as np
+import pytest
+
+from tests.backends.cuda.convnet.support import every_function, random_form, result_of
+from tests.convnets import random_convnet
+from tests.support import psnr
+from vstrt.backends.cpu import run_graph
+from vstrt.backends.cuda.context import Context, Lane
+from vstrt.backends.cuda.device.driver import Gpu
+from vstrt.backends.cuda.fitting.choice import fused_form
+from vstrt.models.loading import load_network
+from vstrt.stages.tiles import Limits, plan_tiles
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.fixture(scope="module")
+def lane():
+    gpu = Gpu(0)
+    return Lane(Context(gpu, None, lambda *_: None), gpu.stream())
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_random_graph_gives_the_same_bits_in_any_chains(lane, seed):
+    network = random_convnet(seed, sides=(2, 200)) if seed else every_function()
+    first, second = (
+        result_of(lane, random_form(lane.context, network, choice, precise=seed % 4 == 3), network.picture)
+        for choice in range(2)
+    )
+    expected = network.reference()
+    assert psnr(first, expected, max(1, np.abs(expected).max())) > 55
+    np.testing.assert_array_equal(first, second)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("span-2x", "span-4x", "spanf3-balanced", "spanf3-performance", "tspan"),
+        *("compact-2x", "compact-4x-casts", "ultracompact", "superultracompact", "rrdb"),
+    ],
+)
+def test_a_real_model_on_real_frames_whole_and_in_tiles(lane, name, real_models, assets):
+    network = load_network(
+        assets / "realesrgan-x4plus-anime.safetensors" if name == "rrdb" else real_models / f"{name}.onnx"
+    )
+    about, size = network.description, (213, 121) if name == "rrdb" else (641, 361)
+    for clip in "bigbuckbunny", "bikes":
+        with av.open(assets / f"{clip}.mp4") as file:
+            frames = [frame for frame, _ in zip(file.decode(video=0), range(64), strict=False)][
+                -about.in_channels // 3 :
+            ]
+        planes = [frame.reformat(*size, format="rgb24").to_ndarray().transpose(2, 0, 1) for frame in frames]
+        picture = np.concatenate(planes).astype(np.float32) / 255
+        expected = run_graph(network.graph(size), picture[None])[0]
+        for tile in [None] if name in ("rrdb", "tspan") else [None, (401, 241)]:
+            form = fused_form(lane.context, name, network, plan_tiles(about, *size, Limits(), tile=tile))
+            score = psnr(result_of(lane, form, picture), expected)
+            print(f"{name} on {clip}, in tiles of {tile}: {score:.1f} dB")
+            assert score >= 55

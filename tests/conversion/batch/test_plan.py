@@ -1,0 +1,77 @@
+"""Which files are taken, and what is refused before any work."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from vstrt.conversion.batch.plan import is_many, plan
+from vstrt.errors import UsageError, VstrtError
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def touch(*names):
+    for name in map(Path, names):
+        name.parent.mkdir(parents=True, exist_ok=True)
+        name.touch()
+
+
+def targets(*words):
+    return [pair.target.as_posix() for pair in plan(words[:-1], words[-1]).pairs]
+
+
+def test_names_and_subfolders_are_kept_in_reading_order():
+    touch("in/E10.MKV", "in/e2.mp4", "in/.hack 1.avi", "in/s 2/é.Jpg", "in/a.HEIC", "in/a.srt", "in/._e2.mp4")
+    touch("in/old.mkv.vstrt/output.part/1.png")
+    assert targets("in", "out") == ["out/.hack 1.avi", "out/a.png", "out/e2.mp4", "out/E10.MKV", "out/s 2/é.Jpg"]
+    assert plan(["in"], "out").others == 2
+
+
+def test_among_several_inputs_a_folder_keeps_its_name_and_a_repeat_counts_once():
+    touch("one/a.mkv", "two/a.mkv", "b.mkv", "notes.txt")
+    assert targets("one", "two/", "b.mkv", "./b.mkv", "notes.txt", "o/") == ["o/one/a.mkv", "o/two/a.mkv", "o/b.mkv"]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="links need privileges")
+def test_the_output_is_never_read_and_a_circle_of_links_ends():
+    touch("in/a.mkv", "in/out/a.mkv", "far/b.mkv")
+    for name, place in {"again": "out", "circle": ".", "far": "../far"}.items():
+        Path("in", name).symlink_to(place)
+    os.mkfifo("in/pipe.mkv")
+    assert targets("in", "in/out") == ["in/out/a.mkv", "in/out/far/b.mkv"]
+    assert targets("in/a.mkv", "in/out", "in/out") == ["in/out/a.mkv"]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("one/a.mkv two/a.mkv out/", "one.a.mkv and two.a.mkv would both be written to out.a.mkv"),
+        ("photos out/", "would both be written to out.p.png"),
+        ("one one", "one is the input"),
+        ("one/a.mkv b.mkv one", "holds the input one.a.mkv"),
+        ("one/a.mkv two/a.mkv b.mkv", "b.mkv is a file"),
+        ("one out.mkv", "out.mkv names one file"),
+        ("b.mkv new.mkv 60", "new.mkv does not exist; give IN and OUT"),
+        ("one -", "a pipe carries one clip"),
+    ],
+)
+def test_a_refusal(words, message):
+    touch("one/a.mkv", "two/a.mkv", "b.mkv", "photos/p.heic", "photos/p.png")
+    with pytest.raises(UsageError, match=message):
+        targets(*words.split())
+
+
+def test_a_folder_with_nothing_to_convert_is_an_error():
+    touch("in/notes.txt")
+    with pytest.raises(VstrtError, match="no video or image in in"):
+        plan(["in"], "out")
+
+
+def test_two_files_are_one_conversion():
+    touch("-/a.mkv", "out/b.mkv")
+    assert not is_many(["a.mkv"], "b.mkv") and not is_many(["-"], "-")
+    assert is_many(["a.mkv"], "new/") and is_many(["a.mkv"], "out") and is_many(["out"], "new")

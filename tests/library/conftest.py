@@ -1,0 +1,1 @@
+from tests.media.conftest import convert, models  # noqa: F401

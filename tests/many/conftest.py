@@ -1,3 +1,0 @@
-from tests.media.conftest import convert, models
-
-__all__ = ["convert", "models"]

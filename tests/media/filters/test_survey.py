@@ -1,0 +1,40 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from tests.media.filters.footage import decoded, frame_of, interlaced, on_a_dvd, pan, telecined, woven
+from vstrt.media.filters.survey import BURST, survey
+
+
+def surveyed(frames):
+    return survey(frames[start : start + BURST] for start in range(0, len(frames) - BURST + 1, BURST))
+
+
+@pytest.mark.parametrize("order", ["tff", "bff"])
+@pytest.mark.parametrize("name", ["bikes.mp4", "carphone.mp4"])
+def test_each_kind_of_real_footage_is_known_by_its_pictures(assets, name, order):
+    film = [picture[:144, :320] for picture in decoded(assets / name, 68)]
+    shifted = [woven(*pair, order) for pair in itertools.pairwise(film)]
+    assert surveyed(on_a_dvd(film)) == ("progressive", None)
+    assert surveyed(on_a_dvd(interlaced(film, order))) == ("interlaced", order)
+    assert surveyed(on_a_dvd(telecined(film, order))) == ("telecined", order)
+    assert surveyed(on_a_dvd(shifted)) == ("shifted", order)
+
+
+def fine_detail():
+    stripes = np.tile(np.array([[40], [220]], np.uint8), (32, 96))
+    noise = np.random.default_rng(0).integers(16, 235, (200, 200), np.uint8)
+    yield [stripes] * 33
+    yield [np.roll(stripes, number, 0) for number in range(33)]
+    yield [np.where(picture > 128, stripes, picture) for picture in pan(33)]
+    yield [picture for picture in pan(17) for _ in range(2)]
+    for down, across in (1, 0), (2, 0), (1, 1), (0, 3), (3, 2):
+        yield [noise[down * number :, across * number :][:64, :96] for number in range(33)]
+    for source in "testsrc2=s=64x48", "testsrc2=s=160x120", "testsrc", "zoneplate=s=256x192:kx2=256:ky2=256:kt=8":
+        yield decoded(source, 33, format="lavfi")
+
+
+def test_fine_detail_is_not_combing():
+    for number, pictures in enumerate(fine_detail()):
+        assert surveyed(list(map(frame_of, pictures))).order is None, number

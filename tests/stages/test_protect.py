@@ -1,0 +1,85 @@
+"""Still overlays stay still, and all else moves as it did. The scores are those of scripts/evaluate.py."""
+
+import numpy as np
+import pytest
+from evaluation import fixes, scenes
+from evaluation.common import read, run
+
+import vstrt
+from tests.support import psnr
+from vstrt.frames.black_bars import find_bars
+from vstrt.frames.colour import Colour, luma_weights
+from vstrt.stages import protect as overlays
+
+OFF = {"rife": "builtin", "backend": "cpu"}
+ON = OFF | {"protect": True}
+
+
+@pytest.fixture(scope="module")
+def wide():
+    return scenes.landscape()
+
+
+def test_text_over_a_fast_pan_keeps_its_glyphs_and_has_no_ghost(wide):
+    off, on = (fixes.text(scenes.pan(wide)[:9], **work) for work in (OFF, ON))
+    assert on["glyphs"] >= max(45, off["glyphs"] + 15)
+    assert on["beside"] > off["beside"]
+
+
+@pytest.mark.parametrize(("speed", "first"), [(24, ""), (24, scenes.FIRST), (0, scenes.FIRST)])
+def test_text_that_appears_or_changes_does_not_morph(wide, speed, first):
+    assert fixes.change(scenes.pan(wide, speed)[:13], first, **ON)["glyphs"] >= 35
+
+
+def test_bars_stay_black(wide):
+    assert fixes.bars(scenes.pan(wide, 24, 12)[:5], **ON) == {"levels": 0}
+
+
+def test_a_bar_may_hold_text_and_a_dark_picture_is_no_bar():
+    luma = np.zeros((40, 60), np.int16)
+    luma[6:30, 3:] = 100
+    luma[33:37, 20:40] = 255
+    assert find_bars(luma) == [6, 10, 3, 0]
+    assert find_bars(np.tri(40, 60, dtype=np.int16) * 100)[0] == 0
+
+
+def cover_of(frames, own=3):
+    """What is taken for an overlay in one frame of a shot."""
+    pictures = [frame.transpose(2, 0, 1) / np.float32(255) for frame in frames]
+    window = np.clip(np.add(overlays.WINDOW, own), 0, len(frames) - 1)
+    lumas = [overlays.luma_of(pictures[n], luma_weights(Colour())) for n in window]
+    return overlays.part(pictures[own], lumas, own, len(frames) - 1 - own).cover
+
+
+def test_a_small_object_that_crosses_a_still_scene_is_not_cut_up(assets):
+    meadow = read(assets / "bigbuckbunny.mp4", slice(1))[0][100:, 700:][: scenes.HEIGHT, : scenes.WIDTH]
+    assert not cover_of(scenes.crossing(meadow, 8, 12)[0][::2]).any()
+
+
+def test_footage_with_no_overlay_is_left_alone(assets):
+    assert cover_of(read(assets / "bikes.mp4", slice(80, 94, 2))).mean() < 0.001 * overlays.WHOLE
+
+
+@pytest.mark.parametrize("own", [0, 7])
+def test_the_end_of_a_shot_leaves_no_speckles_round_the_text(assets, own):
+    shot = scenes.pan(read(assets / "bigbuckbunny.mp4", slice(1))[0][100:356, 700:])[::2]
+    layer = scenes.subtitle(scenes.FIRST, shot[0])
+    cover = cover_of([scenes.over(frame, layer) for frame in shot], own)
+    assert cover[layer[..., 3] == 1].min() == overlays.WHOLE
+    assert (cover[~scenes.beside(layer) & (layer[..., 3] == 0)] > 0).mean() < 0.02
+
+
+@pytest.mark.parametrize("hold", [2, 3])
+def test_held_drawings_move_under_dedup_and_their_text_does_not(wide, hold):
+    layer = scenes.subtitle(scenes.FIRST, scenes.pan(wide)[0])
+    truths = np.array([scenes.over(frame, layer) for frame in scenes.pan(wide, 8)[: 3 * hold + 1]])
+    held = truths[np.arange(len(truths)) // hold * hold]
+    made = np.array(run(list(held), dedup=True, factor=1, **ON))
+    assert psnr(made, truths, 255) > psnr(held, truths, 255) + 6
+    assert np.abs(made.astype(int) - truths)[:, layer[..., 3] == 1].max() <= 1
+
+
+def test_between_two_pictures(wide):
+    layer = scenes.subtitle(scenes.FIRST, scenes.pan(wide)[0])
+    a, _, b = (scenes.over(frame, layer) for frame in scenes.pan(wide)[:3])
+    assert np.array_equal(vstrt.between(a, b, **ON)[layer[..., 3] == 1], a[layer[..., 3] == 1])

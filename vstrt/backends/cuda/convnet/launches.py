@@ -1,0 +1,124 @@
+"""A program's launches, and the places of its tensors in one block of memory."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from vstrt.backends.cuda.context import Context, GpuImage, Lane, blocks, ints
+from vstrt.backends.cuda.convnet.chain import Chain
+from vstrt.backends.cuda.convnet.source import Pointer, chain_source, entry_defines, layer_table
+from vstrt.backends.cuda.device.driver import Buffer, pointers
+from vstrt.backends.cuda.device.nvrtc import Defines
+from vstrt.models.lowering.program import WIDEST, Entry, Layer, Moments, Program, Tensor, View, inputs
+
+type Launch = Entry | Moments | Chain
+
+_ALIGNMENT = 256
+_LEAST_ROWS = 4
+"""For a block, which must first load its weights."""
+_MOMENT_BLOCKS = 512
+"""The same on every GPU, so that sums are rounded alike."""
+
+
+def tensor_bytes(tensor: Tensor) -> int:
+    size = 16 * tensor.chunks * tensor.size[0] * tensor.size[1]
+    return size + -size % _ALIGNMENT
+
+
+def lay_out(uses: Sequence[set[Tensor]]) -> tuple[dict[Tensor, int], int]:
+    """Each tensor's offset, and the bytes in all, where `uses` has the tensors of each launch in turn."""
+    spans: dict[Tensor, tuple[int, int]] = {}
+    for index, tensors in enumerate(uses):
+        spans |= {tensor: (spans.get(tensor, (index,))[0], index) for tensor in tensors}
+    offsets: dict[Tensor, int] = {}
+    for tensor, (first, last) in sorted(spans.items(), key=lambda item: (-tensor_bytes(item[0]), item[1])):
+        offset = 0
+        alive = [other for other in offsets if spans[other][0] <= last and first <= spans[other][1]]
+        for other in sorted(alive, key=offsets.__getitem__):
+            if offsets[other] < offset + tensor_bytes(tensor):
+                offset = max(offset, offsets[other] + tensor_bytes(other))
+        offsets[tensor] = offset
+    return offsets, max(offset + tensor_bytes(tensor) for tensor, offset in offsets.items())
+
+
+def peak_bytes(program: Program) -> int:
+    """About what its tensors take in one lane."""
+    uses = [
+        {*inputs(step), step.target.tensor} if isinstance(step, Layer) else _tensors(step) for step in program.steps
+    ]
+    return lay_out([*uses, {program.result.tensor}])[1]
+
+
+def kernels_of(launch: Launch) -> list[tuple[str, str, Defines]]:
+    """File, name and defines."""
+    if isinstance(launch, Entry):
+        return [("enter.cu", "enter", entry_defines(launch))]
+    if isinstance(launch, Chain):
+        return [("chain.cu", "chain", chain_source(launch).defines)]
+    defines = {"CHUNKS": launch.source.chunks, "GROUP": launch.source.channels // launch.groups}
+    return [("moments.cu", name, defines) for name in ("add_up", "conclude")]
+
+
+def _tensors(launch: Launch) -> set[Tensor]:
+    if isinstance(launch, Chain):
+        return launch.tensors
+    return {launch.target if isinstance(launch, Entry) else launch.source}
+
+
+class Launches:
+    """What all lanes share: kernels and weights. `kept` outlives the launches."""
+
+    def __init__(self, context: Context, launches: Sequence[Launch], kept: set[Tensor]) -> None:
+        self._context = context
+        self._kernels = {launch: [context.kernel(*each) for each in kernels_of(launch)] for launch in launches}
+        self.offsets, self.size = lay_out([*map(_tensors, launches), kept])
+        layers = (layer for launch in launches if isinstance(launch, Chain) for layer in launch.layers)
+        self._tables: dict[Layer, Buffer] = {layer: context.gpu.constant(layer_table(layer)) for layer in layers}
+
+    def enter(self, lane: Lane, memory: Buffer, image: GpuImage, tile: bytes) -> None:
+        for launch, (kernel, *_) in self._kernels.items():
+            if isinstance(launch, Entry):
+                target, size = memory.after(self.offsets[launch.target]), launch.target.size
+                lane.launch(kernel, blocks(*size), image.buffer, *image.size, tile, target, *size)
+
+    def bind(self, lane: Lane, memory: Buffer) -> Callable[[], None]:
+        """All that follows `enter`. It keeps `memory` alive."""
+        gpu, steps = self._context.gpu, []
+        buffers: dict[Pointer, Buffer] = dict(self._tables.items())
+        totals = None
+
+        def address(pointer: Pointer) -> Buffer:
+            if isinstance(pointer, View):
+                pixel = pointer.y * pointer.tensor.size[0] + pointer.x
+                return memory.after(self.offsets[pointer.tensor] + 16 * pointer.tensor.chunks * pixel)
+            if pointer not in buffers:
+                buffers[pointer] = gpu.constant(np.zeros((2, WIDEST), np.float16))
+            return buffers[pointer]
+
+        for launch, kernels in self._kernels.items():
+            if isinstance(launch, Chain):
+                steps.append(self._bind_chain(lane, launch, kernels[0], address))
+            elif isinstance(launch, Moments):
+                totals = totals or gpu.allocate(8 * WIDEST * _MOMENT_BLOCKS)
+                pixels = launch.source.size[0] * launch.source.size[1]
+                count = min(_MOMENT_BLOCKS, -(-pixels // 256))
+                source = address(View(launch.source))
+                steps.append(lane.stream.bind(kernels[0], (count, 1, 1), (source, pixels, totals)))
+                arguments = totals, count, pixels, float(launch.epsilon), address(launch)
+                steps.append(lane.stream.bind(kernels[1], (launch.groups, 1, 1), arguments))
+
+        def run(_alive: object = (memory, buffers, totals)) -> None:
+            for step in steps:
+                step()
+
+        return run
+
+    def _bind_chain(
+        self, lane: Lane, chain: Chain, kernel: Any, address: Callable[[Pointer], Buffer]
+    ) -> Callable[[], None]:
+        gpu, (width, height) = self._context.gpu, chain.layers[0].size
+        rows = -(-width // chain.stride) * height
+        grid = min(gpu.multiprocessors * chain.shape.blocks, -(-rows // _LEAST_ROWS)), 1, 1
+        tensors = ints(width, height) + pointers(*map(address, chain_source(chain).pointers))
+        return lane.stream.bind(kernel, grid, (tensors,), chain.shape.warps, chain.shared_bytes)

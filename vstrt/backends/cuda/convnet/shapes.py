@@ -1,0 +1,81 @@
+"""The few chains that are worth timing, and the quickest way through a program. It needs no GPU."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import product
+
+from vstrt.backends.cuda.convnet.chain import Chain, Shape, last_reads, longest_chain
+from vstrt.backends.cuda.convnet.launches import Launch
+from vstrt.errors import VstrtError
+from vstrt.models.lowering.program import Layer, Program
+
+_WARPS = 8
+"""On a multiprocessor, when each has all the registers that a warp can have."""
+_LEAST_BALANCE = 0.7
+"""Of the crews' mean work to the most. Below it, too many warps wait."""
+
+
+def candidates(program: Program, shared_bytes: int, *, precise: bool) -> dict[int, list[Chain]]:
+    """For each step that is a layer, chains that start with it. One of them is that layer alone."""
+    steps, last_read = program.steps, last_reads(program.steps, program.result.tensor)
+    found: dict[int, list[Chain]] = {}
+    for start, layer in enumerate(steps):
+        if not isinstance(layer, Layer):
+            continue
+        found[start] = []
+        for split, (crews, most) in product(_splits(layer, precise), ((1, 1), (1, 6), (2, 8), (4, 8))):
+            by_length: dict[int, Chain] = {}  # Of shapes that get as far, the first is the best.
+            for shape in _shapes(split, crews, precise):
+                chain = longest_chain(steps, start, last_read, shape, shared_bytes, most)
+                if chain and (most == 1 or (len(chain.layers) > 1 and _is_efficient(chain))):
+                    by_length.setdefault(len(chain.layers), chain)
+                    if most == 1:
+                        break
+            found[start] += [by_length[length] for length in sorted(by_length)[:2]]
+        if not any(len(chain.layers) == 1 for chain in found[start]):
+            least = Shape(1, layer.target.tensor.chunks, 1, 1, 1, 1, precise)
+            if not (chain := longest_chain(steps, start, last_read, least, shared_bytes, 1)):
+                raise VstrtError("one of its layers does not fit this GPU's registers and shared memory")
+            found[start].append(chain)
+    return found
+
+
+def _splits(layer: Layer, precise: bool) -> list[int]:
+    """The fewest warps that can hold the layer's weights, and the next fewest."""
+    chunks = layer.target.tensor.chunks
+    splits = sorted({-(-chunks // share) for share in (1, 2, 3, 4) if chunks % share == 0 or chunks in (5, 7)})
+    shapes = (Shape(2, split, 1, 1, 1, 1, precise) for split in splits)
+    return [shape.split for shape in shapes if shape.registers_for([layer]) <= shape.registers][:2]
+
+
+def _shapes(split: int, crews: int, precise: bool) -> Iterator[Shape]:
+    if crews == 1:
+        for run, warps, ahead in product((4, 2), (16, 12, _WARPS), (2, 1)):
+            yield Shape(run, split, 1, 1, warps // split, ahead, precise)
+        yield Shape(2, split, 1, 1, max(1, _WARPS // 2 // split), 1, precise)
+    elif _WARPS % (split * crews) == 0:
+        for run in 4, 3, 2:
+            yield Shape(run, split, _WARPS // (split * crews), crews, 1, 1, precise)
+
+
+def _work(layer: Layer) -> int:
+    return sum(term.work for term in layer.terms) * layer.target.tensor.chunks
+
+
+def _is_efficient(chain: Chain) -> bool:
+    """Whether its crews have about as much work each, and suit its heaviest layer."""
+    shape, loads = chain.shape, [sum(map(_work, crew)) for crew in chain.crews]
+    suitable = _splits(max(chain.layers, key=_work), shape.precise)[: 1 if shape.crews > 1 else 2]
+    return shape.split in suitable and sum(loads) >= _LEAST_BALANCE * len(loads) * max(loads)
+
+
+def quickest(program: Program, chains: Mapping[int, Sequence[Chain]], cost: Callable[[Chain], float]) -> list[Launch]:
+    """The launches that run every step once, at the least cost."""
+    rest: dict[int, tuple[float, list[Launch]]] = {len(program.steps): (0, [])}
+    for start, step in reversed(list(enumerate(program.steps))):
+        if isinstance(step, Layer):
+            chain = min(chains[start], key=lambda chain: cost(chain) + rest[start + len(chain.layers)][0])
+            total, launches = rest[start + len(chain.layers)]
+            rest[start] = total + cost(chain), [chain, *launches]
+        else:
+            rest[start] = rest[start + 1][0], [step, *rest[start + 1][1]]
+    return rest[0][1]

@@ -1,0 +1,139 @@
+"""What the kernels in kernels/ are compiled with, and the tables that they read."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vstrt.backends.cuda.convnet.chain import Chain, reach
+from vstrt.backends.cuda.device.nvrtc import Defines
+from vstrt.models.lowering.program import Call, Entry, Formula, Layer, Moment, Moments, Sum, Values, View
+
+_PADDINGS = {"zero": "ZEROS", "reflect": "REFLECT", "edge": "EDGE"}
+
+type Pointer = View | Layer | Moments
+"""What a kernel is given the address of: a view's first pixel, a layer's table, or moments."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """Chains that differ only in their weights and tensors have the same `defines`."""
+
+    defines: Defines
+    pointers: tuple[Pointer, ...]
+
+
+def chain_source(chain: Chain) -> Source:
+    pointers: dict[Pointer, int] = {}
+    rings = {view: f"R{index}" for index, view in enumerate(chain.rings)}
+    lines, loads, stores, start = [], [], [], 0
+    for view, ring in chain.rings.items():
+        lines.append(f"using {rings[view]} = Ring<{start}, {view.tensor.chunks}, {ring.depth}>;")
+        start += chain.ring_chunks(ring)
+        if ring.stored:
+            stores.append(f"Store<{rings[view]}, {ring.lag + 1}, {_index(pointers, view)}, {view.zoom}>")
+        elif not ring.maker:
+            where = f"{_index(pointers, view)}, {view.zoom}, {_PADDINGS[view.padding]}"
+            loads.append(f"Load<{rings[view]}, {ring.lag}, {ring.need}, {where}>")
+    layers = {layer: f"L{index}" for index, layer in enumerate(chain.layers)}
+    for layer, name in layers.items():
+        ring, terms, word = chain.rings[layer.target], [], 0
+        for term in layer.terms:
+            terms.append(f"Term<{rings[term.view]}, {sum(1 << tap for tap in term.taps)}, {word}>")
+            word += term.work
+        formula = _formula(layer, word + 1, rings, pointers, precise=chain.shape.precise)
+        lines.append(
+            f"struct {name} {{ using Into = {rings[layer.target]}; using Terms = {_list(terms)}; enum {{ "
+            f"LAG = {ring.lag}, NEED = {ring.need}, REACH = {reach(layer)}, ZERO_OUTSIDE = {ring.zero_outside:d}, "
+            f"TABLE = {_index(pointers, layer)}, BIAS = {word}, WORDS = {word + 1 + len(layer.constants)} }}; "
+            f"__device__ static unsigned formula(Operands in) {{ {formula} }} }};"
+        )
+    crews = [_list([layers[layer] for layer in crew]) for crew in chain.crews]
+    lines += [
+        f"using {name} = {_list(items)};" for name, items in (("Loads", loads), ("Stores", stores), ("Crews", crews))
+    ]
+    shape, all_rings = chain.shape, chain.rings.values()
+    defines: Defines = {
+        "RUN": shape.run,
+        "SPLIT": shape.split,
+        "SEGMENTS": shape.segments,
+        "CREWS": shape.crews,
+        "BLOCKS": shape.blocks,
+        "AHEAD": shape.ahead,
+        "MOVERS": shape.movers,
+        "SUM": "float4" if shape.precise else "uint2",
+        "HALO": chain.halo,
+        "FIRST_CURSOR": min(ring.lag - ring.need for ring in all_rings),
+        "LAST_CURSOR": max(ring.lag + max(ring.need, ring.stored) for ring in all_rings),
+        "POINTERS": len(pointers),
+        "PLAN": " ".join(lines),
+    }
+    return Source(defines, tuple(pointers))
+
+
+def _index(pointers: dict[Pointer, int], pointer: Pointer) -> int:
+    return pointers.setdefault(pointer, len(pointers))
+
+
+def _list(items: list[str]) -> str:
+    return f"List<{', '.join(items)}>"
+
+
+def _formula(
+    layer: Layer, first_constant: int, rings: dict[View, str], pointers: dict[Pointer, int], *, precise: bool
+) -> str:
+    names: dict[Formula, str] = {}
+    statements = []
+    for part in layer.parts:
+        match part:
+            case Sum():
+                value = "in.sum"
+            case View():
+                value = f"in.at<{rings[part]}>()"
+            case Moment():
+                value = f"in.moment({_index(pointers, part.of)}, {part.which})"
+            case Call():
+                function = "precise_tanh" if precise and part.function == "tanh" else part.function
+                value = f"{function}_pair({', '.join(names[operand] for operand in part.operands)})"
+            case Values() if part not in layer.constants:
+                value = f"{0x10001 * int(_halves(part.values).view(np.uint16)[0]):#x}u"
+            case Values():
+                value = f"in.words[{first_constant + layer.constants.index(part)}]"
+        names[part] = f"v{len(names)}"
+        statements.append(f"unsigned {names[part]} = {value};")
+    return f"{' '.join(statements)} return {names[layer.formula]};"
+
+
+def _halves(values: NDArray[np.float32]) -> NDArray[np.float16]:
+    with np.errstate(over="ignore"):  # The check against the reference finds it.
+        return values.astype(np.float16)
+
+
+def layer_table(layer: Layer) -> NDArray[np.float16]:
+    """[chunk of the output][word][lane / 4][lane % 4][2]; see layer.cuh."""
+    tensor, words = layer.target.tensor, []
+    spare = 0, -tensor.channels % 8
+    for term in layer.terms:
+        weight = np.pad(term.weight, (spare, (0, -term.weight.shape[1] % 8), (0, 0), (0, 0)))
+        matrices = weight.reshape(tensor.chunks, 8, -1, 8, 9)[..., term.taps]
+        words.append(matrices.transpose(0, 4, 2, 1, 3).reshape(tensor.chunks, -1, 8, 8))
+    bias = next((part.bias for part in layer.parts if isinstance(part, Sum)), np.zeros(tensor.channels, np.float32))
+    for values in (bias, *(part.values for part in layer.constants)):
+        words.append(np.pad(values, spare).reshape(-1, 1, 1, 8).repeat(8, axis=2))
+    return _halves(np.concatenate(words, axis=1))
+
+
+def entry_defines(entry: Entry) -> Defines:
+    numbers = np.stack([entry.scale, entry.shift, entry.outside], axis=1).tolist()
+    channels = [
+        "{" + ", ".join([*map(str, place), *(f"{number.hex()}f" for number in own)]) + "}"
+        for place, own in zip(entry.places.tolist(), numbers, strict=True)
+    ]
+    return {
+        "CHANNELS": ", ".join(channels),
+        "COUNT": len(channels),
+        "CHUNKS": entry.target.chunks,
+        "ZOOM": entry.zoom,
+        "REPEAT": entry.repeat,
+        "PADDING": _PADDINGS[entry.padding],
+    }

@@ -1,0 +1,87 @@
+"""Chooses a program's chains by timing them on the GPU, once. The timings change no bit of the result."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Sequence
+from dataclasses import astuple
+
+from vstrt.backends.cuda.context import Context, Lane
+from vstrt.backends.cuda.convnet.chain import Chain, Shape, chain_of, last_reads
+from vstrt.backends.cuda.convnet.launches import Launch, Launches
+from vstrt.backends.cuda.convnet.shapes import candidates, quickest
+from vstrt.backends.cuda.convnet.source import chain_source, layer_table
+from vstrt.backends.cuda.device.cache import Entry
+from vstrt.backends.cuda.device.nvrtc import compiler_version, sources
+from vstrt.models.lowering.interpret import quick_maths_db
+from vstrt.models.lowering.program import Layer, Program
+from vstrt.version import __version__
+
+log = logging.getLogger("vstrt.backends")
+
+_FORMAT = 1
+_LEAST_QUICK_DB = 60.0
+"""Below it a network gets precise chains, so that its other roundings still leave 55 dB."""
+_ROUNDS, _RUNS = 3, 2
+"""The best round counts, as an idle card's clocks take time to rise."""
+
+
+def tuned_launches(context: Context, label: str, program: Program) -> list[Launch]:
+    gpu = context.gpu
+
+    def choose() -> bytes:
+        context.progress(f"choosing kernels for {label}", None)
+        score = quick_maths_db(program)
+        log.debug("quick maths would leave %s %.1f dB", label, score)
+        chains = candidates(program, gpu.shared_bytes, precise=not score >= _LEAST_QUICK_DB)
+        times = _milliseconds(context, label, [chain for each in chains.values() for chain in each])
+        chosen = [each for each in quickest(program, chains, times.__getitem__) if isinstance(each, Chain)]
+        return json.dumps([(astuple(chain.shape), [*map(len, chain.crews)]) for chain in chosen]).encode()
+
+    key = _FORMAT, __version__, _digest(program), gpu.name, compiler_version(), *sources().values()
+    waiting = f"waiting for another process to choose kernels for {label}"
+    choices = iter(json.loads(Entry("shapes", *key).get(choose, lambda: context.progress(waiting, None))))
+    launches: list[Launch] = []
+    start, last_read = 0, last_reads(program.steps, program.result.tensor)
+    while start < len(program.steps):
+        if isinstance(step := program.steps[start], Layer):
+            shape, crews = next(choices)
+            launches.append(chain_of(program.steps, start, last_read, Shape(*shape), crews))
+            start += sum(crews)
+        else:
+            launches.append(step)
+            start += 1
+    return launches
+
+
+def _digest(program: Program) -> bytes:
+    digest = hashlib.sha256()
+    for step in program.steps:
+        digest.update(type(step).__name__.encode())
+        if isinstance(step, Layer):
+            digest.update(repr((step.target, step.reads, len(step.parts))).encode() + layer_table(step).tobytes())
+    return digest.digest()
+
+
+def _milliseconds(context: Context, label: str, chains: Sequence[Chain]) -> dict[Chain, float]:
+    """Chains that differ only in their weights are timed once."""
+    kinds = {chain: (repr(chain_source(chain).defines), chain.layers[0].size) for chain in chains}
+    examples = {kind: chain for chain, kind in kinds.items()}
+    context.compile_ahead([("chain.cu", chain_source(chain).defines) for chain in examples.values()], label)
+    trials = {kind: Launches(context, [chain], set()) for kind, chain in examples.items()}
+    lane = Lane(context, context.gpu.stream())
+    memory = context.gpu.allocate(max(trial.size for trial in trials.values()))
+    lane.stream.clear(memory)
+    runs = {kind: trial.bind(lane, memory) for kind, trial in trials.items()}
+    times: dict[object, list[float]] = {kind: [] for kind in runs}
+    for done in range(_ROUNDS):
+        for kind, run in runs.items():
+            context.progress(f"timing kernels for {label}", done / _ROUNDS)
+            run()  # The others are queued while it runs, so that the host's time is not counted.
+            start = lane.stream.mark()
+            for _ in range(_RUNS):
+                run()
+            end = lane.stream.mark()
+            end.wait()
+            times[kind].append(end.ms_since(start) / _RUNS)
+    return {chain: min(times[kind]) for chain, kind in kinds.items()}

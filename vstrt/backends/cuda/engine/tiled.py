@@ -1,0 +1,86 @@
+"""Any model as one engine, run on tiles that are cut and stitched on the GPU. One tile is the usual case."""
+
+from collections.abc import Callable, Sequence
+from itertools import product
+
+from vstrt.backends.cuda.context import Context, GpuImage, Lane, blocks, ints
+from vstrt.backends.cuda.device.driver import Buffer
+from vstrt.backends.cuda.engine.engine import Engine
+from vstrt.backends.cuda.form import ImageForm, Interpolator, RifeForm, Upscaler
+from vstrt.backends.cuda.frames.convert import C_TYPES, Picture
+from vstrt.models.architectures.rife_export import rife_grid
+from vstrt.models.description import Description
+from vstrt.stages.inputs import RIFE_PLANES
+from vstrt.stages.tiles import TilePlan
+
+type _Part = tuple[GpuImage, bool] | float
+"""Input channels: an image and whether its edge is repeated, or one plane of a number."""
+
+
+def tile_weights(context: Context, plan: TilePlan, scale: int) -> list[list[tuple[int, Buffer]]]:
+    """Across and then down: where each tile starts, and the weights of its result."""
+    return [
+        [(start, context.gpu.constant(axis.weights(index, scale))) for index, start in enumerate(axis.starts)]
+        for axis in (plan.x, plan.y)
+    ]
+
+
+class Tiled(RifeForm, ImageForm):
+    def __init__(self, context: Context, engine: Engine, description: Description, plan: TilePlan) -> None:
+        self._engine, self._description, self._plan = engine, description, plan
+        self.source_bytes = 4 * 3 * plan.x.length * plan.y.length
+        given, made = ({"TENSOR": C_TYPES[dtype.name]} for dtype in engine.dtypes)
+        self._cut, self._fill = (context.kernel("tiles.cu", name, given) for name in ("cut", "fill"))
+        self._stitch = context.kernel("tiles.cu", "stitch", made)
+        self._across, self._down = tile_weights(context, plan, description.scale)
+
+    def interpolator(self, lane: Lane, image: GpuImage) -> Interpolator:
+        run = self._in_lane(lane, image)
+
+        def interpolate(left: Buffer, right: Buffer, t: float) -> None:
+            run([*((GpuImage(source, 3, image.width, image.height), False) for source in (left, right)), t])
+            lane.lap("rife")
+
+        return Interpolator(lambda source: lane.stream.copy(source, image.buffer), interpolate)
+
+    def upscaler(self, lane: Lane, image: GpuImage) -> Upscaler:
+        scale = self._description.scale
+        output = lane.context.image(self._description.out_channels, image.width * scale, image.height * scale)
+        run = self._in_lane(lane, output)
+        parts = [(image, True)]
+        if self._description.kind == "rife":
+            parts = [(image.part(0, RIFE_PLANES - 1), False), (image.part(RIFE_PLANES - 1, RIFE_PLANES), True)]
+        return Upscaler(lambda: run(parts), Picture(output))
+
+    def _in_lane(self, lane: Lane, output: GpuImage) -> Callable[[Sequence[_Part]], None]:
+        description, (width, height), dtype = self._description, self._plan.size, self._engine.dtypes[0]
+        execution = lane.execution(self._engine, (1, description.in_channels, height, width))
+        plane_bytes, scale = width * height * dtype.itemsize, description.scale
+        if description.kind == "rife" and description.in_channels > RIFE_PLANES:
+            grid = rife_grid(width, height).astype(dtype)
+            lane.context.gpu.write(execution.input.after(RIFE_PLANES * plane_bytes), grid)
+
+        def feed(parts: Sequence[_Part], tile: bytes) -> None:
+            target = execution.input
+            for part in parts:
+                if isinstance(part, tuple):
+                    image, repeat_edge = part
+                    source, count = (image.buffer, image.width, image.height), image.channels
+                    lane.launch(self._cut, blocks(width, height, count), *source, target, tile, repeat_edge)
+                    target = target.after(count * plane_bytes)
+                else:
+                    lane.launch(self._fill, blocks(width, height), target, tile, float(part))
+
+        def run(parts: Sequence[_Part]) -> None:
+            lane.stream.clear(output.buffer)
+            canvas, grid = (
+                (output.buffer, output.width, output.height),
+                blocks(width * scale, height * scale, output.channels),
+            )
+            for (top, down), (left, across) in product(self._down, self._across):
+                feed(parts, ints(left, top, width, height))
+                execution.run()
+                tile = ints(left * scale, top * scale, width * scale, height * scale)
+                lane.launch(self._stitch, grid, *canvas, execution.output, tile, across, down)
+
+        return run

@@ -1,0 +1,1 @@
+"""Choosing a model's form, precision and tiles, and checking them. Private."""

@@ -1,0 +1,56 @@
+"""Which models have a fused form, and the way to it. Only `fused_form` needs a GPU."""
+
+import logging
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+
+from vstrt.backends.cuda.context import Context
+from vstrt.backends.cuda.convnet.form import Lowered
+from vstrt.backends.cuda.convnet.launches import peak_bytes
+from vstrt.backends.cuda.convnet.tuning import tuned_launches
+from vstrt.backends.cuda.form import ImageForm, RifeForm
+from vstrt.backends.cuda.rife.fused import FusedRife, rife_obstacle
+from vstrt.models.architectures.rife import RifeNetwork
+from vstrt.models.description import Network
+from vstrt.models.lowering.lower import lower
+from vstrt.models.lowering.nodes import Unsupported
+from vstrt.stages.tiles import Limits, TilePlan, shrinking
+
+log = logging.getLogger("vstrt.backends")
+
+_program = lru_cache(maxsize=2)(lower)
+
+
+def why_whole(network: Network, plan: TilePlan) -> str | None:
+    """What keeps these tiles from the fused form, or None."""
+    if isinstance(network, RifeNetwork):
+        return "RIFE's kernels take no tiles" if plan.count > 1 else rife_obstacle(network, plan.size)
+    if network.description.kind == "rife":
+        return "it is not a version of RIFE that vstrt knows"
+    try:
+        _program(network, plan.size)
+    except Unsupported as error:
+        return f"there is no lowering for its {error}"
+    except Exception as error:  # TensorRT can still run it.
+        log.debug("the lowering failed", exc_info=True)
+        return f"the lowering failed on it ({type(error).__name__}: {error})"
+    return None
+
+
+def fused_plans(network: Network, plan_within: Callable[[Limits], TilePlan], limits: Limits) -> Iterator[TilePlan]:
+    """The fused form's tiles, from the largest that fit down. There are none if there is no such form."""
+    if network.description.kind == "rife":
+        limits = Limits(None)  # Fused RIFE needs far less than the description of its whole graph says.
+    for plan in shrinking(plan_within, network.description, limits):
+        if reason := why_whole(network, plan):
+            log.debug("%s runs whole, as %s", network.description.architecture, reason)
+            return
+        if limits.max_bytes is None or peak_bytes(_program(network, plan.size)) <= limits.max_bytes:
+            yield plan
+
+
+def fused_form(context: Context, label: str, network: Network, plan: TilePlan) -> RifeForm | ImageForm:
+    if isinstance(network, RifeNetwork):
+        return FusedRife(context, label, network, (plan.x.length, plan.y.length), plan.size)
+    program = _program(network, plan.size)
+    return Lowered(context, program, tuned_launches(context, label, program), plan)

@@ -1,0 +1,38 @@
+"""What every form of a model (fused, or whole and in tiles) gives to a lane."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from vstrt.backends.cuda.context import GpuImage, Lane
+from vstrt.backends.cuda.device.driver import Buffer
+from vstrt.backends.cuda.frames.convert import Picture
+
+
+@dataclass(frozen=True)
+class Interpolator:
+    """RIFE in one lane, reading from and writing to that lane's image."""
+
+    encode: Callable[[Buffer], None]
+    """Makes a source of the image: all that can be worked out from one frame alone."""
+    interpolate: Callable[[Buffer, Buffer, float], None]
+
+
+@dataclass(frozen=True)
+class Upscaler:
+    """A model in one lane, reading from that lane's image."""
+
+    run: Callable[[], None]
+    output: Picture
+
+
+class RifeForm(ABC):
+    source_bytes: int
+
+    @abstractmethod
+    def interpolator(self, lane: Lane, image: GpuImage) -> Interpolator: ...
+
+
+class ImageForm(ABC):
+    @abstractmethod
+    def upscaler(self, lane: Lane, image: GpuImage) -> Upscaler: ...

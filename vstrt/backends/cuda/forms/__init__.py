@@ -1,1 +1,0 @@
-"""The ways in which a model can run on a GPU. Private."""

@@ -1,0 +1,1 @@
+"""Frames to and from RGB, on the GPU. Private."""

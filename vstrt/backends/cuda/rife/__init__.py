@@ -1,0 +1,1 @@
+"""RIFE in its fused form. Private."""

@@ -1,0 +1,146 @@
+"""The fused form of RIFE: bare convolution stacks, and our kernels for all that lies between."""
+
+import struct
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from itertools import product
+
+from vstrt.backends.cuda.context import Context, GpuImage, Lane, blocks
+from vstrt.backends.cuda.device.driver import Buffer, pointers
+from vstrt.backends.cuda.form import Interpolator, RifeForm
+from vstrt.backends.cuda.rife.rewrite import ZERO, arrange, padded
+from vstrt.backends.cuda.rife.stack import open_stack
+from vstrt.models.architectures.rife import RifeNetwork, RifeSpec
+from vstrt.models.architectures.rife_export import padded_size
+
+_CHOICE = struct.Struct("qqf4x")
+_MOST_BLOCKS = 8
+_MOST_PIXELS = 2**25
+"""4320p. Up to there the kernels' 32-bit indices hold, and no stack passes TensorRT's volume limit."""
+
+
+def rife_obstacle(network: RifeNetwork, size: tuple[int, int]) -> str | None:
+    """Why there is no fused form for this padded size, or None."""
+    spec = network.spec
+    fits = spec.features in (0, 4, 8, 16) and spec.carried in (0, 8) and len(spec.scales) <= _MOST_BLOCKS
+    if not fits or spec.body == "prelu":
+        return "there are no kernels for this version of RIFE"
+    if size[0] * size[1] * max(1, network.flow_scale) ** 2 > _MOST_PIXELS:
+        return "the frame is too large for RIFE's kernels"
+    return None
+
+
+def _block_inputs(spec: RifeSpec, first: bool) -> list[int]:
+    """The checkpoint's input channel for each of input_rife.cuh."""
+    timestep = 6 + 2 * spec.features
+    a, b = (
+        padded([*range(3 * side, 3 * side + 3), *range(6 + side * spec.features, 6 + (side + 1) * spec.features)], 8)
+        for side in (0, 1)
+    )
+    if first:
+        return [*a, *b, ZERO, ZERO, ZERO, ZERO, timestep]
+    flow = timestep + 2 + spec.carried
+    return [*a, *b, *padded([*range(flow, flow + 4), timestep, timestep + 1], 8), *range(timestep + 2, flow)]
+
+
+def _block_outputs(spec: RifeSpec, last: bool) -> list[int]:
+    """The channel of the plain head for each entry of a cell in rife.cuh."""
+
+    def place(channel: int, y: int, x: int) -> int:
+        if spec.shuffled:
+            channel, y, x = 4 * channel + 2 * (y % 2) + x % 2, y // 2, x // 2
+        return 4 * channel + 2 * y + x
+
+    points = list(product(range(4 if spec.shuffled else 2), repeat=2))
+    groups: list[Sequence[int]] = [range(4), range(5, 5 if last else 5 + spec.carried), [4]]
+    return [place(channel, *point) for group in groups for point in points for channel in group]
+
+
+class FusedRife(RifeForm):
+    def __init__(
+        self, context: Context, name: str, network: RifeNetwork, frame: tuple[int, int], size: tuple[int, int]
+    ) -> None:
+        spec, count, how = network.spec, len(network.blocks), network.conventions
+        tile, size = size, padded_size(size, network.description.inner_multiple)
+        scales = [scale / network.flow_scale for scale in spec.scales]
+        texel = -(-(3 + spec.features) // 8)
+        self.source_bytes = 16 * texel * size[0] * size[1]
+        self._frame, self._size = frame, size
+        self._padding = None if how.padding == "constant" or tile == size else (*tile, how.padding == "reflect")
+        picture: dict[str, int | str] = {"WIDTH": frame[0], "HEIGHT": frame[1]}
+        encoded: dict[str, int | str] = {"WIDTH": size[0], "HEIGHT": size[1]} if self._padding else picture
+        timestep = tile if how.zero_pads_timestep else size
+        layout: dict[str, int | str] = {
+            "PADDED_W": size[0],
+            "PADDED_H": size[1],
+            "TEXEL": texel,
+            "FEATURES": spec.features,
+            "CARRIED": spec.carried,
+            "MASK_ACCUMULATES": spec.mask_accumulates,
+            "SIDE": 4 if spec.shuffled else 2,
+            "BLOCKS": count,
+            "TIMESTEP_W": timestep[0],
+            "TIMESTEP_H": timestep[1],
+        }
+        layout |= {f"SCALE_{index}": f"{scale}f" for index, scale in enumerate((scales * _MOST_BLOCKS)[:_MOST_BLOCKS])}
+
+        self._encoder = None
+        if network.encoder:
+            features = [4 * channel + point for point in range(4) for channel in range(spec.features)]
+            layers = arrange(network.encoder, range(3), features)
+            defines = {"CLAMP": how.clamps_features, **encoded}
+            self._encoder = open_stack(context, f"the encoder of {name}", layers, size, "input_image.cuh", defines)
+        self._blocks = []
+        for index, (block, scale) in enumerate(zip(network.blocks, scales, strict=True)):
+            inputs, outputs = _block_inputs(spec, index == 0), _block_outputs(spec, index == count - 1)
+            layers = arrange([*block.stem, *block.body, block.head], inputs, outputs)
+            small, defines = (round(size[0] / scale), round(size[1] / scale)), {**layout, "DONE": index}
+            self._blocks.append(
+                open_stack(context, f"block {index} of {name}", layers, small, "input_rife.cuh", defines)
+            )
+        layout |= {"DONE": count, "CLAMP_PICTURES": how.clamps_pictures, "CLAMP_RESULT": how.clamps_result}
+        self._texels = context.kernel("rife.cu", "texels", layout | encoded)
+        self._choose, self._blend = (
+            context.kernel("rife.cu", kernel, layout | picture) for kernel in ("choose", "blend")
+        )
+        self._pad = context.kernel("rife.cu", "pad", layout | picture) if self._padding else None
+
+    def interpolator(self, lane: Lane, image: GpuImage) -> Interpolator:
+        encoder = self._encoder(lane) if self._encoder else None
+        stacks = [(f"rife block {index}", block(lane)) for index, block in enumerate(self._blocks)]
+        choice = lane.context.gpu.allocate(_CHOICE.size)
+        estimate = pointers(choice, *(stack.output for _, stack in stacks)).ljust(8 + 8 * _MOST_BLOCKS, b"\0")
+        padded_grid, frame_grid = blocks(*self._size), blocks(*self._frame)
+
+        picture = lane.context.image(3, *self._size) if self._padding else image
+
+        def encode_now(source: Buffer) -> None:
+            if self._padding:
+                lane.launch(self._pad, padded_grid, image.buffer, *self._padding, picture.buffer)
+            if encoder:
+                encoder.run(pointers(picture.buffer))
+            lane.launch(self._texels, padded_grid, picture.buffer, encoder.output if encoder else source, source)
+            lane.lap("rife encoder")
+
+        def interpolate_now() -> None:
+            for step, stack in stacks:
+                stack.run(estimate)
+                lane.lap(step)
+            lane.launch(self._blend, frame_grid, estimate, image.buffer)
+            lane.lap("rife blend")
+
+        @cache
+        def recorded_encode(source: Buffer) -> Callable[[], None]:
+            return lane.record(partial(encode_now, source))
+
+        recorded = lane.record(interpolate_now)
+
+        def encode(source: Buffer) -> None:
+            (partial(encode_now, source) if lane.laps else recorded_encode(source))()
+
+        def interpolate(left: Buffer, right: Buffer, t: float) -> None:
+            chosen = _CHOICE.pack(left.address - choice.address, right.address - choice.address, t)
+            lane.launch(self._choose, (1, 1, 1), chosen, choice)
+            (interpolate_now if lane.laps else recorded)()  # A graph cannot hold the events that time each step.
+
+        return Interpolator(encode, interpolate)

@@ -1,0 +1,94 @@
+// The steps of vstrt/stages/protect.py that write pictures. A thread has a pixel.
+#include "overlays.cuh"
+
+extern "C" __global__ void keep(const float* __restrict__ image, Frame* __restrict__ frame, float3 weights) {
+    int x = thread_x(), y = thread_y(), at = y * WIDTH + x;
+    if (x >= WIDTH || y >= HEIGHT) return;
+    float red = image[at], green = image[AREA + at], blue = image[2 * AREA + at];
+    frame->picture[0][at] = red, frame->picture[1][at] = green, frame->picture[2][at] = blue;
+    frame->luma[at] = rintf(clamp(red * weights.x + green * weights.y + blue * weights.z, 0.f, 255.f));
+}
+
+extern "C" __global__ void set_task(Task task, Work* work) {
+    if (thread_x() == 0 && thread_y() == 0) work->task = task;
+}
+
+__device__ inline bool goes(int seen, int near) { return (seen & (LASTING | STAYS)) == LASTING && near & ENDING; }
+
+__device__ inline bool is_core(int seen, int near) {
+    return goes(seen, near) || (seen & STAYS && (near & BUSY || (seen & IS_NEW && near & BEGINNING)));
+}
+
+extern "C" __global__ void mark(Work* __restrict__ work) {
+    int x = thread_x(), y = thread_y(), at = y * WIDTH + x;
+    if (x >= WIDTH || y >= HEIGHT) return;
+    int near = work->near[y / 8][x / 8], cover = 0;
+    bool is_hole = false;
+    if (near) {
+        int seen = work->seen[at];
+        is_hole = is_core(seen, near);
+        around<1, WIDTH, HEIGHT>(x, y, [&](int i, int j) {
+            int other = work->seen[j * WIDTH + i];
+            is_hole |= other & ON_EDGE && is_core(other, work->near[j / 8][i / 8]);
+        });
+        if (goes(seen, near) || (seen & STAYS && near & EVERY)) cover = WHOLE;
+        else if (is_hole) {
+            int widest = 1;
+            around<2, WIDTH, HEIGHT>(x, y, [&](int i, int j) { widest = larger(widest, work->swing[j * WIDTH + i]); });
+            cover = larger(1, WHOLE - WHOLE * work->swing[at] / widest);
+        }
+        if (is_hole && ((seen & (LASTING | IS_NEW)) == LASTING || (seen & RESTED && near & BEGINNING))) cover += WAS_STILL;
+    }
+    work->holes[at] = is_hole, work->task.layer->cover[at] = cover;
+}
+
+// Writes what is behind the overlays to the image, and to the layer.
+extern "C" __global__ void fill(const Work* __restrict__ work, float* __restrict__ image) {
+    int x = thread_x(), y = thread_y(), at = y * WIDTH + x;
+    if (x >= WIDTH || y >= HEIGHT) return;
+    const Frame* frame = work->task.frames[3];
+    Layer* layer = work->task.layer;
+    int cover = layer->cover[at];
+    float rgb[3] = {frame->picture[0][at], frame->picture[1][at], frame->picture[2][at]};
+    if (cover && work->holes[at]) {
+        float total[3] = {}, weights = 0;
+#pragma unroll
+        for (int direction = 0; direction < 9; direction++) {
+            int down = direction / 3 - 1, across = direction % 3 - 1;
+            if (!down && !across) continue;
+            for (int step = 1; step <= FARTHEST; step += step < 2 ? 1 : step & (step - 1) ? step / 3 : step / 2) {
+                unsigned i = x + step * across, j = y + step * down;
+                if (i >= WIDTH || j >= HEIGHT) break;
+                if (work->holes[j * WIDTH + i]) continue;
+                float weight = 1.f / (step * step * (down * down + across * across));
+                for (int c = 0; c < 3; c++) total[c] += weight * frame->picture[c][j * WIDTH + i];
+                weights += weight;
+                break;
+            }
+        }
+        if (weights > 0) for (int c = 0; c < 3; c++) rgb[c] = total[c] / weights;
+    }
+    for (int c = 0; c < 3; c++) image[c * AREA + at] = rgb[c];
+    if (cover) for (int c = 0; c < 3; c++) layer->behind[c][at] = rgb[c];
+}
+
+extern "C" __global__ void put_back(const Frame* __restrict__ left, const Layer* __restrict__ off_left, const Frame* __restrict__ right,
+                                    const Layer* __restrict__ off_right, float t, float* __restrict__ image) {
+    int x = thread_x(), y = thread_y(), at = y * WIDTH + x;
+    if (x >= WIDTH || y >= HEIGHT) return;
+    auto bar = [&](int side) { return min(off_left->bars[side], off_right->bars[side]); };
+    int cover = off_left->cover[at] & WHOLE, other = off_right->cover[at];
+    if (cover && other & WHOLE) cover = (cover + (other & WHOLE) + 1) / 2;
+    bool outside = y < bar(0) || y >= HEIGHT - bar(1) || x < bar(2) || x >= WIDTH - bar(3);
+    if ((other & WAS_STILL && !cover) || (outside && larger(left->luma[at], right->luma[at]) <= BLACK)) cover = WHOLE;
+    if (!cover) return;
+    float clear = (WHOLE - cover) / (float)WHOLE, start[3], change[3], most = 0;
+    for (int c = 0; c < 3; c++) {
+        float end = right->picture[c][at];
+        start[c] = left->picture[c][at];
+        if (cover < WHOLE) start[c] -= clear * off_left->behind[c][at], end -= clear * (other ? off_right->behind[c][at] : end);
+        change[c] = end - start[c], most = fmaxf(most, fabsf(change[c]));
+    }
+    if (most > ALIKE + RIM_ALIKE * clear) t = 0;
+    for (int c = 0; c < 3; c++) image[c * AREA + at] = start[c] + t * change[c] + clear * image[c * AREA + at];
+}

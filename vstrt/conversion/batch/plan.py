@@ -1,0 +1,142 @@
+"""Which files a run takes, and where each one goes. Nothing is written here."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from vstrt.errors import UsageError, VstrtError
+from vstrt.media.decode.source import STANDARD_STREAM
+
+_VIDEOS = (
+    ".3g2 .3gp .264 .265 .asf .avi .dv .f4v .flv .h264 .h265 .hevc .ivf .m2t .m2ts .m2v .m4v .mkv .mov .mp4 .mpeg .mpg "
+    ".mts .mxf .nut .ogv .ts .vob .webm .wmv .y4m"
+)
+_IMAGES = ".apng .avif .bmp .dpx .exr .gif .jfif .jpe .jpeg .jpg .png .ppm .tga .tif .tiff .webp"
+_OTHER_ENDING = {  # For what is read but not written.
+    **dict.fromkeys((".divx", ".mod", ".ogm", ".qt", ".rm", ".rmvb", ".tod", ".vro"), ".mkv"),
+    **dict.fromkeys((".heic", ".heif"), ".png"),
+}
+IMAGE_ENDINGS = {*_IMAGES.split(), ".heic", ".heif"}
+_ENDINGS = {*_VIDEOS.split(), *IMAGE_ENDINGS, *_OTHER_ENDING}
+
+
+@dataclass(frozen=True)
+class Pair:
+    source: Path
+    target: Path
+
+
+@dataclass
+class Plan:
+    pairs: list[Pair] = field(default_factory=list)
+    others: int = 0
+    """How many files are neither videos nor images."""
+    unreadable: dict[Path, str] = field(default_factory=dict)
+    """Inputs that cannot be looked into, and why."""
+
+
+def is_many(sources: Sequence[str], target: str) -> bool:
+    """Whether a command line asks for a folder of outputs."""
+    paths = [Path(each) for each in (*sources, target) if each != STANDARD_STREAM]
+    return len(sources) > 1 or _is_spelt_as_folder(target) or any(path.is_dir() for path in paths)
+
+
+def _is_spelt_as_folder(name: str) -> bool:
+    return name.endswith(("/", os.sep))
+
+
+def plan(sources: Sequence[str], target: str) -> Plan:
+    """One folder gives its content to `target`. Among several inputs, a folder keeps its own name too."""
+    folder = _output_folder(sources, target)
+    home, found = folder.resolve(), Plan()
+    for source in map(Path, sources):
+        if not os.path.lexists(source):
+            found.unreadable[source] = f"{source} does not exist; check the path"
+        elif not source.is_dir():
+            _add(found, source, folder / source.name)
+        elif source.resolve() != home:
+            place = folder / source.resolve().name if len(sources) > 1 else folder
+            for path in _files(source, {home}, found):
+                _add(found, path, place / path.relative_to(source))
+        elif len(sources) == 1:
+            raise UsageError(f"{folder} is the input, which is never overwritten; choose another folder")
+    found.pairs = _without_clashes(found.pairs, folder)
+    if not found.pairs and not found.unreadable:
+        raise VstrtError(f"there is no video or image in {', '.join(sources)}; files are told by their endings")
+    return found
+
+
+def _output_folder(sources: Sequence[str], target: str) -> Path:
+    folder = Path(target)
+    if STANDARD_STREAM in (*sources, target):
+        raise UsageError("a pipe carries one clip, so it cannot go with a folder or several files; name two files")
+    if folder.is_dir():
+        return folder
+    if os.path.lexists(folder):
+        raise UsageError(f"{folder} is a file, but the outputs need a folder; end the command with one, as in out/")
+    if _is_spelt_as_folder(target):
+        return folder
+    if missing := [each for each in sources if not os.path.lexists(each)]:  # More likely a stray word than a folder.
+        raise UsageError(f"{missing[0]} does not exist; give IN and OUT, or several inputs and a folder, as in out/")
+    if folder.suffix.lower() in _ENDINGS:
+        raise UsageError(
+            f"{folder} names one file, but the outputs need a folder, as in out/; "
+            "to make a video of images, number them as in frames/%04d.png"
+        )
+    return folder
+
+
+def _in_reading_order(path: Path) -> list[tuple[str, int]]:
+    """Episode 2 comes before episode 10."""
+    return [(text.casefold(), int(number or -1)) for text, number in re.findall(r"([^0-9]*)([0-9]{0,18})", path.name)]
+
+
+def _files(folder: Path, closed: set[Path], found: Plan) -> Iterator[Path]:
+    """Links are followed, but not into `closed`: the output, and the folders that are being read."""
+    real = folder.resolve()
+    if real.suffix == ".vstrt" or closed.intersection([real]):
+        return
+    try:
+        entries = sorted(sorted(folder.iterdir()), key=_in_reading_order)
+        inner = [path for path in entries if path.is_dir()]
+    except OSError as error:
+        found.unreadable[folder] = f"cannot read the folder {folder}: {error.strerror}"
+        return
+    folders = set(inner)
+    yield from (path for path in entries if path not in folders)
+    for path in inner:
+        yield from _files(path, closed | {real}, found)
+
+
+def _add(found: Plan, source: Path, target: Path) -> None:
+    ending = source.suffix.lower()
+    is_special = source.exists() and not source.is_file()
+    if ending not in _ENDINGS or is_special or source.name.startswith("._"):  # macOS leaves those beside each file.
+        found.others += 1
+    else:
+        found.pairs.append(Pair(source, target.with_suffix(_OTHER_ENDING.get(ending, target.suffix))))
+
+
+def _without_clashes(pairs: Sequence[Pair], folder: Path) -> list[Pair]:
+    """A file that was named twice is taken once."""
+
+    def place(path: Path) -> str:
+        return os.path.normcase(os.path.realpath(path))
+
+    inputs = {place(pair.source): pair.source for pair in pairs}
+    outputs: dict[str, Pair] = {}
+    for pair in pairs:
+        where = place(pair.target)
+        if where in inputs:
+            raise UsageError(
+                f"{folder} is a folder that holds the input {inputs[where]}, which is never overwritten; choose another"
+            )
+        first = outputs.setdefault(where, pair)
+        if first is not pair and place(first.source) != place(pair.source):
+            raise UsageError(
+                f"{first.source} and {pair.source} would both be written to {pair.target}; "
+                "rename one, or convert them into different folders"
+            )
+    return list(outputs.values())

@@ -1,0 +1,36 @@
+"""Still images among many files: which they are, and which settings apply to them."""
+
+import warnings
+from pathlib import Path
+
+from PIL import Image
+
+from vstrt.conversion.batch.plan import IMAGE_ENDINGS
+from vstrt.options import RifeOptions
+from vstrt.options.settings import Settings
+
+_OF_TIME = {
+    "rife", "start", "end", "deinterlace", "nvdec", "resume", "segment_seconds", "cluster",
+    "slow", "loop", "ivtc", "bob", "field_order",
+    *(each.name for each in RifeOptions.own_options()),
+}  # fmt: skip
+_OF_ENCODING = {"codec", "crf", "preset", "pix_fmt", "encoder_options", "matrix_out"}
+
+
+def still_shape(path: Path) -> tuple[int, int, str] | None:
+    """What like stills have in common, from the header alone. None for a video or an animated image."""
+    if path.suffix.lower() not in IMAGE_ENDINGS:
+        return None
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
+            moves = image.format in ("GIF", "PNG", "WEBP", "AVIF") and getattr(image, "is_animated", False)
+            return None if moves else (*image.size, f"{image.format} {image.mode}")
+    except Exception:  # Pillow reads fewer kinds than a conversion, which says what is wrong with a file.
+        return 0, 0, path.suffix.lower()
+
+
+def for_stills(settings: Settings, *, among_clips: bool) -> Settings | None:
+    """Less what concerns time, and less the encoder's if those are the clips'. None if only a rate was asked for."""
+    unused = _OF_TIME | _OF_ENCODING if among_clips else _OF_TIME
+    work = settings.work
+    return None if work.asks_for_rate and not (work.restore or work.upscale or work.size) else settings.without(unused)

@@ -1,0 +1,62 @@
+"""Decoding on the CPU, which goes on past a damaged packet."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import av
+from av import VideoFrame
+from av.codec.context import ThreadType
+from av.video.stream import VideoStream
+
+from vstrt.media.decode.damage import Watch
+
+_ENOUGH_TO_TELL = 100
+
+
+class TailLost(Exception):
+    """Frame threads gave fewer frames at the end than they held. PyAV stops draining them at a damaged packet."""
+
+
+def _decoder(stream: VideoStream, *, frame_threads: bool) -> av.VideoCodecContext:
+    decoder = stream.cctx
+    tags = {name.lower(): value for name, value in stream.metadata.items()}
+    if tags.get("alpha_mode") == "1" and decoder.name in ("vp8", "vp9"):  # FFmpeg's own decoders leave alpha out.
+        with_alpha = av.Codec("libvpx-vp9" if decoder.name == "vp9" else "libvpx").create("video")
+        for name in "colorspace", "color_range", "color_primaries", "color_trc":
+            setattr(with_alpha, name, getattr(decoder, name))
+        decoder = with_alpha
+    decoder.thread_type = "AUTO" if frame_threads else "SLICE"
+    return decoder
+
+
+def cpu_frames(
+    stream: VideoStream, packets: Iterator[av.Packet[Any]], watch: Watch, *, frame_threads: bool = True
+) -> Iterator[VideoFrame]:
+    decoder = _decoder(stream, frame_threads=frame_threads)
+
+    def decode(packet: av.Packet[Any] | None) -> list[VideoFrame] | None:
+        try:
+            return decoder.decode(packet)
+        except av.EOFError:
+            return []
+        except av.FFmpegError as error:
+            if isinstance(error, MemoryError):
+                raise
+            return None
+
+    packets_in = frames_out = 0
+    for packet in packets:
+        frames = decode(packet)
+        if frames is None or packet.is_corrupt:
+            watch.damaged_packet()
+        packets_in, frames_out = packets_in + 1, frames_out + len(frames or ())
+        yield from frames or ()
+    at_work = min(packets_in, decoder.thread_count - 1) if ThreadType.FRAME in decoder.active_thread_type else 0
+    if packets_in > _ENOUGH_TO_TELL and frames_out < 2 * packets_in / 3:  # Each field is a packet.
+        at_work //= 2
+    last = decode(None)
+    yield from last or ()
+    if len(last or ()) < at_work:
+        raise TailLost
+    if last is None:
+        watch.damaged_packet()

@@ -1,0 +1,199 @@
+"""The input of a conversion: a file, a numbered sequence of images, or a pipe."""
+
+import errno
+import hashlib
+import itertools
+import os
+import re
+from collections import Counter, deque
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import av
+from av.codec.hwaccel import HWAccel
+from av.container import InputContainer
+from av.format import Flags
+from av.stream import Disposition
+from av.video.stream import VideoStream
+
+from vstrt.errors import UsageError, VstrtError
+from vstrt.media.clock import DEFAULT_RATE, exact
+from vstrt.media.decode.changes import Witness
+from vstrt.models.loading import file_digest
+
+STANDARD_STREAM = "-"
+NUMBER = re.compile(r"%(0[1-9]\d?)?d")
+"""The place of the number in the name of an image sequence."""
+
+_TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}  # FFmpeg would draw these as video.
+_PACKETS_COUNTED = 300
+_SPARSEST_TRACK = 5
+"""A track with under one frame for so many of another's is a photo, or a row of them."""
+_LONGEST_STEP = 10
+_LONGEST_STEP_BACK = Fraction(1, 2)
+
+
+def numbered_files(pattern: Path) -> dict[int, Path]:
+    """The files that a name such as `%04d.png` stands for, by rising number."""
+    place = NUMBER.search(pattern.name)
+    if not place or not pattern.parent.is_dir():
+        return {}
+    before, after = pattern.name[: place.start()], pattern.name[place.end() :]
+    found = {}
+    for path in pattern.parent.iterdir():
+        match = re.fullmatch(f"{re.escape(before)}([0-9]+){re.escape(after)}", path.name)
+        if match and place[0] % int(match[1]) == match[1]:
+            found[int(match[1])] = path
+    return dict(sorted(found.items()))
+
+
+def has_flag(form: av.ContainerFormat, flag: Flags) -> bool:
+    return bool(form.flags & flag.value)
+
+
+def packet_time(packet: av.Packet[Any]) -> Fraction | None:
+    timestamp = packet.dts if packet.pts is None else packet.pts
+    return None if timestamp is None else timestamp * exact(packet.time_base)
+
+
+def is_cover(stream: av.stream.Stream) -> bool:
+    return bool(stream.disposition & Disposition.attached_pic)
+
+
+def main_video(container: InputContainer, frames: Mapping[int, int]) -> VideoStream | None:
+    """Of the tracks that move, the default one, or else the largest. `frames` counts them by index, if it is known."""
+    tracks = [stream for stream in container.streams.video if not is_cover(stream)]
+    most = max(frames.values(), default=0)
+    return max(
+        tracks,
+        key=lambda stream: (
+            frames.get(stream.index, 0) >= min(most, max(2, most / _SPARSEST_TRACK)),
+            stream.cctx is not None,
+            not stream.disposition & (Disposition.still_image | Disposition.timed_thumbnails | Disposition.dependent),
+            bool(stream.disposition & Disposition.default),
+            stream.cctx.width * stream.cctx.height if stream.cctx else 0,
+        ),
+        default=None,
+    )
+
+
+class Source:
+    """It can be opened any number of times, unless it `is_pipe`."""
+
+    def __init__(self, path: Path, sequence_rate: Fraction | None = None) -> None:
+        self.path = path
+        self._is_standard = str(path) == STANDARD_STREAM
+        self.name = "standard input" if self._is_standard else str(path)
+        self._sequence = {} if self._is_standard or os.path.lexists(path) else numbered_files(path)
+        self.sequence_rate = sequence_rate or DEFAULT_RATE
+        if self._sequence:
+            self._check_sequence()
+        elif sequence_rate:
+            raise UsageError(f"--source-fps is for numbered images; {self.name} has its own timestamps")
+        elif not self._is_standard and not path.exists():
+            raise VstrtError(f"{self.name} does not exist; check the path")
+        elif path.is_dir() and not self._is_standard:
+            raise VstrtError(f"{self.name} is a folder; name a file, or numbered images as in {path / '%04d.png'}")
+        self.is_pipe = self._is_standard or not (self._sequence or path.is_file())
+        self.files = [] if self._is_standard else list(self._sequence.values()) or [path]
+        self.witness = Witness([] if self.is_pipe else self.files)
+
+    def _check_sequence(self) -> None:
+        for expected, (number, path) in enumerate(self._sequence.items(), min(self._sequence)):
+            if number != expected:
+                raise VstrtError(f"{self.name} has no image {expected}, and goes on with {path.name}; number them anew")
+
+    def open(self, hwaccel: HWAccel | None = None) -> InputContainer:
+        # As in the ffmpeg program, missing timestamps are left to the decoder, which knows the order of frames.
+        options = {"fflags": "-genpts", "protocol_whitelist": "file"}
+        try:
+            if self._is_standard:
+                container = av.open("pipe:0", "r", "yuv4mpegpipe")
+            elif self._sequence:
+                options |= {"start_number": str(min(self._sequence)), "framerate": str(self.sequence_rate)}
+                container = av.open(self._pattern(), "r", "image2", container_options=options)
+            else:
+                container = av.open(self.path.absolute(), "r", container_options=options, hwaccel=hwaccel)
+        except av.FFmpegError as error:
+            self.witness.check(by_name=True)
+            if error.errno == errno.EACCES:  # Not EPERM: that is -1, which demuxers return for any damage.
+                raise VstrtError(f"cannot read {self.name}: {error.strerror}") from error
+            kind = "y4m video" if self._is_standard else "a media file, or is too damaged to open"
+            raise VstrtError(f"{self.name} is not {kind} ({error.strerror})") from error
+        with ExitStack() as on_error:
+            on_error.enter_context(container)
+            self.witness.check(by_name=True)
+            if container.format.name in _TEXT_FORMATS:
+                raise VstrtError(f"{self.name} is text, not a media file")
+            on_error.pop_all()
+        return container
+
+    def frames_by_track(self, container: InputContainer) -> dict[int, int]:
+        """Roughly, and only where there are several video tracks to choose from."""
+        counts = {stream.index: stream.frames for stream in container.streams.video if not is_cover(stream)}
+        if len(counts) < 2:
+            return {}
+        if self.is_pipe or all(counts.values()):
+            return counts
+        with self.open() as again:
+            indices = (packet.stream_index for packet in Demuxer(again) if packet.stream_index in counts)
+            return Counter(itertools.islice(indices, _PACKETS_COUNTED))
+
+    def _pattern(self) -> str:
+        """The sequence's name for FFmpeg, with every other percent sign doubled."""
+        name = self.path.name
+        start, end = next(NUMBER.finditer(name)).span()
+        before = f"{self.path.absolute().parent}{os.sep}{name[:start]}"
+        return f"file:{before.replace('%', '%%')}{name[start:end]}{name[end:].replace('%', '%%')}"
+
+    def digest(self) -> str:
+        digests = "".join(map(file_digest, self.files))
+        self.witness.check(by_name=True)
+        return hashlib.sha256(digests.encode()).hexdigest()
+
+
+class Demuxer:
+    """Every packet of a container, on a clock that does not jump.
+
+    Broadcasts and joined recordings restart their timestamps. All tracks move by the same amount there.
+    """
+
+    def __init__(self, container: InputContainer) -> None:
+        self._container = container
+        self.may_jump = has_flag(container.format, Flags.ts_discont)
+        self.jumped = False
+        self.error: av.FFmpegError | None = None
+        """What ended the file early, if anything did."""
+        self._recent_shifts = deque([Fraction(0)], 4)
+        self._shifts: dict[int, Fraction] = {}
+        self._expected: dict[int, Fraction] = {}
+
+    def __iter__(self) -> Iterator[av.Packet[Any]]:
+        try:
+            for packet in self._container.demux():
+                if packet.size:
+                    if self.may_jump:
+                        self._mend(packet)
+                    yield packet
+        except (av.InvalidDataError, av.EOFError) as error:
+            self.error = error
+
+    def _mend(self, packet: av.Packet[Any]) -> None:
+        index, tick, shift = packet.stream_index, exact(packet.time_base), self._recent_shifts[-1]
+        if packet.dts is not None and packet.stream and packet.stream.type in ("video", "audio"):
+            time = packet.dts * tick
+            if (expected := self._expected.get(index)) is not None:
+                shifts = (self._shifts[index], *reversed(self._recent_shifts))
+                fitting = (each for each in shifts if -_LONGEST_STEP_BACK < time + each - expected < _LONGEST_STEP)
+                shift = next(fitting, expected - time)
+                if shift not in self._recent_shifts:
+                    self._recent_shifts.append(shift)
+                    self.jumped = True
+            self._shifts[index] = shift
+            self._expected[index] = time + shift + (packet.duration or 1) * tick
+        if steps := round(self._shifts.get(index, shift) / tick):
+            packet.pts = None if packet.pts is None else packet.pts + steps
+            packet.dts = None if packet.dts is None else packet.dts + steps

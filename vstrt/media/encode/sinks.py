@@ -1,0 +1,162 @@
+"""Where encoded frames go: a container with the source's other tracks, a y4m stream, or image files."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, NamedTuple
+
+import av
+from av import VideoCodecContext
+from av.video.stream import VideoStream
+
+from vstrt.errors import VstrtError
+from vstrt.media.clock import storable
+from vstrt.media.decode.clip import Clip
+from vstrt.media.decode.source import is_cover
+from vstrt.media.encode import header, labels, matroska
+from vstrt.media.encode.encoding import Encoding, Writer
+from vstrt.media.encode.target import Target
+from vstrt.media.encode.tracks import Tracks
+
+_Y4M_SITING = {0: "mpeg2", 2: "paldv"}
+
+
+class Sink(NamedTuple):
+    encoder: VideoCodecContext
+    write: Callable[[av.Packet[Any]], None]
+
+
+@contextmanager
+def writing(name: str) -> Iterator[None]:
+    """Turn a failure to write into an error that names the stage."""
+    try:
+        yield
+    except BrokenPipeError as error:
+        raise VstrtError(f"writing {name} failed: the program that reads it has ended") from error
+    except (OSError, av.FFmpegError) as error:
+        raise VstrtError(f"writing {name} failed: {error.strerror}") from error
+
+
+@contextmanager
+def open_sink(clip: Clip, target: Target, encoding: Encoding, tracks: dict[int, str]) -> Iterator[Sink]:
+    """What is written is whole, in the target's scratch, when the block ends without an error."""
+    if own := encoding.own_writer(target):
+        opened = _own(own, encoding.open(target))
+    elif target.is_y4m:
+        opened = _y4m(target, encoding)
+    else:
+        opened = _images(target, encoding) if target.is_images else _movie(clip, target, encoding, tracks)
+    with writing(target.name), opened as sink:
+        yield sink
+
+
+@contextmanager
+def _own(writer: Writer, encoder: VideoCodecContext) -> Iterator[Sink]:
+    with writer as write:
+        yield Sink(encoder, write)
+
+
+@contextmanager
+def _y4m(target: Target, encoding: Encoding) -> Iterator[Sink]:
+    """Written here, since PyAV cannot give FFmpeg's y4m muxer an aspect ratio."""
+    kind = encoding.pix_fmt.removeprefix("yuv").removesuffix("le").removesuffix("p").replace("gray", "mono")
+    if kind == "420":
+        kind += _Y4M_SITING.get(encoding.tags.colour.chroma_location, "jpeg")
+    rate, aspect = encoding.rate, encoding.sample_aspect
+    header = (
+        f"YUV4MPEG2 W{encoding.width} H{encoding.height} F{rate.numerator}:{rate.denominator} Ip "
+        f"A{aspect.numerator}:{aspect.denominator} C{kind} "
+        f"XCOLORRANGE={'FULL' if encoding.tags.colour.full_range else 'LIMITED'}\n"
+    )
+    place = os.dup(sys.stdout.fileno()) if target.is_standard else target.path if target.is_stream else target.scratch
+    # Unbuffered, so that closing after an error or Ctrl-C never waits for a reader.
+    with open(place, "wb", buffering=0) as file:  # noqa: PTH123
+
+        def put(data: memoryview) -> None:
+            while data:
+                data = data[file.write(data) :]
+
+        def write(packet: av.Packet[Any]) -> None:
+            put(memoryview(b"FRAME\n"))
+            put(memoryview(packet))
+
+        put(memoryview(header.encode()))
+        yield Sink(encoding.open(target), write)
+
+
+@contextmanager
+def _images(target: Target, encoding: Encoding) -> Iterator[Sink]:
+    count = 0
+
+    def write(packet: av.Packet[Any]) -> None:
+        nonlocal count
+        count += 1
+        single = target.path if target.is_stream else target.scratch
+        (target.scratch / target.image_name(count) if target.is_sequence else single).write_bytes(packet)
+
+    if target.is_sequence:
+        target.scratch.mkdir()
+    yield Sink(encoding.open(target), write)
+
+
+@contextmanager
+def _movie(clip: Clip, target: Target, encoding: Encoding, plan: dict[int, str]) -> Iterator[Sink]:
+    completes_header = header.is_needed(clip, target, encoding)
+    donor, reached = clip.donor, 0
+    with ExitStack() as stack:
+        source = stack.enter_context(donor.source.open()) if donor.has_container else None
+        # Tracks come interleaved, so a silent subtitle track need not hold ten seconds of video in memory.
+        options = {"max_interleave_delta": "1000000"}
+        if target.is_mp4:
+            options["movflags"] = "+frag_keyframe+delay_moov" if target.is_stream else "+faststart"
+            if source and labels.free_tags(source) and not any(is_cover(source.streams[index]) for index in plan):
+                options["movflags"] += "+use_metadata_tags"
+        path = target.path if target.is_stream else target.scratch
+        output = av.open(path.absolute(), "w", target.format, container_options=options)
+        stack.enter_context(_abandoned_on_error(output, target))
+        video = output.add_stream(encoding.codec, storable(encoding.rate))
+        assert isinstance(video, VideoStream)
+        video.time_base = encoding.time_base
+        encoder = encoding.open(target, video.cctx)
+        tracks = None
+        if source:
+            labels.copy_file(source, output, donor)
+            if donor.stream_index is not None:
+                labels.copy_track(source.streams[donor.stream_index], video)
+                rates = 1 / donor.period, encoding.rate
+                labels.restart_timecode(source.streams[donor.stream_index], video, rates, donor.zero)
+            tracks = Tracks(donor, plan, source, output)
+        if completes_header:
+            video.metadata["title"] = video.metadata.get("title", "") + matroska.ROOM
+        output.start_encoding()
+
+        def write(packet: av.Packet[Any]) -> None:
+            nonlocal reached
+            reached = max(reached, (packet.pts or 0) + (packet.duration or 0))
+            if tracks:
+                tracks.advance(encoding.source_time(packet.dts or 0) + donor.ahead)
+            packet.stream = video
+            output.mux_one(packet)
+
+        yield Sink(encoder, write)
+        if tracks:
+            tracks.finish()
+        if clip.likely_end is None or clip.source.is_pipe:
+            donor.mind_length(encoding.source_time(reached))
+        output.close()
+    if completes_header:
+        header.complete(clip, target, encoding)
+
+
+@contextmanager
+def _abandoned_on_error(output: av.container.OutputContainer, target: Target) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        if not target.is_stream:
+            with suppress(OSError):  # Or closing an MP4 would rewrite all of it, to put the index first.
+                target.scratch.unlink()
+        with suppress(av.FFmpegError, OSError):
+            output.close()
+        raise

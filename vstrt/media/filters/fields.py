@@ -1,0 +1,138 @@
+"""Measures how well two fields fit together, and puts fields together or apart.
+
+Measures are taken on blocks of luma, in levels of 255, so that a moving mouth is not lost in a frame's noise.
+"""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import av
+import numpy as np
+from av import VideoFrame
+from av.video.reformatter import VideoReformatter
+from numpy.typing import NDArray
+
+from vstrt.media.clock import Timed
+from vstrt.media.filters import graph as filters
+
+type Order = Literal["tff", "bff"]
+type Blocks = NDArray[np.float32]
+
+SMALLEST_SIDE = 16
+"""A smaller frame has too few lines to measure."""
+
+_BLOCK = (8, 16)  # Rows of a field, and columns.
+_FAINTEST_COMB = 4.0
+_TAGS = ("colorspace", "color_range", "color_primaries", "color_trc", "chroma_location")
+
+
+def _rows(frame: VideoFrame) -> list[NDArray[np.uint8]]:
+    """Views of each plane's bytes, padding included."""
+    return [np.ndarray((plane.height, plane.line_size), np.uint8, plane) for plane in frame.planes]
+
+
+def _top_down(frame: VideoFrame) -> VideoFrame:
+    return filters.apply(frame, "copy") if frame.planes[0].line_size < 0 else frame
+
+
+class Luma:
+    """Gives a frame of any format as height x width in uint8, with black at 0."""
+
+    def __init__(self) -> None:
+        self._scaler = VideoReformatter()
+
+    def __call__(self, frame: VideoFrame) -> NDArray[np.uint8]:
+        gray = self._scaler.reformat(frame, format="gray", dst_color_range="JPEG", threads=1)
+        return _rows(_top_down(gray))[0][:, : frame.width]
+
+
+def _mean_square(values: NDArray[np.float32]) -> Blocks:
+    tall, wide = map(min, _BLOCK, values.shape)
+    rows, columns = values.shape[0] // tall, values.shape[1] // wide
+    strips = values[: rows * tall, : columns * wide].reshape(rows, tall, -1)
+    sums: Blocks = np.einsum("ijk,ijk->ik", strips, strips).reshape(rows, columns, wide).sum(2)
+    return sums / np.float32(tall * wide)
+
+
+@dataclass(frozen=True)
+class Fields:
+    """A frame's two fields, without their first and last lines, and each one's share of the combing filter.
+
+    That filter is (1, -4, 6, -4, 1) / 8 down the columns, centred on the lines of the bottom field.
+    """
+
+    top: NDArray[np.float32]
+    bottom: NDArray[np.float32]
+    top_share: NDArray[np.float32]
+    bottom_share: NDArray[np.float32]
+    top_detail: Blocks
+    """What `combing` would be in noise that is as rough as the field is on its own."""
+    bottom_detail: Blocks
+
+    @classmethod
+    def of(cls, luma: NDArray[np.uint8], most_columns: int = 1024) -> Self:
+        lines = luma[: len(luma) // 2 * 2, :: -(-luma.shape[1] // most_columns)]
+        top, bottom = lines[0::2].astype(np.float32), lines[1::2].astype(np.float32)
+        bottom_share = (bottom[:-2] + bottom[2:] + 6 * bottom[1:-1]) * np.float32(1 / 8)
+        details = (_mean_square(it[:-2] + it[2:] - 2 * it[1:-1]) * np.float32(70 / 64 / 6) for it in (top, bottom))
+        return cls(top[1:-1], bottom[1:-1], (top[1:-1] + top[2:]) / 2, bottom_share, *details)
+
+
+def combing(top: Fields, bottom: Fields) -> Blocks:
+    """The mean square by which one frame's top field and another's bottom field zigzag, when woven."""
+    return _mean_square(top.top_share - bottom.bottom_share)
+
+
+def change(earlier: Fields, later: Fields) -> tuple[Blocks, Blocks]:
+    """The mean square by which the top field differs between two frames, and the same for the bottom field."""
+    return _mean_square(later.top - earlier.top), _mean_square(later.bottom - earlier.bottom)
+
+
+def excess(*weaves: Blocks) -> list[float]:
+    """For each weave, how much more it zigzags than the best one does, block by block. Detail and noise cancel."""
+    allowed = 1.5 * np.minimum.reduce(weaves) + 2
+    return [float(np.sqrt(np.maximum(weave - allowed, 0)).sum()) for weave in weaves]
+
+
+def combed_blocks(top: Fields, bottom: Fields, zigzag: Blocks, motion: Blocks) -> int:
+    """How many blocks zigzag more than their detail explains. Stripes that stand still are not combing."""
+    unexplained = zigzag > top.top_detail + bottom.bottom_detail + _FAINTEST_COMB**2
+    return int(np.count_nonzero(unexplained & (motion > zigzag / 4)))
+
+
+def weave(top: VideoFrame, bottom: VideoFrame) -> VideoFrame:
+    """A new frame from the top field of one and the bottom field of another, which is alike."""
+    woven = VideoFrame(top.width, top.height, top.format.name)
+    for name in _TAGS:
+        setattr(woven, name, getattr(top, name))
+    for parity, source in enumerate((top, bottom)):
+        for into, plane in zip(_rows(woven), _rows(_top_down(source)), strict=True):
+            length = min(into.shape[1], plane.shape[1])
+            into[parity::2, :length] = plane[parity::2, :length]
+    return woven
+
+
+def flagged_order(frame: VideoFrame) -> Order | None:
+    """PyAV tells only whether a frame is interlaced, so a filter is asked which field is first."""
+    if not frame.interlaced_frame:
+        return None
+    try:
+        filters.apply(frame, "select=eq(interlace_type,TOPFIRST)")
+    except av.BlockingIOError:
+        return "bff"
+    return "tff"
+
+
+def bob(frames: Iterable[Timed], order: str) -> Iterator[Timed]:
+    """A frame from each field. `order` is tff, bff, or auto to follow each frame's flag."""
+    return filters.apply_to_all(frames, [f"bwdif=mode=send_field:parity={order}:deint=all"], each=2)
+
+
+def with_neighbours[T](items: Iterable[T]) -> Iterator[tuple[T | None, T, T | None]]:
+    before, now = None, None
+    for after in itertools.chain(items, [None]):
+        if now is not None:
+            yield before, now, after
+        before, now = now, after

@@ -1,0 +1,148 @@
+"""Everything between the decoder and the models, in its order: fields, turns, crop, and the user's chain."""
+
+import itertools
+import logging
+import math
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+
+from av import VideoFrame
+
+from vstrt.errors import UsageError
+from vstrt.frames.guess import MATRIX_CODES, ColourReader
+from vstrt.media.clock import Timed
+from vstrt.media.filters import fields
+from vstrt.media.filters import graph as filters
+from vstrt.media.filters.chain import Chain, parse
+from vstrt.media.filters.telecine import InverseTelecine
+from vstrt.media.pixels import UNTAGGED, Layout
+from vstrt.options.remaster import PrefilterOptions, Rectangle
+
+log = logging.getLogger("vstrt")
+
+
+def check_without_file(options: PrefilterOptions) -> None:
+    """What can be refused before any frame is seen."""
+    if options.crop == "auto":
+        raise UsageError("--crop auto looks through the whole film, so it needs a file; give W:H:X:Y instead")
+    if options.vf is not None:
+        parse(options.vf)
+
+
+def check_crop(crop: Rectangle, width: int, height: int) -> None:
+    if crop[2] + crop[0] > width or crop[3] + crop[1] > height:
+        raise UsageError("--crop {}:{}:{}:{} reaches past the picture, which is {}x{}".format(*crop, width, height))
+
+
+def _crop_filter(crop: Rectangle, frame: VideoFrame) -> str:
+    check_crop(crop, frame.width, frame.height)
+    width, height, left, top = crop
+    across, down = 256 // frame.format.chroma_width(256), 256 // frame.format.chroma_height(256)
+    if left % across or top % down:
+        raise UsageError(
+            f"--crop cannot begin inside a colour sample of {frame.format.name}; "
+            f"give {width}:{height}:{left - left % across}:{top - top % down}"
+        )
+    return f"crop={width}:{height}:{left}:{top}:exact=1"
+
+
+def _matrix_filters(first: VideoFrame, matrix: str | None) -> list[str]:
+    """A missing matrix is guessed from the size, so it is written down before the size changes."""
+    form = Layout.nearest(first.format.name, first.width, first.height).form
+    if form.family != "yuv" or (first.colorspace != UNTAGGED and not matrix):
+        return []
+    return [f"setparams=colorspace={MATRIX_CODES[ColourReader(form, matrix).read(None, None, None).matrix]}"]
+
+
+class Prefilter:
+    """Maps decoded frames like `first` to what the models take. `period` and `sample_aspect` are the result's.
+
+    `anchor` is the time of the file's first frame, and `turns` are filters that give the picture as it is displayed.
+    Unless a filter is `stateful`, a reading that begins with enough `lead` gives the frames of a whole one.
+    """
+
+    def __init__(
+        self,
+        options: PrefilterOptions,
+        first: VideoFrame,
+        period: Fraction,
+        anchor: Fraction,
+        *,
+        sample_aspect: Fraction = Fraction(1),
+        turns: Sequence[str] = (),
+        matrix: str | None = None,
+        deinterlace: bool = False,
+    ) -> None:
+        check_without_file(options)
+        if options.field_order and not (options.ivtc or options.bob or deinterlace):
+            raise UsageError("--field-order needs --bob, --deinterlace or --ivtc")
+        if (options.ivtc or options.bob) and min(first.width, first.height) < fields.SMALLEST_SIDE:
+            raise UsageError(f"--ivtc and --bob need frames of {fields.SMALLEST_SIDE} pixels a side or more")
+        self._order = options.field_order or "auto"
+        self._bob = options.bob
+        self.joins_fields = options.ivtc or options.bob or deinterlace
+        self._like = filters.likeness(first) if options.ivtc or options.crop or options.vf is not None else None
+        if options.ivtc and first.format.has_palette:  # Two fields may not share one.
+            self._like = first.width, first.height, "rgba"
+        self._telecine = InverseTelecine(period, anchor, self._order) if options.ivtc else None
+        self.period = self._telecine.period if self._telecine else period / 2 if options.bob else period
+        self.sample_aspect = sample_aspect
+        self._filters = list(turns)
+        self.reshapes = False
+        """The displayed shape changes."""
+        if isinstance(options.crop, tuple):
+            upright = filters.apply(first, *turns)
+            self._filters.append(_crop_filter(options.crop, upright))
+            self.reshapes = options.crop[:2] != (upright.width, upright.height)
+        if options.crop or options.vf is not None:
+            self._filters += _matrix_filters(first, matrix)
+        self.chain: Chain | None = None
+        self._reach = self._telecine.reach if self._telecine else int(options.bob or deinterlace)
+        self._longest = max(period, self.period)
+        if options.vf is not None:
+            self._filters += ["setfield=prog"] * self.joins_fields
+            self.chain = Chain(options.vf, filters.apply(first, *self._filters), self.period, sample_aspect, anchor)
+            self.period, self.sample_aspect = self.chain.period, self.chain.sample_aspect
+            self.reshapes |= self.chain.reshapes
+            self.joins_fields |= self.chain.deinterlaces
+            self._reach += 2 * self.chain.reach
+            self._longest = max(self._longest, self.period)
+        if deinterlace:
+            self._filters.insert(0, f"{filters.DEINTERLACE}:parity={self._order}")
+        self.is_even = bool((self._telecine and self._telecine.drops) or (self.chain and self.chain.is_even))
+        """Its frames lie one `period` apart, whatever the source's do."""
+        self.stateful = self.chain.stateful if self.chain else ""
+
+    def lead(self, frames: int) -> tuple[Fraction, int]:
+        """For so many right frames ahead of a time: how much earlier to read from, and how many frames before that."""
+        return self.is_even * (frames + 2) * self._longest, frames + self._reach
+
+    def times(self, times: Sequence[Fraction], first: Fraction) -> Sequence[Fraction]:
+        """The times of its frames from `first` on, given those of the source's. Both rise."""
+        if not times:
+            return times
+        if self.is_even:
+            return [first + n * self.period for n in range(max(0, math.floor((times[-1] - first) / self.period)) + 1)]
+        if self._bob:
+            halves = [(a + b) / 2 for a, b in itertools.pairwise([*times, times[-1] + 2 * self.period])]
+            times = sorted([*times, *halves])
+        return [time for time in times if time >= first]
+
+    def __call__(self, frames: Iterator[Timed]) -> Iterator[Timed]:
+        if self._like:
+            frames = self._alike(frames, *self._like)
+        if self._telecine:
+            frames = self._telecine(frames)
+        if self._bob:
+            frames = fields.bob(frames, self._order)
+        frames = filters.apply_to_all(frames, self._filters)
+        return self.chain(frames) if self.chain else frames
+
+    def _alike(self, frames: Iterator[Timed], width: int, height: int, name: str) -> Iterator[Timed]:
+        warned = False
+        for like, run in itertools.groupby(frames, lambda timed: filters.likeness(timed.frame)):
+            if like[:2] != (width, height) and not warned:
+                warned = True
+                log.warning(filters.SIZE_CHANGES, *like[:2], width, height)
+            scaling = [f"scale={width}:{height}:interl=-1", f"format={name}"]
+            yield from filters.apply_to_all(run, scaling * (like != (width, height, name)))

@@ -1,0 +1,172 @@
+"""From a source format and models to a job, with every check that needs no worker."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from vstrt.errors import UsageError, VstrtError
+from vstrt.frames.format import SIZE_LIMIT, FrameFormat
+from vstrt.models.description import ModelFile
+from vstrt.options import RunOptions
+from vstrt.stages import protect as overlays
+from vstrt.stages.job import Job, Stage, StageRole
+from vstrt.stages.tiles import Limits, plan_tiles
+
+MOST_STAGES = 16
+MOST_FRAMES = 32
+"""The most source frames that the windows of a chain span together."""
+
+
+def make_job(
+    source: FrameFormat,
+    *,
+    restore: Sequence[ModelFile] = (),
+    rife: ModelFile | None = None,
+    upscale: Sequence[ModelFile] = (),
+    width: int | None = None,
+    height: int | None = None,
+    like: FrameFormat | None = None,
+    options: RunOptions,
+    cuda_graph: bool = True,
+    protect: bool = False,
+    ensemble: bool = False,
+    color_fix: bool = False,
+) -> Job:
+    """`width` and `height` are the output's. With one of them, the other keeps the picture's shape.
+
+    The output has the format of `like`, whose size does not matter, or else the source's.
+    """
+    check_source(source.width, source.height)
+    roles: dict[StageRole, Sequence[ModelFile]] = {"restore": restore, "rife": [], "upscale": upscale}
+    if rife:
+        roles["rife"] = [rife]
+    if (count := sum(map(len, roles.values()))) > MOST_STAGES:
+        raise UsageError(f"a chain has at most {MOST_STAGES} models, not {count}")
+    stages, picture = [], source
+    indices = _window_indices([] if source.family == "raw" else [*restore, *upscale], options.window_index)
+    for role, models in roles.items():
+        for number, model in enumerate(models, 1):
+            (_check_rife if role == "rife" else _check_upscale)(model, picture)
+            name = f"{role} {number}" if len(models) > 1 else role
+            stage = Stage(role=role, name=name, model=model, size=(picture.width, picture.height))
+            if source.family != "raw" and model.description.window > 1:
+                stage = replace(
+                    stage, window=_window(stage, next(indices), follows_rife=role == "upscale" and bool(rife))
+                )
+            if role == "rife":
+                stage = replace(stage, window=overlays.WINDOW if protect else (0,), protect=protect, ensemble=ensemble)
+            else:
+                stage = replace(stage, color_fix=color_fix)
+            stages.append(stage)
+            picture = picture.resized(*stage.output_size)
+            if source.family == "raw":
+                picture = replace(picture, raw_planes=model.description.out_channels)
+            if restore or len(upscale) > 1:  # A lone upscaler's picture may be larger, if it is then reduced.
+                _check_picture(stage)
+    output = _resized(like.resized(picture.width, picture.height) if like else picture, width, height)
+    for stage in stages:
+        plan_tiles(stage.model.description, *stage.size, Limits(None), tile=options.tile, overlap=options.overlap)
+    job = Job(source=source, output=output, stages=tuple(stages), options=options, cuda_graph=cuda_graph)
+    if (frames := 1 + sum(job.reach)) > MOST_FRAMES:
+        raise UsageError(f"these models read {frames} frames for each one, and the limit is {MOST_FRAMES}; use fewer")
+    return job
+
+
+def check_source(width: int, height: int) -> None:
+    if not 0 < min(width, height) <= max(width, height) <= SIZE_LIMIT:
+        raise VstrtError(
+            f"the source is {width}x{height}, but a side must be from 1 to {SIZE_LIMIT} pixels; crop or resize it first"
+        )
+
+
+def _window_indices(models: Sequence[ModelFile], given: tuple[int, ...] | None) -> Iterator[int | None]:
+    names = [model.path.name for model in models if model.description.window > 1]
+    if given and names and len(given) != len(names):
+        raise UsageError(
+            f"window_index takes one number for each model that reads several frames ({', '.join(names)}), "
+            f"not {len(given)}"
+        )
+    return iter(given or [None] * len(names))
+
+
+def _window(stage: Stage, index: int | None, *, follows_rife: bool) -> tuple[int, ...]:
+    count = stage.model.description.window
+    subject = f"{stage.model.path.name} reads {count} frames at once"
+    if follows_rife:
+        raise UsageError(f"{subject}, so it cannot follow the interpolator; give it as restore, to run it before that")
+    if index is None and not count % 2:
+        raise UsageError(
+            f"{subject}, which have no centre; say with window_index (--window-index) which of them it makes, "
+            f"from 0 for the oldest to {count - 1}"
+        )
+    own = count // 2 if index is None else index
+    if own >= count:
+        raise UsageError(f"{subject}, so window_index must be from 0 to {count - 1}, not {own}")
+    return tuple(range(-own, count - own))
+
+
+def _check_picture(stage: Stage) -> None:
+    if max(stage.output_size) > SIZE_LIMIT:
+        raise VstrtError(
+            "stage {} ({}) would turn {}x{} into {}x{}, ".format(
+                stage.name, stage.model.path.name, *stage.size, *stage.output_size
+            )
+            + f"past the size limit of {SIZE_LIMIT} pixels a side; leave a model out, or use one of a smaller scale"
+        )
+
+
+def _check_rife(model: ModelFile, source: FrameFormat) -> None:
+    if (count := model.description.window) > 1:
+        raise VstrtError(
+            f"{model.path.name} takes {count} frames along its channels and no timestep, so it is not a RIFE model; "
+            "give it as restore, or if it interpolates, export it with each frame as an input of its own"
+        )
+    if model.description.kind != "rife":
+        raise VstrtError(
+            f"{model.path.name} is a model for single pictures ({model.description.architecture}), not a RIFE model; "
+            "use it to upscale, and name a RIFE model such as rife-4.25 to interpolate"
+        )
+    if source.family == "raw":
+        raise UsageError("RIFE needs YUV, RGB or gray frames, not raw planes")
+
+
+def _check_upscale(model: ModelFile, source: FrameFormat) -> None:
+    name, description = model.path.name, model.description
+    channels = description.in_channels, description.out_channels
+    if source.family == "raw":
+        if source.raw_planes != description.in_channels:
+            raise VstrtError(
+                f"{name} takes {description.in_channels} planes, but the clips have {source.raw_planes} in all; "
+                "pass clips whose planes add up to that"
+            )
+    elif description.kind == "rife":
+        raise VstrtError(
+            f"{name} is a RIFE model, not an upscaler; "
+            "use it to interpolate, and name a model such as realesr-general-x4v3 to upscale"
+        )
+    elif channels not in ((1, 1), (3 * description.window, 3)):
+        raise VstrtError(
+            "{} takes {} channels and gives {}, but upscaling needs 3 and 3 (RGB), 1 and 1 (luma), "
+            "or 3 for each of several frames and 3; ".format(name, *channels)
+            + "pass its planes to core.vstrt.Model instead"
+        )
+
+
+def _resized(form: FrameFormat, width: int | None, height: int | None) -> FrameFormat:
+    for name, side in ("width", width), ("height", height):
+        if side is not None and not 0 < side <= SIZE_LIMIT:
+            raise UsageError(f"{name} must be from 1 to the size limit of {SIZE_LIMIT}, not {side}")
+
+    def in_proportion(side: int, ratio: float, subsampling: int) -> int:
+        return max(1, round(side * ratio / 2**subsampling)) << subsampling
+
+    if width and not height:
+        height = in_proportion(form.height, width / form.width, form.sub_h)
+    if height and not width:
+        width = in_proportion(form.width, height / form.height, form.sub_w)
+    form = form.resized(width or form.width, height or form.height)
+    if max(form.width, form.height) > SIZE_LIMIT:
+        raise VstrtError(
+            f"the output would be {form.width}x{form.height}, past the size limit of {SIZE_LIMIT} pixels a side; "
+            "give a smaller output size, or use a model of a smaller scale"
+        )
+    return form
