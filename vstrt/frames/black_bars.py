@@ -17,6 +17,6 @@ def _depth(lit: NDArray[np.int64], length: int) -> int:
     """A bar ends where the picture starts at once, which lets it hold text. Failing that, it is all black."""
     lit = lit[: len(lit) // 2]
     for start in np.flatnonzero(2 * lit >= length)[:1]:
-        if 4 * (lit[start] - lit[max(start - 2, 0)]) >= length:
+        if 4 * (lit[start] - lit[max(int(start) - 2, 0)]) >= length:
             return int(start)
     return int(min(np.flatnonzero(lit), default=len(lit)))

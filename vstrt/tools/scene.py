@@ -38,7 +38,8 @@ class _Canvas:
 def _waves(turns: _Field, *harmonics: int) -> _Field:
     """An uneven curve, within about -1 to 1, that repeats with each whole turn."""
     waves = [np.sin(_TURN * k * turns + k * k) * (harmonics[0] / k) for k in harmonics]
-    return sum(waves[1:], waves[0]) * 0.6
+    curve: _Field = sum(waves[1:], waves[0]) * 0.6
+    return curve
 
 
 def _landscape(canvas: _Canvas, phase: float) -> None:

@@ -55,7 +55,7 @@ def quick_maths_db(program: Program) -> float:
     with np.errstate(all="ignore"):
         exact, rounded = (_Interpreter(small, quick=quick).run(program, image) for quick in (False, True))
         error = np.mean(np.square(rounded - exact, dtype=np.float64))
-        return float(10 * np.log10(max(1, np.abs(exact).max()) ** 2 / error))
+        return float(10 * np.log10(max(1.0, float(np.abs(exact).max())) ** 2 / error))
 
 
 def _natural_picture(channels: int, side: int) -> Floats:
@@ -134,7 +134,7 @@ class _Interpreter:
             source = _padded(self._seen(term.view), 1, term.view.padding)
             for y, x in (divmod(tap, 3) for tap in term.taps):
                 window = source[:, y : source.shape[1] - 2 + y, x : source.shape[2] - 2 + x]
-                total = total + np.tensordot(term.weight[:, :, y, x], window, 1)
+                total = np.add(total, np.tensordot(term.weight[:, :, y, x], window, 1))
                 if self._quick:  # Kernels round after every 16 channels. One larger error stands for those.
                     total += (total.astype(np.float16) - total) * math.sqrt(-(-len(window) // 16))
         return total

@@ -117,7 +117,7 @@ def plan_images(
         metadata = _within_segments(source_at(time)) if form is JPEG else source_at(time)
         return _with_shape(metadata.as_srgb() if converts else metadata, aspect)
 
-    dtype = np.dtype({8: np.uint8, 32: np.float32}.get(style.bits, np.uint16))
+    dtype = np.dtype({8: "uint8", 32: "float32"}.get(style.bits, "uint16"))
     colour = replace(clip.intake.tags.colour, full_range=True)
     return ImageEncoding(
         codec=form.name, options={}, pix_fmt=planar_format(style.channels, dtype), width=layout.form.width,
