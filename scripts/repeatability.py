@@ -84,7 +84,7 @@ def main() -> int:
         wrong = differing(session, read_frames(given.clip), given.runs)
         info, restarts = session.info(), session.counters().restarts
     warnings = [record.getMessage() for record in heard.buffer if "is a ready engine" not in record.getMessage()]
-    report = {"model": given.model.name, "runtime": info.runtime, "shape": info.shape, "lanes": info.depth}
+    report = {"model": given.model.name, "runtime": info.runtime, "shape": info.shape, "streams": info.depth}
     print(json.dumps(report | {"runs": given.runs, "differing": wrong, "restarts": restarts, "warnings": warnings}))
     return bool(wrong or restarts or warnings)
 

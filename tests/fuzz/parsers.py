@@ -32,7 +32,7 @@ from vstrt.media.images.chunks import PNG_SIGNATURE, png_chunks, png_file
 from vstrt.media.images.kinds import JPEG, PNG, TIFF, WEBP, kind_of
 from vstrt.media.images.read.reader import ImageReader
 from vstrt.media.images.write.stills import ENCODERS, Style
-from vstrt.media.immersion import Immersion
+from vstrt.media.spherical import SphericalMetadata
 from vstrt.models.architectures.layers import Mismatch
 from vstrt.models.architectures.table import detect_architecture
 from vstrt.models.checkpoints.tensors import read_checkpoint
@@ -106,19 +106,19 @@ def _headers(path, codec, complete):
         video.metadata["title"] = matroska.ROOM
         video.cctx.color_primaries = 9
         output.mux(list(_packets(video)))
-    sound, immersion = path.read_bytes(), Immersion.of(bytes(36), struct.pack("2i", 1, 0))
+    sound, spherical = path.read_bytes(), SphericalMetadata.of(bytes(36), struct.pack("2i", 1, 0))
 
     def case(random):
         path.write_bytes(damaged := mutated(sound, random))
-        complete(path, immersion)
+        complete(path, spherical)
         assert path.stat().st_size == len(damaged)
 
     return case
 
 
 def matroska_headers(folder):
-    def complete(path, immersion):
-        matroska.complete_header(path, 16, 16, Fraction(4, 3), HDR, immersion)
+    def complete(path, spherical):
+        matroska.complete_header(path, 16, 16, Fraction(4, 3), HDR, spherical)
 
     return _headers(folder / "out.mkv", "ffv1", complete)
 

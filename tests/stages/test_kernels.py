@@ -42,15 +42,15 @@ class Lopsided(RifeForm):
     def __init__(self, context, job, stage, extra_padding):
         self.form, self.source_bytes = self, 12 * stage.size[0] * stage.size[1]
 
-    def fit(self, lane, room, use):
+    def fit(self, stream, room, use):
         use(self)
 
-    def interpolator(self, lane, image):
+    def interpolator(self, stream, image):
         def interpolate(left, right, t):
             a, b = (view(GpuImage(source, 3, *image.size)) for source in (left, right))
             view(image)[:] = a + (b - a) * t * t
 
-        return Interpolator(lambda source: lane.stream.copy(source, image.buffer), interpolate)
+        return Interpolator(lambda source: stream.raw.copy(source, image.buffer), interpolate)
 
 
 @pytest.fixture(scope="module")
@@ -104,8 +104,8 @@ def test_the_colour_fix_equals_numpy(context, scale, zoom, width, height):
     view(made.image)[:] = values
     if zoom:
         made = in_squares(context, values, zoom)
-    colour_fixer(context.lane(), source, made)()
-    (flattener := Flattener(context.lane(), made)).run()
+    colour_fixer(context.stream(), source, made)()
+    (flattener := Flattener(context.stream(), made)).run()
     np.testing.assert_allclose(view(flattener.output), fix_colour(view(source), values), atol=1e-3 if zoom else 2e-5)
     assert context.gpu.margins_are_untouched()
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from vstrt.backends.base import DeviceError
 from vstrt.backends.cuda.backend import CudaBackend
-from vstrt.backends.cuda.context import Lane
+from vstrt.backends.cuda.context import Stream
 from vstrt.backends.cuda.engine.engine_files import describe, read_engine
 from vstrt.backends.cuda.fitting.fit import Fitting
 from vstrt.backends.select import open_gpu_backend
@@ -36,5 +36,5 @@ def chosen_form(job: Job) -> dict[str, object]:
     backend = _open(job.options)
     context = backend.context(lambda step, _: log.info("%s", step), job.cuda_graph)
     fitting = Fitting(context, job, job.stages[0], 0)
-    fitting.fit(Lane(context, backend.gpu.stream()), backend.gpu.budget // 2, lambda _: None)
+    fitting.fit(Stream(context, backend.gpu.stream()), backend.gpu.budget // 2, lambda _: None)
     return {"form": fitting.form_name, "precision": fitting.precision, "ms": fitting.milliseconds}

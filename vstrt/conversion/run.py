@@ -66,8 +66,8 @@ def convert(
         finally:
             if settings.in_segments and not folder.exists(target):
                 journal.discard(target)
-        for each in source, conversion.clip.donor.source:
-            each.witness.check()
+        for each in source, conversion.clip.track_source.source:
+            each.file_stamp.check()
         with writing(target.name):
             target.publish(overwrite=settings.overwrite)
             journal.discard(target)

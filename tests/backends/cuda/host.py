@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vstrt.backends.cuda.context import Context, Lane
+from vstrt.backends.cuda.context import Context, Stream
 from vstrt.backends.cuda.device.driver import Buffer, parameters
 from vstrt.backends.cuda.device.nvrtc import define_flags, sources
 
@@ -92,13 +92,13 @@ class HostStream:
     def download(self, host_address, source, size):
         ctypes.memmove(host_address, source.address, size)
 
-    def mark(self):
+    def record(self):
         return HostEvent()
 
-    def follow(self, event):
+    def wait_event(self, event):
         pass
 
-    def finish(self):
+    def synchronize(self):
         pass
 
 
@@ -111,8 +111,8 @@ class HostContext(Context):
             (folder / name).write_bytes(text)
         shutil.copy(Path(__file__).with_name("host_intrinsics.h"), folder / "intrinsics.cuh")
 
-    def lane(self):
-        return Lane(self, HostStream())
+    def stream(self):
+        return Stream(self, HostStream())
 
     def compile_ahead(self, kernels, label):
         pass

@@ -64,9 +64,9 @@ def orders(tmp_path_factory):
     yuv, rgb = FrameFormat(16, 16, sub_w=1, sub_h=1), FrameFormat(16, 16, "rgb", 16, True)
     for source, output in (yuv, yuv.resized(32, 32)), (rgb, rgb.resized(24, 24)):
         Pipeline(context, Job(source=source, output=output, stages=(stage,), options=RunOptions())).add(small)
-    lane, image = context.lane(), context.image(3, 16, 16)
-    Protector(lane, image), both_ways(lane, image, Interpolator(None, None))
-    colour_fixer(lane, image, small.upscaler(lane, image).output)
+    stream, image = context.stream(), context.image(3, 16, 16)
+    Protector(stream, image), both_ways(stream, image, Interpolator(None, None))
+    colour_fixer(stream, image, small.upscaler(stream, image).output)
     context.kernel("tiles.cu", "cut", {"TENSOR": "half"})
     context.kernel("digest.cu", "digest", {})
     context.kernel("faults.cu", "stall", {})

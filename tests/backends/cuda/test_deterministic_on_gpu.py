@@ -55,11 +55,11 @@ def early_starts(monkeypatch):
 
 
 @pytest.mark.parametrize("cuda_graph", [True, False])
-def test_skips_are_steady(model, cuda_graph):
+def test_skips_are_deterministic(model, cuda_graph):
     assert fit(model, cuda_graph=cuda_graph)["precision"] == "fp16"
 
 
-def test_an_engine_from_vstrt_build_is_steady_in_any_program(model, early_starts, tmp_path):
+def test_an_engine_from_vstrt_build_is_deterministic_in_any_program(model, early_starts, tmp_path):
     assert run(["build", str(model), str(tmp_path / "x.engine"), "--size", "{}x{}".format(*SIZE)]) == 0
     assert fit(tmp_path / "x.engine")["form"] == "whole"
 

@@ -41,13 +41,17 @@ def view(image):
 
 
 class StandIn(ImageForm):
-    """Gives the reference's result in `ms`. `spoil` is called with the result, the lane's number and the run's."""
+    """Gives the reference's result in `ms`. `spoil` is called with the result, the stream's number and the run's."""
 
     def __init__(self, machine, ms=1.0, spoil=lambda *_: None):
-        self._machine, self._ms, self._spoil, self._lanes = machine, ms, spoil, itertools.count()
+        self._machine, self._ms, self._spoil, self._streams = machine, ms, spoil, itertools.count()
 
-    def upscaler(self, lane, image):
-        output, number, runs = lane.context.image(3, 2 * image.width, 2 * image.height), next(self._lanes), Counter()
+    def upscaler(self, stream, image):
+        output, number, runs = (
+            stream.context.image(3, 2 * image.width, 2 * image.height),
+            next(self._streams),
+            Counter(),
+        )
 
         def run():
             view(output)[:] = self._machine.reference(view(image))
@@ -87,8 +91,8 @@ class Machine:
         """As a new worker does."""
         job = self.job(**options)
         self.opened.clear()
-        self.lane, self.fitting = self.context.lane(), fitting.Fitting(self.context, job, job.stages[0], 0)
-        self.fitting.fit(self.lane, 1 << 30, lambda form: None)
+        self.stream, self.fitting = self.context.stream(), fitting.Fitting(self.context, job, job.stages[0], 0)
+        self.fitting.fit(self.stream, 1 << 30, lambda form: None)
         return self.fitting.form_name, self.fitting.precision
 
 
@@ -106,17 +110,17 @@ def machine(context, tmp_path, monkeypatch):
     return Machine(context, tiny_compact(tmp_path / "model"), monkeypatch)
 
 
-def wrong(result, lane, run):
+def wrong(result, stream, run):
     result += 0.1
 
 
-def one_bit_once(result, lane, run):
-    if (lane, run) == (5, 7):
+def one_bit_once(result, stream, run):
+    if (stream, run) == (5, 7):
         result.view(np.uint32)[1, 2, 3] ^= 1
 
 
-def another_on_one_lane(result, lane, run):
-    result[0, 0, 0] += 1e-4 * (lane == 1)
+def another_on_one_stream(result, stream, run):
+    result[0, 0, 0] += 1e-4 * (stream == 1)
 
 
 def cannot_launch(*_):
@@ -150,7 +154,7 @@ def test_the_choice_is_made_again_under_another_driver(machine, monkeypatch):
         ({"spoil": cannot_launch}, "OUT_OF_RESOURCES"),
         ({"spoil": wrong}, "dB from its reference"),
         ({"spoil": one_bit_once}, "another result for the same input in 1 of 48"),
-        ({"spoil": another_on_one_lane}, "another result for the same input in 8 of 48"),
+        ({"spoil": another_on_one_stream}, "another result for the same input in 8 of 48"),
     ],
 )
 def test_a_failed_fused_form_gives_way_to_the_whole_one_at_the_same_precision(
@@ -183,7 +187,7 @@ def test_a_fused_form_that_finds_no_memory_tries_smaller_tiles_first(machine, mo
     assert ("1 can be had), so it runs whole" in caplog.text) == (form == "whole")
 
 
-def test_no_unsteady_form_is_used(machine):
+def test_no_nondeterministic_form_is_used(machine):
     machine.forms = {name: {"spoil": one_bit_once} for name in ("fused", "fp16", "mixed")}
     assert machine.fit() == ("whole", "fp32")
     assert machine.fit() == ("whole", "fp32")
@@ -196,7 +200,7 @@ def test_a_fused_form_that_brings_the_device_down_twice_is_left_alone(machine, c
     def lost():
         raise DeviceError("cuStreamSynchronize gave CUDA_ERROR_ILLEGAL_ADDRESS")
 
-    machine.forms["fused"] = {"spoil": lambda *_: setattr(machine.lane.stream, "finish", lost)}
+    machine.forms["fused"] = {"spoil": lambda *_: setattr(machine.stream.raw, "synchronize", lost)}
     for _ in range(2):
         with pytest.raises(DeviceError, match="ILLEGAL_ADDRESS"):
             machine.fit()

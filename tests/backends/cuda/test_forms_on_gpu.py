@@ -24,7 +24,7 @@ BODY = r"(void blend\([^{]*\{)"
 FAULTS = {
     "slow": (BODY, r"\1 for (auto end = nanoseconds() + 20000000; nanoseconds() < end;) {}", "which is faster"),
     "wrong": (BODY, r"\1 if (threadIdx.x % 2) return;", "dB from its reference, so it runs whole"),
-    "unsteady": (BODY, r"\1 if (clock64() % 4099 == 0) return;", "another result for the same input"),
+    "nondeterministic": (BODY, r"\1 if (clock64() % 4099 == 0) return;", "another result for the same input"),
     "no compile": (BODY, r"\1 nonsense", "NVRTC cannot compile rife.cu"),
     "no launch": (r"void blend\(", "void __launch_bounds__(32) blend(", "failed (cu"),
     "crash": (BODY, r"\1 *(volatile int*)8 = 1;", "has crashed 2 times"),

@@ -67,9 +67,9 @@ def test_a_lowered_result_is_shuffled_and_cut_as_it_is_packed(context):
     form, squares = FrameFormat(22, 10, sub_w=1, sub_h=1), np.random.default_rng(0).random((5, 9, 32)).astype(np.half)
     layout = Result(Tensor(27, (9, 5)), zoom=3, channels=3, left=4, top=2, size=(22, 10))
     picture = Picture(GpuImage(context.gpu.constant(squares), 3, *layout.size), layout)
-    lane, frame, result = context.lane(), context.gpu.allocate(form.nbytes), np.zeros(form.nbytes, np.uint8)
-    Packer(lane, form, picture, frame)(Colour(), context.gpu.allocate(4))
-    lane.stream.download(result.ctypes.data, frame, form.nbytes)
+    stream, frame, result = context.stream(), context.gpu.allocate(form.nbytes), np.zeros(form.nbytes, np.uint8)
+    Packer(stream, form, picture, frame)(Colour(), context.gpu.allocate(4))
+    stream.raw.download(result.ctypes.data, frame, form.nbytes)
 
     image = squares[..., :27].reshape(5, 9, 3, 3, 3).transpose(4, 0, 2, 1, 3).reshape(3, 15, 27)
     from_image(image[:, 2:12, 4:26].astype(np.float32), form, Colour(), expected := form.empty())
@@ -86,4 +86,4 @@ def test_fused_rife_equals_the_reference(context, tensors, scale, monkeypatch):
     monkeypatch.setattr(stack, "_LEAST_LOWERED_PIXELS", 64 * 64)  # Only the last block at scale 2 is so large.
     network = RifeNetwork(tensors, scale)
     plan = plan_tiles(network.description, 45, 27, Limits())
-    assert agreement(context.lane(), FusedRife(context, "rife", network, (45, 27), plan.size), network, plan) > 65
+    assert agreement(context.stream(), FusedRife(context, "rife", network, (45, 27), plan.size), network, plan) > 65

@@ -33,19 +33,19 @@ class OnTheCpu(RifeForm, ImageForm):
         self.form, self._stage, self._graph = self, stage, network_of(stage.model).graph(stage.size)
         self.source_bytes = 4 * 3 * stage.size[0] * stage.size[1]
 
-    def fit(self, lane, room, use):
+    def fit(self, stream, room, use):
         use(self)
 
-    def upscaler(self, lane, image):
-        output = lane.context.image(3, *self._stage.output_size)
+    def upscaler(self, stream, image):
+        output = stream.context.image(3, *self._stage.output_size)
         return Upscaler(lambda: np.copyto(view(output), run_graph(self._graph, view(image)[None])[0]), Picture(output))
 
-    def interpolator(self, lane, image):
+    def interpolator(self, stream, image):
         def interpolate(left, right, t):
             a, b = (view(GpuImage(source, 3, *self._stage.size)) for source in (left, right))
             view(image)[:] = run_graph(self._graph, np.concatenate([a, b, np.full_like(a[:1], t)])[None])[0]
 
-        return Interpolator(lambda source: lane.stream.copy(source, image.buffer), interpolate)
+        return Interpolator(lambda source: stream.raw.copy(source, image.buffer), interpolate)
 
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")

@@ -155,10 +155,10 @@ def test_one_changed_image_of_a_sequence_is_noticed(tmp_path):
     for number in 1, 2:
         (tmp_path / f"{number}.png").write_bytes(b"one")
     source = Source(tmp_path / "%d.png")
-    source.witness.check()
+    source.file_stamp.check()
     (tmp_path / "2.png").write_bytes(b"other")
     with pytest.raises(VstrtError, match=r"2\.png was changed"):
-        source.witness.check()
+        source.file_stamp.check()
 
 
 def test_a_clusters_task_refuses_other_content_of_the_same_size(convert, two_films, monkeypatch):

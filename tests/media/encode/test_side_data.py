@@ -30,7 +30,7 @@ def write_matroska(elements, making=""):
     with pytest.MonkeyPatch.context() as patch:
         merged = lambda body, *_: encoded(dict(matroska._children(body)) | elements)  # noqa: E731
         patch.setattr(matroska, "_video", merged)
-        matroska.complete_header(Path("in.mkv"), 1, 1, matroska.Fraction(1), None, matroska.Immersion())
+        matroska.complete_header(Path("in.mkv"), 1, 1, matroska.Fraction(1), None, matroska.SphericalMetadata())
 
 
 def side_data(path):

@@ -1,4 +1,4 @@
-"""What stages are made with (kernels, engines and tables on one GPU) and what they run in (a lane)."""
+"""What stages are made with (kernels, engines and tables on one GPU) and what they run in (a stream)."""
 
 import os
 import struct
@@ -11,7 +11,7 @@ import onnx
 
 from vstrt.backends.base import Progress
 from vstrt.backends.cuda.device.cache import Entry
-from vstrt.backends.cuda.device.driver import Argument, Buffer, Event, Gpu, Stream, pointers
+from vstrt.backends.cuda.device.driver import Argument, Buffer, Event, Gpu, RawStream, pointers
 from vstrt.backends.cuda.device.nvrtc import Defines, compile_kernels
 from vstrt.backends.cuda.engine.engine import Engine, Execution
 from vstrt.backends.cuda.engine.runtime import Runtime, Shape
@@ -85,27 +85,27 @@ class Context:
 
 
 @dataclass
-class Lane:
-    """One frame's way through the GPU. Lanes run side by side, and each has its own buffers."""
+class Stream:
+    """One frame's way through the GPU. Streams run side by side, and each has its own buffers."""
 
     context: Context
-    stream: Stream
+    raw: RawStream
     laps: list[tuple[str, Event]] | None = field(default=None)
     """While it is a list, the end of each step is added to it."""
 
     def launch(self, kernel: Any, grid: tuple[int, int, int], *arguments: Argument) -> None:
-        self.stream.launch(kernel, grid, arguments)
+        self.raw.launch(kernel, grid, arguments)
 
     def lap(self, step: str) -> None:
         if self.laps is not None:
-            self.laps.append((step, self.stream.mark()))
+            self.laps.append((step, self.raw.record()))
 
-    def record(self, work: Callable[[], None]) -> Callable[[], None]:
+    def capture(self, work: Callable[[], None]) -> Callable[[], None]:
         """`work`, which must be the same every time, as a CUDA graph if those are on."""
-        return self.stream.capture(work) if self.context.cuda_graph else work
+        return self.raw.capture(work) if self.context.cuda_graph else work
 
     def execution(self, engine: Engine, shape: Shape) -> Execution:
-        return Execution(engine, self.stream, shape, self.context.cuda_graph)
+        return Execution(engine, self.raw, shape, self.context.cuda_graph)
 
 
 def ints(*values: int) -> bytes:

@@ -1,17 +1,17 @@
-"""What every form of a model (fused, or whole and in tiles) gives to a lane."""
+"""What every form of a model (fused, or whole and in tiles) gives to a stream."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from vstrt.backends.cuda.context import GpuImage, Lane
+from vstrt.backends.cuda.context import GpuImage, Stream
 from vstrt.backends.cuda.device.driver import Buffer
 from vstrt.backends.cuda.frames.convert import Picture
 
 
 @dataclass(frozen=True)
 class Interpolator:
-    """RIFE in one lane, reading from and writing to that lane's image."""
+    """RIFE in one stream, reading from and writing to that stream's image."""
 
     encode: Callable[[Buffer], None]
     """Makes a source of the image: all that can be worked out from one frame alone."""
@@ -20,7 +20,7 @@ class Interpolator:
 
 @dataclass(frozen=True)
 class Upscaler:
-    """A model in one lane, reading from that lane's image."""
+    """A model in one stream, reading from that stream's image."""
 
     run: Callable[[], None]
     output: Picture
@@ -30,9 +30,9 @@ class RifeForm(ABC):
     source_bytes: int
 
     @abstractmethod
-    def interpolator(self, lane: Lane, image: GpuImage) -> Interpolator: ...
+    def interpolator(self, stream: Stream, image: GpuImage) -> Interpolator: ...
 
 
 class ImageForm(ABC):
     @abstractmethod
-    def upscaler(self, lane: Lane, image: GpuImage) -> Upscaler: ...
+    def upscaler(self, stream: Stream, image: GpuImage) -> Upscaler: ...

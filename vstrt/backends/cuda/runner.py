@@ -1,4 +1,4 @@
-"""A job on one GPU: lanes that take frames in turn, and the results for source frames that they share."""
+"""A job on one GPU: streams that take frames in turn, and the results for source frames that they share."""
 
 import itertools
 import logging
@@ -25,8 +25,8 @@ from vstrt.stages.job import Job, Request, SharedFrame
 
 log = logging.getLogger("vstrt.backends")
 
-_LANES = {128 << 20: 6, 224 << 20: 4, 512 << 20: 3, 4 << 30: 2}
-"""By the most bytes that the first lane takes. A small frame's kernels leave most of a GPU idle."""
+_STREAMS = {128 << 20: 6, 224 << 20: 4, 512 << 20: 3, 4 << 30: 2}
+"""By the most bytes that the first stream takes. A small frame's kernels leave most of a GPU idle."""
 _MOST_KEPT = 12
 """Results of one step, beside those of a window. Front ends ask out of order by about as many frames."""
 _KEPT_BYTES = 1536 << 20
@@ -57,8 +57,8 @@ class CudaRunner(Runner):
         self._overflowed = [row.data for row in overflowed.reshape(MOST_TURNS, width)]
         """By turn and stage."""
         self._flags = [[on_gpu.after(4 * (turn * width + i)) for i in range(width)] for turn in range(MOST_TURNS)]
-        self._lanes = itertools.cycle(self._pipelines)
-        self._next = next(self._lanes)
+        self._streams = itertools.cycle(self._pipelines)
+        self._next = next(self._streams)
         self._runs: Counter[int] = Counter()
         self._enqueuing = threading.Lock()
         """The thread that waits enqueues too, when it repeats a frame."""
@@ -86,16 +86,16 @@ class CudaRunner(Runner):
             rest = job.stages[index:]
             pictures = sum(pixel_bytes * math.prod(stage.output_size) for stage in rest if stage.role != "rife")
             share = (1 / 2 if rest[0].role == "rife" else 2 / 3) / len(rest)
-            fitting.fit(pipeline.lane, int(max(0, gpu.budget - gpu.allocated - pictures) * share), add)
+            fitting.fit(pipeline.stream, int(max(0, gpu.budget - gpu.allocated - pictures) * share), add)
         return pipeline
 
     def _add_what_fits(self) -> None:
-        """Further lanes and results only add speed, so the job goes on with as many as there is memory for."""
+        """Further streams and results only add speed, so the job goes on with as many as there is memory for."""
         gpu, job = self._context.gpu, self._job
         kept = sum(len(results) * results.each_bytes for results in self._kept.values()) + 2 * self._layer_bytes
-        lanes = job.options.streams or next((n for most, n in _LANES.items() if gpu.allocated - kept <= most), 1)
+        streams = job.options.streams or next((n for most, n in _STREAMS.items() if gpu.allocated - kept <= most), 1)
         try:
-            while len(self._pipelines) < lanes:
+            while len(self._pipelines) < streams:
                 pipeline = Pipeline(self._context, job)
                 for fitting in self._fittings:
                     pipeline.add(fitting.form)
@@ -108,8 +108,8 @@ class CudaRunner(Runner):
                 for results in short:
                     results.add(gpu.allocate(results.each_bytes))
         except TooLarge:
-            if job.options.streams and len(self._pipelines) < lanes:
-                log.warning("there is GPU memory for %d of the %d streams", len(self._pipelines), lanes)
+            if job.options.streams and len(self._pipelines) < streams:
+                log.warning("there is GPU memory for %d of the %d streams", len(self._pipelines), streams)
 
     def _all_results(self) -> list[Results]:
         return [*self._kept.values(), *filter(None, [self._encoded])]
@@ -123,7 +123,7 @@ class CudaRunner(Runner):
         rows = corner[[min(channel, len(corner) - 1) for channel in range(image.channels)]]
         across, down = ([i % 64 for i in range(length)] for length in (image.width, image.height))
         self._context.gpu.write(image.buffer, rows[:, :, across][:, down])
-        self._turns.begin(pipeline.lane.stream)
+        self._turns.begin(pipeline.stream.raw)
         for index, stage in enumerate(self._job.stages[: self._job.per_source]):
             for position in range(len(stage.window)) if index in self._kept else ():
                 pipeline.place(index, position, pipeline.images[index].buffer)
@@ -135,7 +135,7 @@ class CudaRunner(Runner):
 
     def submit(self, request: Request) -> Wait:
         with self._enqueuing:
-            pipeline, self._next = self._next, next(self._lanes)
+            pipeline, self._next = self._next, next(self._streams)
             overflowed = self._enqueue(pipeline, request)
             finish = self._end()
 
@@ -149,7 +149,7 @@ class CudaRunner(Runner):
     def _enqueue(self, pipeline: Pipeline, request: Request) -> memoryview:
         """Begins a turn. Returns its flags, by stage, for NaN and infinity."""
         job, turn = self._job, self._turns.current % MOST_TURNS
-        self._turns.begin(pipeline.lane.stream)
+        self._turns.begin(pipeline.stream.raw)
         if request.right:
             self._interpolate(pipeline, request.left, request.right, request.t)
             self._ran(pipeline, job.per_source)
@@ -192,7 +192,7 @@ class CudaRunner(Runner):
         return self._encoded.put(key, pipeline.rife.encode)
 
     def _make(self, pipeline: Pipeline, stages: int, frame: SharedFrame) -> None:
-        """Put a source frame's picture after the first so many stages into the lane's image for that."""
+        """Put a source frame's picture after the first so many stages into the stream's image for that."""
         if stages in self._kept:
             pipeline.load(stages, self._keep(pipeline, stages, frame))
         else:
@@ -227,11 +227,11 @@ class CudaRunner(Runner):
         first = _take_first(overflowed)
         with self._enqueuing:
             for pipeline in self._pipelines:
-                pipeline.lane.stream.finish()
+                pipeline.stream.raw.synchronize()
             for results in self._all_results():
                 results.forget()
             overflowed = self._enqueue(pipeline, request)  # The turn is left open, for the next frame to take over.
-            pipeline.lane.stream.finish()
+            pipeline.stream.raw.synchronize()
             if any(overflowed):
                 for results in self._all_results():
                     results.forget()
@@ -259,7 +259,7 @@ class CudaRunner(Runner):
     def warm(self) -> Wait:
         pipeline = self._pipelines[0]
         with self._enqueuing:
-            self._turns.begin(pipeline.lane.stream)
+            self._turns.begin(pipeline.stream.raw)
             for index in range(len(self._job.stages)):
                 if self._encoded and index == self._job.per_source:
                     left, right = (source.after(self._layer_bytes) for source in self._encoded.newest())
@@ -284,13 +284,13 @@ class CudaRunner(Runner):
             for results in filter(None, [self._encoded, self._kept.get(job.per_source)]):
                 for key in new:
                     results.forget(key)
-            lane = self._next.lane
+            stream = self._next.stream
             # Other work goes first, so that the steps are all queued when their turn comes.
             for _ in range(2):
                 self.warm()
-            lane.stream.follow(self._pipelines[0].lane.stream.mark())
-            lane.laps = laps = [("", lane.stream.mark())]
-            wait, lane.laps = self.submit(request), None
+            stream.raw.wait_event(self._pipelines[0].stream.raw.record())
+            stream.laps = laps = [("", stream.raw.record())]
+            wait, stream.laps = self.submit(request), None
             wait()
             totals: dict[str, float] = defaultdict(float)
             for (_, before), (step, after) in itertools.pairwise(laps):
@@ -304,7 +304,7 @@ class CudaRunner(Runner):
     def _inject(self, kind: str) -> None:
         """For tests: a real fault, ahead of the next frame."""
         kernel = self._context.kernel("faults.cu", kind, {})
-        self._next.lane.launch(kernel, (1, 1, 1), _STALL_SECONDS if kind == "stall" else 8)
+        self._next.stream.launch(kernel, (1, 1, 1), _STALL_SECONDS if kind == "stall" else 8)
 
 
 def _take_first(flags: memoryview) -> int:

@@ -1,29 +1,29 @@
-"""The order of work between lanes: which turn has finished, and results that one lane makes and others read."""
+"""The order of work between streams: which turn has finished, and results that one stream makes and others read."""
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
-from vstrt.backends.cuda.device.driver import Buffer, Event, Stream
+from vstrt.backends.cuda.device.driver import Buffer, Event, RawStream
 
 MOST_TURNS = 64
 """More than can be in flight."""
 
 
 class Turns:
-    """Counts the frames and dummies that the lanes are given. One thread begins and ends them; another waits."""
+    """Counts the frames and dummies that the streams are given. One thread begins and ends them; another waits."""
 
-    def __init__(self, stream: Stream) -> None:
+    def __init__(self, stream: RawStream) -> None:
         self.current = 0
         self.stream = stream
         """That of the current turn."""
         self.longest_idle_ms = 0.0
         self._finished = 0
-        self._events = [(stream.mark(), stream.mark()) for _ in range(MOST_TURNS)]
+        self._events = [(stream.record(), stream.record()) for _ in range(MOST_TURNS)]
         self._after_idling = False
         self._timed_from = 1
 
-    def begin(self, stream: Stream) -> None:
+    def begin(self, stream: RawStream) -> None:
         self.stream = stream
         self._after_idling = self._timed_from <= self.current == self._finished
         if self._after_idling:
@@ -43,10 +43,10 @@ class Turns:
 
         return wait
 
-    def follow(self, turn: int, event: Event | None = None) -> None:
+    def wait_for_turn(self, turn: int, event: Event | None = None) -> None:
         """Have the current turn wait for an earlier one, or only for an event in that."""
         if self._finished <= turn < self.current:
-            self.stream.follow(event or self._end_of(turn))
+            self.stream.wait_event(event or self._end_of(turn))
 
     def restart_timing(self) -> None:
         self.longest_idle_ms, self._timed_from = 0.0, self.current + 1
@@ -61,8 +61,8 @@ class _Entry:
     ready: Event
     made: int = -1
     """The turn that wrote it."""
-    users: dict[Stream, int] = field(default_factory=dict)
-    """For each lane, its last turn that touched it."""
+    users: dict[RawStream, int] = field(default_factory=dict)
+    """For each stream, its last turn that touched it."""
 
 
 class Results:
@@ -79,7 +79,7 @@ class Results:
         return len(self._entries)
 
     def add(self, buffer: Buffer) -> None:
-        self._entries[object()] = _Entry(buffer, self._turns.stream.mark())
+        self._entries[object()] = _Entry(buffer, self._turns.stream.record())
 
     def find(self, key: Hashable) -> Buffer | None:
         """The result, for the current turn to read."""
@@ -87,14 +87,14 @@ class Results:
         if entry is None:
             return None
         self._entries.move_to_end(key)
-        turns.follow(entry.made, entry.ready)
+        turns.wait_for_turn(entry.made, entry.ready)
         entry.users[turns.stream] = turns.current
         return entry.buffer
 
     def put(self, key: Hashable, write: Callable[[Buffer], None]) -> Buffer:
         turns, (_, entry) = self._turns, self._entries.popitem(last=False)
         for turn in entry.users.values():
-            turns.follow(turn)
+            turns.wait_for_turn(turn)
         write(entry.buffer)
         entry.ready.record(turns.stream)
         entry.made, entry.users = turns.current, {turns.stream: turns.current}

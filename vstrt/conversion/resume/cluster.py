@@ -31,7 +31,7 @@ _digests: dict[int, str] = {}
 
 def _digest(source: Source) -> str:
     """A worker reads the whole source once, and again only if it may have changed."""
-    key = hash((source.path, source.witness.stamp))
+    key = hash((source.path, source.file_stamp.stamp))
     if key not in _digests:
         _digests[key] = source.digest()
     return _digests[key]

@@ -40,7 +40,7 @@ def encode_segments(conversion: Conversion, journal: Journal, numbers: Sequence[
         while (packet := next(packets)) is not None:
             made(1, (packet.duration or 0) * encoding.time_base / encoding.slow)
             yield packet
-        clip.source.witness.check()
+        clip.source.file_stamp.check()
 
     with conversion.running(replace(spans[numbers[0]], end=spans[numbers[-1]].end), encode) as packets:
         for number in numbers:

@@ -22,7 +22,7 @@ def _was_written(then: os.stat_result, now: os.stat_result, *, moved: bool) -> b
     return then.st_ctime_ns != now.st_ctime_ns and not explained
 
 
-class Witness:
+class FileStamp:
     """Knows the files as they were when it was made.
 
     A single file is held open, as its readers hold it, so a run that needs its name no more survives a move.

@@ -16,11 +16,11 @@ from av import VideoFrame
 from vstrt.errors import UsageError, VstrtError
 from vstrt.media.clock import Timed, exact
 from vstrt.media.decode.damage import Losses, stated_end
-from vstrt.media.decode.donor import Donor, start_of
 from vstrt.media.decode.nvdec import Nvdec
 from vstrt.media.decode.reader import Reader, emptying
 from vstrt.media.decode.side_data import SideData
 from vstrt.media.decode.source import Source, main_video
+from vstrt.media.decode.track_source import TrackSource, start_of
 from vstrt.media.filters import graph as filters
 from vstrt.media.filters.inspection import Inspection
 from vstrt.media.filters.prefilter import Prefilter
@@ -109,14 +109,16 @@ class Clip:
         if settings.work.prefilter.vf is not None and self.first.color_trc != earliest.frame.color_trc:
             self.hdr = Hdr()  # The chain has mapped the tones.
         self.intake = Intake(self.first, settings.work.options.matrix)
-        self.donor = Donor(
+        self.track_source = TrackSource(
             source=source, stream_index=self.stream_index, period=self._reader.period,
             zero=self.zero, end=self.end, is_trimmed=self.is_trimmed, slow=settings.work.slow,
             has_container=not source.is_pipe and self.images is None,
         )  # fmt: skip
         if settings.tracks_from:
-            self.donor = self.donor.replaced_by(settings.tracks_from, min(self._reader.clock.anchor, self.origin))
-            self.zero = self.donor.zero - self.donor.ahead
+            self.track_source = self.track_source.replaced_by(
+                settings.tracks_from, min(self._reader.clock.anchor, self.origin)
+            )
+            self.zero = self.track_source.zero - self.track_source.ahead
 
     def _open_video(self) -> tuple[Generator[Timed], str]:
         """The frames from just before the start on, and the codec's name."""
@@ -161,7 +163,7 @@ class Clip:
             turns=self.side_data.crop + turns, matrix=settings.work.options.matrix, deinterlace=settings.deinterlace,
         )  # fmt: skip
         if turns or prefilter.reshapes:
-            self.side_data.lose_immersion()
+            self.side_data.lose_spherical()
         if prefilter.chain and prefilter.chain.moves_time and (self.other_tracks or settings.tracks_from):
             raise UsageError(
                 f"{prefilter.chain.moves_time} in --vf would put the video out of step with the other tracks; "

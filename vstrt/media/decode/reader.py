@@ -173,7 +173,7 @@ class Reader:
                 log.debug("cannot seek in %s (%s); reading up to the place instead", self._source.name, error)
         for number, packet in enumerate(demuxer, 1):
             if number % (_PACKETS_A_CHECK * (len(self._source.files) or 1)) == 0:
-                self._source.witness.check()
+                self._source.file_stamp.check()
             watch.packet(packet)
             if packet.stream_index != self._index:
                 continue

@@ -9,7 +9,7 @@ from av.stream import Disposition
 from av.video.stream import VideoStream
 
 from vstrt.media.hdr import Hdr
-from vstrt.media.immersion import Immersion
+from vstrt.media.spherical import SphericalMetadata
 
 log = logging.getLogger("vstrt")
 
@@ -55,7 +55,7 @@ class SideData:
             or stream.cctx.profile in _MVC_PROFILES
         )
         self._named: set[str] = set()
-        self.hdr, self.immersion, self.has_profile = Hdr(), Immersion(), False
+        self.hdr, self.spherical, self.has_profile = Hdr(), SphericalMetadata(), False
         self.crop: list[str] = []
         """The filter that cuts off what the container hides, if it hides anything."""
 
@@ -66,10 +66,10 @@ class SideData:
 
         self.hdr = Hdr.of(frame, self._of_track)
         stereo = None if self._has_second_view else find("STEREO3D", "stereo_3d")  # One view alone is decoded.
-        self.immersion = Immersion.of(find("SPHERICAL", "spherical"), stereo)
+        self.spherical = SphericalMetadata.of(find("SPHERICAL", "spherical"), stereo)
         self.has_profile = find("ICC_PROFILE", "icc_profile") is not None
         self.lose([_SECOND_VIEW] * (self._has_second_view and "yuva" not in frame.format.name))
-        self.lose(self.immersion.unknown)
+        self.lose(self.spherical.unknown)
         self.lose(["a tilt that is no quarter turn"] * bool(frame.rotation % 90))
         self._mind(self._of_track)
         self.mind(frame)
@@ -80,10 +80,10 @@ class SideData:
             elif any(hidden):
                 self.crop = [f"crop=iw-{left + right}:ih-{top + bottom}:{left}:{top}:exact=1"]
 
-    def lose_immersion(self) -> None:
+    def lose_spherical(self) -> None:
         """For a picture that is turned or cut, which its projection and layout then no longer describe."""
-        self.lose(self.immersion.names)
-        self.immersion = Immersion()
+        self.lose(self.spherical.names)
+        self.spherical = SphericalMetadata()
 
     def mind(self, frame: VideoFrame) -> None:
         self._mind(kind.name for kind in frame.side_data)

@@ -21,7 +21,7 @@ from av.video.stream import VideoStream
 
 from vstrt.errors import UsageError, VstrtError
 from vstrt.media.clock import DEFAULT_RATE, exact
-from vstrt.media.decode.changes import Witness
+from vstrt.media.decode.changes import FileStamp
 from vstrt.models.loading import file_digest
 
 STANDARD_STREAM = "-"
@@ -99,7 +99,7 @@ class Source:
             raise VstrtError(f"{self.name} is a folder; name a file, or numbered images as in {path / '%04d.png'}")
         self.is_pipe = self._is_standard or not (self._sequence or path.is_file())
         self.files = [] if self._is_standard else list(self._sequence.values()) or [path]
-        self.witness = Witness([] if self.is_pipe else self.files)
+        self.file_stamp = FileStamp([] if self.is_pipe else self.files)
 
     def _check_sequence(self) -> None:
         for expected, (number, path) in enumerate(self._sequence.items(), min(self._sequence)):
@@ -118,14 +118,14 @@ class Source:
             else:
                 container = av.open(self.path.absolute(), "r", container_options=options, hwaccel=hwaccel)
         except av.FFmpegError as error:
-            self.witness.check(by_name=True)
+            self.file_stamp.check(by_name=True)
             if error.errno == errno.EACCES:  # Not EPERM: that is -1, which demuxers return for any damage.
                 raise VstrtError(f"cannot read {self.name}: {error.strerror}") from error
             kind = "y4m video" if self._is_standard else "a media file, or is too damaged to open"
             raise VstrtError(f"{self.name} is not {kind} ({error.strerror})") from error
         with ExitStack() as on_error:
             on_error.enter_context(container)
-            self.witness.check(by_name=True)
+            self.file_stamp.check(by_name=True)
             if container.format.name in _TEXT_FORMATS:
                 raise VstrtError(f"{self.name} is text, not a media file")
             on_error.pop_all()
@@ -151,7 +151,7 @@ class Source:
 
     def digest(self) -> str:
         digests = "".join(map(file_digest, self.files))
-        self.witness.check(by_name=True)
+        self.file_stamp.check(by_name=True)
         return hashlib.sha256(digests.encode()).hexdigest()
 
 

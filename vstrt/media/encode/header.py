@@ -15,10 +15,10 @@ def _can_be_completed(target: Target) -> bool:
 
 
 def name_losses(clip: Clip, target: Target) -> None:
-    immersion = clip.side_data.immersion
-    lost = [] if _can_be_completed(target) else immersion.names
-    if target.is_mp4 and immersion.right_first and not lost:
-        lost = immersion.names[-1:]
+    spherical = clip.side_data.spherical
+    lost = [] if _can_be_completed(target) else spherical.names
+    if target.is_mp4 and spherical.right_first and not lost:
+        lost = spherical.names[-1:]
     if lost:
         log.warning("%s cannot hold %s; a .mkv file can", target.name, " or ".join(lost))
     if not target.is_images:
@@ -28,12 +28,12 @@ def name_losses(clip: Clip, target: Target) -> None:
 def is_needed(clip: Clip, target: Target, encoding: Encoding) -> bool:
     """If so, the video track's title must end in `matroska.ROOM`."""
     for_matroska = target.is_matroska and (encoding.sample_aspect != 1 or bool(encoding.hdr))
-    return _can_be_completed(target) and (for_matroska or bool(clip.side_data.immersion.names))
+    return _can_be_completed(target) and (for_matroska or bool(clip.side_data.spherical.names))
 
 
 def complete(clip: Clip, target: Target, encoding: Encoding) -> None:
-    immersion, size = clip.side_data.immersion, (encoding.width, encoding.height)
+    spherical, size = clip.side_data.spherical, (encoding.width, encoding.height)
     if target.is_matroska:
-        matroska.complete_header(target.scratch, *size, encoding.sample_aspect, encoding.hdr, immersion)
+        matroska.complete_header(target.scratch, *size, encoding.sample_aspect, encoding.hdr, spherical)
     else:
-        mp4.complete_header(target.scratch, immersion)
+        mp4.complete_header(target.scratch, spherical)

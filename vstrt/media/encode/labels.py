@@ -8,8 +8,8 @@ from av.container import InputContainer, OutputContainer
 from av.stream import Stream
 
 from vstrt.media.clock import exact
-from vstrt.media.decode.donor import Donor
 from vstrt.media.decode.source import is_cover
+from vstrt.media.decode.track_source import TrackSource
 from vstrt.media.encode import timecode
 from vstrt.media.encode.target import Target
 
@@ -93,17 +93,17 @@ def _timecodes(tags: dict[str, str]) -> list[str]:
     return [name for name in tags if name.lower() == "timecode"]
 
 
-def copy_file(source: InputContainer, output: OutputContainer, donor: Donor) -> None:
-    """The tags, and the chapters that fall in the donor's range."""
-    zero, end = donor.zero, donor.end
+def copy_file(source: InputContainer, output: OutputContainer, track_source: TrackSource) -> None:
+    """The tags, and the chapters that fall in the source's range."""
+    zero, end = track_source.zero, track_source.end
     output.metadata.update(_fresh(source.metadata))
     chapters = []
     for chapter in source.chapters():
         tick = chapter["time_base"] if isinstance(chapter["time_base"], Fraction) else exact(chapter["time_base"])
         since, until = max(chapter["start"] * tick, zero), chapter["end"] * tick
         if until > zero and (end is None or since < end):
-            chapter["start"] = round((since - zero) * donor.slow / _CHAPTER_TICK)
-            chapter["end"] = round((min(until, end or until) - zero) * donor.slow / _CHAPTER_TICK)
+            chapter["start"] = round((since - zero) * track_source.slow / _CHAPTER_TICK)
+            chapter["end"] = round((min(until, end or until) - zero) * track_source.slow / _CHAPTER_TICK)
             chapter["time_base"] = _CHAPTER_TICK
             chapter["metadata"] = as_text(chapter.get("metadata", {}))
             chapters.append(chapter)

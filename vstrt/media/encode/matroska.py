@@ -13,7 +13,7 @@ from typing import BinaryIO
 
 from vstrt.media.encode.editing import editing, read_whole
 from vstrt.media.hdr import Hdr
-from vstrt.media.immersion import Immersion
+from vstrt.media.spherical import SphericalMetadata
 
 ROOM = " " * 384
 """What to append to the title of the first track."""
@@ -62,7 +62,7 @@ def _enter(file: BinaryIO, wanted: int) -> int:
             return size
 
 
-def _video(body: bytes, display_size: tuple[int, int], hdr: Hdr, immersion: Immersion) -> bytes:
+def _video(body: bytes, display_size: tuple[int, int], hdr: Hdr, spherical: SphericalMetadata) -> bytes:
     video = dict(_children(body))
     video.pop(_DISPLAY_UNIT, None)
     video[_DISPLAY_WIDTH], video[_DISPLAY_HEIGHT] = (side.to_bytes(4) for side in display_size)
@@ -74,9 +74,9 @@ def _video(body: bytes, display_size: tuple[int, int], hdr: Hdr, immersion: Imme
         colour[_MASTERING] = _joined([(name, struct.pack(">d", value)) for name, value in values])
     if colour:
         video[_COLOUR] = _joined(list(colour.items()))
-    if immersion.layout:
-        video[_STEREO_MODE] = bytes([_STEREO_MODES[immersion.eyes, immersion.right_first]])
-    if projection := immersion.projection:
+    if spherical.layout:
+        video[_STEREO_MODE] = bytes([_STEREO_MODES[spherical.eyes, spherical.right_first]])
+    if projection := spherical.projection:
         pose = [(name, struct.pack(">d", angle / 2**16)) for name, angle in enumerate(projection.pose, _YAW)]
         kind = (_PROJECTION_TYPE, bytes([1 + projection.is_cube]))
         video[_PROJECTION] = _joined([kind, (_PROJECTION_PRIVATE, projection.private), *pose])
@@ -84,9 +84,9 @@ def _video(body: bytes, display_size: tuple[int, int], hdr: Hdr, immersion: Imme
 
 
 def complete_header(
-    path: Path, width: int, height: int, sample_aspect: Fraction, hdr: Hdr, immersion: Immersion
+    path: Path, width: int, height: int, sample_aspect: Fraction, hdr: Hdr, spherical: SphericalMetadata
 ) -> None:
-    across, down = immersion.eyes
+    across, down = spherical.eyes
     shape = width * sample_aspect / height * down / across  # Matroska's display size is one eye's.
     # Readers take the ratio from these, and some a size too: the smallest exact pair that is no smaller.
     times = -(-height // shape.denominator)
@@ -99,7 +99,7 @@ def complete_header(
         entry = dict(_children(tracks[first][1]))
         if title := entry.pop(_NAME).removesuffix(ROOM.encode()):
             entry[_NAME] = title
-        entry[_VIDEO] = _video(entry[_VIDEO], (shape.numerator * times, shape.denominator * times), hdr, immersion)
+        entry[_VIDEO] = _video(entry[_VIDEO], (shape.numerator * times, shape.denominator * times), hdr, spherical)
         tracks[first] = _TRACK, _joined(list(entry.items()))
         body = _joined(tracks)
         checksum_and_void = 6 + 9

@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from vstrt.media.encode.editing import editing, read_whole
 from vstrt.media.encode.matroska import ROOM
-from vstrt.media.immersion import Immersion
+from vstrt.media.spherical import SphericalMetadata
 
 _HEAD = struct.Struct(">I4s")
 _TO_THE_SAMPLE_ENTRY = (b"mdia", b"minf", b"stbl", b"stsd")
@@ -40,11 +40,11 @@ def _enter(file: BinaryIO, wanted: bytes) -> int:
         file.seek(max(length, 0), 1)
 
 
-def _boxes(immersion: Immersion) -> bytes:
+def _boxes(spherical: SphericalMetadata) -> bytes:
     boxes = b""
-    if immersion.layout and not immersion.right_first:
-        boxes += _box(b"st3d", _FULL, bytes([_STEREO_MODES[immersion.eyes]]))
-    if projection := immersion.projection:
+    if spherical.layout and not spherical.right_first:
+        boxes += _box(b"st3d", _FULL, bytes([_STEREO_MODES[spherical.eyes]]))
+    if projection := spherical.projection:
         pose = _box(b"prhd", _FULL, struct.pack(">3i", *projection.pose))
         shape = _box(b"cbmp" if projection.is_cube else b"equi", projection.private)
         boxes += _box(b"sv3d", _box(b"svhd", _FULL, b"vstrt\0"), _box(b"proj", pose, shape))
@@ -63,12 +63,12 @@ def _without_room(user_data: bytes) -> bytes:
     return b"".join(_box(name, body) for name, body in trimmed if body)
 
 
-def complete_header(path: Path, immersion: Immersion) -> None:
+def complete_header(path: Path, spherical: SphericalMetadata) -> None:
     with editing(path) as file:
         _enter(file, b"moov")
         size = _enter(file, b"trak")
         place = file.tell()
-        track = _children(_extended(read_whole(file, size), _TO_THE_SAMPLE_ENTRY, _boxes(immersion)))
+        track = _children(_extended(read_whole(file, size), _TO_THE_SAMPLE_ENTRY, _boxes(spherical)))
         body = b"".join(_box(name, _without_room(it) if name == b"udta" else it) for name, it in track)
         file.seek(place)
         file.write(body + _box(b"free", bytes(size - len(body) - _HEAD.size)))

@@ -103,9 +103,9 @@ def _images(target: Target, encoding: Encoding) -> Iterator[Sink]:
 @contextmanager
 def _movie(clip: Clip, target: Target, encoding: Encoding, plan: dict[int, str]) -> Iterator[Sink]:
     completes_header = header.is_needed(clip, target, encoding)
-    donor, reached = clip.donor, 0
+    track_source, reached = clip.track_source, 0
     with ExitStack() as stack:
-        source = stack.enter_context(donor.source.open()) if donor.has_container else None
+        source = stack.enter_context(track_source.source.open()) if track_source.has_container else None
         # Tracks come interleaved, so a silent subtitle track need not hold ten seconds of video in memory.
         options = {"max_interleave_delta": "1000000"}
         if target.is_mp4:
@@ -121,12 +121,12 @@ def _movie(clip: Clip, target: Target, encoding: Encoding, plan: dict[int, str])
         encoder = encoding.open(target, video.cctx)
         tracks = None
         if source:
-            labels.copy_file(source, output, donor)
-            if donor.stream_index is not None:
-                labels.copy_track(source.streams[donor.stream_index], video)
-                rates = 1 / donor.period, encoding.rate
-                labels.restart_timecode(source.streams[donor.stream_index], video, rates, donor.zero)
-            tracks = Tracks(donor, plan, source, output)
+            labels.copy_file(source, output, track_source)
+            if track_source.stream_index is not None:
+                labels.copy_track(source.streams[track_source.stream_index], video)
+                rates = 1 / track_source.period, encoding.rate
+                labels.restart_timecode(source.streams[track_source.stream_index], video, rates, track_source.zero)
+            tracks = Tracks(track_source, plan, source, output)
         if completes_header:
             video.metadata["title"] = video.metadata.get("title", "") + matroska.ROOM
         output.start_encoding()
@@ -135,7 +135,7 @@ def _movie(clip: Clip, target: Target, encoding: Encoding, plan: dict[int, str])
             nonlocal reached
             reached = max(reached, (packet.pts or 0) + (packet.duration or 0))
             if tracks:
-                tracks.advance(encoding.source_time(packet.dts or 0) + donor.ahead)
+                tracks.advance(encoding.source_time(packet.dts or 0) + track_source.ahead)
             packet.stream = video
             output.mux_one(packet)
 
@@ -143,7 +143,7 @@ def _movie(clip: Clip, target: Target, encoding: Encoding, plan: dict[int, str])
         if tracks:
             tracks.finish()
         if clip.likely_end is None or clip.source.is_pipe:
-            donor.mind_length(encoding.source_time(reached))
+            track_source.mind_length(encoding.source_time(reached))
         output.close()
     if completes_header:
         header.complete(clip, target, encoding)

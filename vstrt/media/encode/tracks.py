@@ -17,8 +17,8 @@ from av.subtitles.stream import SubtitleStream
 from vstrt.errors import UsageError
 from vstrt.media.clock import exact
 from vstrt.media.decode.clip import Clip
-from vstrt.media.decode.donor import Donor
 from vstrt.media.decode.source import Demuxer, has_flag, is_cover, packet_time
+from vstrt.media.decode.track_source import TrackSource
 from vstrt.media.encode import header, labels
 from vstrt.media.encode.recode import AudioRecoder, Recoder, TextRecoder, samples_within
 from vstrt.media.encode.slow import Stretcher, slowed_packet
@@ -49,7 +49,7 @@ def _describe(stream: Stream) -> str:
     return f"track {stream.index} ({', '.join(filter(None, (kind, *details)))})"
 
 
-def _ways(stream: Stream, target: Target, donor: Donor) -> list[str]:
+def _ways(stream: Stream, target: Target, track_source: TrackSource) -> list[str]:
     """How the track might be kept, best first: as it is, as an attached file, or by the name of an encoder."""
     name = _codec_name(stream)
     if target.only_codec:
@@ -63,7 +63,7 @@ def _ways(stream: Stream, target: Target, donor: Donor) -> list[str]:
     # Of other data, and of a codec that FFmpeg does not know, MP4 would get a track with no description.
     is_telemetry = name == "bin_data" and target.is_mp4 and stream.container.format.name.startswith("mov")
     unwritable = not is_telemetry if stream.type == "data" else name in ("none", "unknown")
-    changes = (donor.is_trimmed and name in _LONG_PACKETS) or (donor.slow != 1 and stream.type == "audio")
+    changes = (track_source.is_trimmed and name in _LONG_PACKETS) or (track_source.slow != 1 and stream.type == "audio")
     ways = [] if unplayable or unwritable or changes else [_COPY]
     if stream.cctx and stream.type == "audio":
         ways += ["flac"] * (stream.cctx.codec.lossless and target.format == "matroska") + ["aac", "libopus", "ac3"]
@@ -103,26 +103,26 @@ def _works(stream: Stream, way: str, target: Target) -> bool:
 def plan_tracks(clip: Clip, target: Target) -> dict[int, str]:
     """The way to keep each track. Those that change or cannot be kept are named in the log."""
     header.name_losses(clip, target)
-    donor = clip.donor
-    if not donor.has_container:
+    track_source = clip.track_source
+    if not track_source.has_container:
         if clip.other_tracks:
             log.warning("only the video is read from a pipe; its other tracks are left out")
         return {}
-    if donor.source is not clip.source and target.only_codec:
+    if track_source.source is not clip.source and target.only_codec:
         raise UsageError(f"{target.name} holds only video, so --tracks-from has no use; write a .mkv file")
     if clip.likely_end is not None and not clip.source.is_pipe:
-        donor.mind_length(clip.likely_end)
+        track_source.mind_length(clip.likely_end)
     plan, lost = {}, []
-    with donor.source.open() as container:
+    with track_source.source.open() as container:
         for stream in container.streams:
-            if stream.index == donor.stream_index or labels.is_made_by_muxer(stream, container):
+            if stream.index == track_source.stream_index or labels.is_made_by_muxer(stream, container):
                 continue
-            way = next((way for way in _ways(stream, target, donor) if _works(stream, way, target)), None)
+            way = next((way for way in _ways(stream, target, track_source) if _works(stream, way, target)), None)
             if way is None:
                 lost.append(_describe(stream))
                 continue
             plan[stream.index] = way
-            if stream.type == "audio" and donor.slow != 1:
+            if stream.type == "audio" and track_source.slow != 1:
                 log.info("%s is stretched, and encoded with %s", _describe(stream), way)
             elif way not in (_COPY, _ATTACH):
                 log.warning("%s cannot hold %s as it is; converting it to %s", target.name, _describe(stream), way)
@@ -155,8 +155,10 @@ class _Track:
 class Tracks:
     """Reads the source a second time, and muxes its other tracks in step with the new video."""
 
-    def __init__(self, donor: Donor, plan: dict[int, str], source: InputContainer, output: OutputContainer) -> None:
-        self._donor = donor
+    def __init__(
+        self, track_source: TrackSource, plan: dict[int, str], source: InputContainer, output: OutputContainer
+    ) -> None:
+        self._track_source = track_source
         self._output = output
         self._tracks: dict[int, _Track] = {}
         for index, way in plan.items():
@@ -164,9 +166,9 @@ class Tracks:
                 self._tracks[index] = _Track(*_add(source.streams[index], way, output))
                 labels.copy_track(source.streams[index], self._tracks[index].stream)
                 if isinstance(recoder := self._tracks[index].recoder, AudioRecoder):
-                    recoder.start = Fraction(0) if donor.is_trimmed else None
-                    recoder.end = None if donor.end is None else donor.end - donor.zero
-                    recoder.stretch = Stretcher(donor.slow) if donor.slow != 1 else None
+                    recoder.start = Fraction(0) if track_source.is_trimmed else None
+                    recoder.end = None if track_source.end is None else track_source.end - track_source.zero
+                    recoder.stretch = Stretcher(track_source.slow) if track_source.slow != 1 else None
         for index in (index for index, way in plan.items() if way == _ATTACH):
             self._attach(source.streams[index])
         self._packets: Iterator[av.Packet[Any]] = iter(Demuxer(source) if self._tracks else ())
@@ -179,7 +181,7 @@ class Tracks:
         if isinstance(stream, av.stream.AttachmentStream):
             data, name, kind = stream.data, f"attachment{stream.index}", "application/octet-stream"
         else:
-            with self._donor.source.open() as container:
+            with self._track_source.source.open() as container:
                 data = bytes(next(container.demux(container.streams[stream.index])))
             ending = _codec_name(stream).replace("mjpeg", "jpeg")
             name, kind = f"cover.{ending.replace('jpeg', 'jpg')}", f"image/{ending}"
@@ -193,7 +195,7 @@ class Tracks:
             packet = next(self._packets, None)
             if packet is None:
                 return
-            if packet.stream_index == self._donor.stream_index:
+            if packet.stream_index == self._track_source.stream_index:
                 self._video = packet_time(packet) or self._video
             elif track := self._tracks.get(packet.stream_index):
                 if track.stream.type == "audio":
@@ -202,7 +204,7 @@ class Tracks:
 
     def _all_ended(self) -> bool:
         """A track of text or data may have nothing more for hours, so it ends with the video."""
-        end = self._donor.end
+        end = self._track_source.end
         video_ended = end is not None and self._video is not None and self._video > end + _FAR_AHEAD
         return all(
             track.past_end >= _SURELY_PAST or (video_ended and track.stream.type != "audio")
@@ -229,21 +231,21 @@ class Tracks:
             packet.pts, packet.dts, track.past_end = 0, 0, _SURELY_PAST
         elif not self._moved_into_range(packet, track):
             return
-        if self._donor.slow != 1 and track.stream.type != "audio":
-            packet = slowed_packet(packet, self._donor.slow)
+        if self._track_source.slow != 1 and track.stream.type != "audio":
+            packet = slowed_packet(packet, self._track_source.slow)
         for each in track.recoder.recode(packet) if track.recoder else self._cut(packet):
             self._mux(each, track)
 
     def _cut(self, packet: av.Packet[Any]) -> list[av.Packet[Any]]:
         """Plain samples are cut at the very ends of the range, since one packet may hold seconds of them."""
-        donor, stream, tick = self._donor, packet.stream, exact(packet.time_base)
+        track_source, stream, tick = self._track_source, packet.stream, exact(packet.time_base)
         pcm = _PLAIN_PCM.fullmatch(_codec_name(stream)) if isinstance(stream, AudioStream) else None
         if not pcm or not isinstance(stream, AudioStream):
             return [packet]
         rate, width = stream.cctx.sample_rate, int(pcm[1] or 8) // 8 * stream.cctx.channels
         time, samples = (packet.pts or 0) * tick, packet.size // width
-        end = None if donor.end is None else donor.end - donor.zero
-        kept = samples_within(time, samples, rate, Fraction(0) if donor.is_trimmed else None, end)
+        end = None if track_source.end is None else track_source.end - track_source.zero
+        kept = samples_within(time, samples, rate, Fraction(0) if track_source.is_trimmed else None, end)
         if len(kept) in (0, samples):
             return [packet] if kept else []
         part = av.Packet(bytes(packet)[kept.start * width : kept.stop * width])
@@ -260,24 +262,24 @@ class Tracks:
 
     def _moved_into_range(self, packet: av.Packet[Any], track: _Track) -> bool:
         """Put the packet on the output's clock, and say whether it belongs there."""
-        donor, tick = self._donor, exact(packet.time_base)
-        shift = round(donor.zero / tick)
+        track_source, tick = self._track_source, exact(packet.time_base)
+        shift = round(track_source.zero / tick)
         start = next(time for time in (packet.pts, packet.dts, track.next_pts, shift) if time is not None)
         track.next_pts = start + (packet.duration or 0)
-        if donor.end is not None and start * tick >= donor.end:
+        if track_source.end is not None and start * tick >= track_source.end:
             # One packet with a wild time, or one that is stored out of order, does not end a track.
             track.past_end += 1
             return False
         track.past_end = 0
-        unknown_length = _LONGEST_PACKET if donor.is_trimmed and track.recoder and not packet.duration else 0
+        unknown_length = _LONGEST_PACKET if track_source.is_trimmed and track.recoder and not packet.duration else 0
         if track.stream.type == "subtitle" and packet.duration:
             end = start + packet.duration
-            end = end if donor.end is None else min(end, round(donor.end / tick))
+            end = end if track_source.end is None else min(end, round(track_source.end / tick))
             start = packet.dts = max(start, shift)
             if end <= start:
                 return False
             packet.duration = end - start
-        elif donor.is_trimmed and not (
+        elif track_source.is_trimmed and not (
             (track.started or packet.is_keyframe) and (start >= shift or self._can_begin_early(packet, track))
         ):
             return False

@@ -9,7 +9,7 @@ from vstrt.errors import VstrtError
 from vstrt.stages.job import Job
 from vstrt.worker import system
 from vstrt.worker.host.counters import Tally
-from vstrt.worker.host.dealer import Dealer, Load
+from vstrt.worker.host.scheduler import Load, Scheduler
 from vstrt.worker.host.slots import layout_of
 from vstrt.worker.host.supervisor import Supervisor
 from vstrt.worker.ring import CLOSED, COST, Ring
@@ -35,7 +35,7 @@ class Pool:
                 f"cannot get {layout.size / 2**20:.1f} MiB of shared memory for frames: {error}"
             ) from error
         self.ring = Ring(self.memory.map, self.memory.address, layout, is_new=True)
-        self._dealer: Dealer[Supervisor] = Dealer()
+        self._scheduler: Scheduler[Supervisor] = Scheduler()
         self.supervisors = [Supervisor(self, index) for index in range(len(job.options.device))]
         """Those that have not left."""
         self._everyone = tuple(self.supervisors)
@@ -69,7 +69,7 @@ class Pool:
             else:
                 able = [each for each in self.supervisors if not each.recovering] or self.supervisors
                 loads = {each: Load(len(each.dealt), self.ring.counts[each.index][COST] / 1e9) for each in able}
-                chosen = self._dealer.deal(loads, source)
+                chosen = self._scheduler.deal(loads, source)
             chosen.dealt.append(None)
             return chosen
 

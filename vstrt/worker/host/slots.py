@@ -33,7 +33,7 @@ class Input(NamedTuple):
 
 
 def frames_in_flight(job: Job) -> int:
-    """How many frames a job can have under way at once. Small ones go through a GPU on more lanes."""
+    """How many frames a job can have under way at once. Small ones go through a GPU on more streams."""
     devices = len(job.options.device)
     wanted = _COPYING + max(_QUEUED_IF_SMALL if job.output.nbytes < _SMALL else _QUEUED, job.options.streams or 0)
     each = job.output.nbytes + job.source.nbytes * (2 if job.rife else 1)

@@ -34,16 +34,16 @@ def random_form(context, network, seed, precise=False):
     return Lowered(context, program, quickest(program, chains, costs.get), plan)
 
 
-def result_of(lane, form, picture):
-    image = lane.context.image(len(picture), picture.shape[2], picture.shape[1])
-    lane.context.gpu.write(image.buffer, picture)
-    upscaler = form.upscaler(lane, image)
-    flattener = Flattener(lane, upscaler.output)
+def result_of(stream, form, picture):
+    image = stream.context.image(len(picture), picture.shape[2], picture.shape[1])
+    stream.context.gpu.write(image.buffer, picture)
+    upscaler = form.upscaler(stream, image)
+    flattener = Flattener(stream, upscaler.output)
     upscaler.run()
     flattener.run()
     result = np.empty((flattener.output.channels, *flattener.output.size[::-1]), np.float32)
-    lane.stream.download(result.ctypes.data, flattener.output.buffer, result.nbytes)
-    lane.stream.finish()
+    stream.raw.download(result.ctypes.data, flattener.output.buffer, result.nbytes)
+    stream.raw.synchronize()
     return result
 
 

@@ -36,7 +36,7 @@ def context(tmp_path):
 def test_every_function_padding_and_view(context):
     network = every_function()
     form = lowered_form(context, network, network.size, [Shape(1, 2, 1, 1, 1, 2, precise=True)])
-    assert psnr(result_of(context.lane(), form, network.picture), network.reference()) > 60
+    assert psnr(result_of(context.stream(), form, network.picture), network.reference()) > 60
 
 
 def test_shapes_give_the_same_bits_across_strips_and_blocks(context):
@@ -47,7 +47,7 @@ def test_shapes_give_the_same_bits_across_strips_and_blocks(context):
     x = net.op("Mul", net.op("Add", x, y), net.op("Tanh", net.conv(y, 20, 1)))
     net.finish(net.op("Add", net.conv(x, 3), net.input))
     crews, alone = (
-        result_of(context.lane(), lowered_form(context, net, net.size, shapes), net.picture)
+        result_of(context.stream(), lowered_form(context, net, net.size, shapes), net.picture)
         for shapes in ([Shape(2, 1, 2, 4, 1, 1), Shape(2, 1, 2, 1, 1, 1)], [Shape(3, 2, 1, 1, 1, 2)])
     )
     assert psnr(crews, net.reference()) > 60
@@ -58,7 +58,7 @@ def test_tiles_give_the_whole_picture(context):
     network = CompactNetwork(compact_tensors(3, depth=0, channels=1))
     picture = np.random.default_rng(0).random((1, 19, 27), np.float32)
     form = lowered_form(context, network, (27, 19), [Shape(1, 1, 1, 1, 1, 1)], tile=(16, 16))
-    assert psnr(result_of(context.lane(), form, picture), run_graph(network.graph(None), picture[None])[0]) > 65
+    assert psnr(result_of(context.stream(), form, picture), run_graph(network.graph(None), picture[None])[0]) > 65
 
 
 @pytest.mark.parametrize("shared_kib", [64, 100, 228])

@@ -8,7 +8,7 @@ from tests.backends.cuda.convnet.support import every_function, random_form, res
 from tests.convnets import random_convnet
 from tests.support import psnr
 from vstrt.backends.cpu import run_graph
-from vstrt.backends.cuda.context import Context, Lane
+from vstrt.backends.cuda.context import Context, Stream
 from vstrt.backends.cuda.device.driver import Gpu
 from vstrt.backends.cuda.fitting.choice import fused_form
 from vstrt.models.loading import load_network
@@ -18,16 +18,16 @@ pytestmark = pytest.mark.gpu
 
 
 @pytest.fixture(scope="module")
-def lane():
+def stream():
     gpu = Gpu(0)
-    return Lane(Context(gpu, None, lambda *_: None), gpu.stream())
+    return Stream(Context(gpu, None, lambda *_: None), gpu.stream())
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_a_random_graph_gives_the_same_bits_in_any_chains(lane, seed):
+def test_a_random_graph_gives_the_same_bits_in_any_chains(stream, seed):
     network = random_convnet(seed, sides=(2, 200)) if seed else every_function()
     first, second = (
-        result_of(lane, random_form(lane.context, network, choice, precise=seed % 4 == 3), network.picture)
+        result_of(stream, random_form(stream.context, network, choice, precise=seed % 4 == 3), network.picture)
         for choice in range(2)
     )
     expected = network.reference()
@@ -42,7 +42,7 @@ def test_a_random_graph_gives_the_same_bits_in_any_chains(lane, seed):
         *("compact-2x", "compact-4x-casts", "ultracompact", "superultracompact", "rrdb"),
     ],
 )
-def test_a_real_model_on_real_frames_whole_and_in_tiles(lane, name, real_models, assets):
+def test_a_real_model_on_real_frames_whole_and_in_tiles(stream, name, real_models, assets):
     network = load_network(
         assets / "realesrgan-x4plus-anime.safetensors" if name == "rrdb" else real_models / f"{name}.onnx"
     )
@@ -56,7 +56,7 @@ def test_a_real_model_on_real_frames_whole_and_in_tiles(lane, name, real_models,
         picture = np.concatenate(planes).astype(np.float32) / 255
         expected = run_graph(network.graph(size), picture[None])[0]
         for tile in [None] if name in ("rrdb", "tspan") else [None, (401, 241)]:
-            form = fused_form(lane.context, name, network, plan_tiles(about, *size, Limits(), tile=tile))
-            score = psnr(result_of(lane, form, picture), expected)
+            form = fused_form(stream.context, name, network, plan_tiles(about, *size, Limits(), tile=tile))
+            score = psnr(result_of(stream, form, picture), expected)
             print(f"{name} on {clip}, in tiles of {tile}: {score:.1f} dB")
             assert score >= 55

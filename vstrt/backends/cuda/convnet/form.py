@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import product
 
-from vstrt.backends.cuda.context import Context, GpuImage, Lane, blocks, ints
+from vstrt.backends.cuda.context import Context, GpuImage, Stream, blocks, ints
 from vstrt.backends.cuda.convnet.launches import Launch, Launches
 from vstrt.backends.cuda.engine.tiled import tile_weights
 from vstrt.backends.cuda.form import ImageForm, Upscaler
@@ -21,15 +21,15 @@ class Lowered(ImageForm):
         self._launches = Launches(context, launches, {program.result.tensor})
         self._weights = tile_weights(context, plan, self._scale) if plan.count > 1 else None
 
-    def upscaler(self, lane: Lane, image: GpuImage) -> Upscaler:
-        context, launches, result, scale = lane.context, self._launches, self._result, self._scale
+    def upscaler(self, stream: Stream, image: GpuImage) -> Upscaler:
+        context, launches, result, scale = stream.context, self._launches, self._result, self._scale
         memory = context.gpu.allocate(launches.size)
-        layers = lane.record(launches.bind(lane, memory))
+        layers = stream.capture(launches.bind(stream, memory))
         squares = memory.after(launches.offsets[result.tensor])
         size = image.width * scale, image.height * scale
 
         def run_tile(left: int = 0, top: int = 0) -> None:
-            launches.enter(lane, memory, image, ints(left, top, *self._plan.size))
+            launches.enter(stream, memory, image, ints(left, top, *self._plan.size))
             layers()
 
         if not self._weights:
@@ -39,10 +39,10 @@ class Lowered(ImageForm):
         blend = context.kernel("flatten.cu", "blend", picture.defines)
 
         def run() -> None:
-            lane.stream.clear(output.buffer)
+            stream.raw.clear(output.buffer)
             for (top, down), (left, across) in product(rows, columns):
                 run_tile(left, top)
                 place = left * scale, top * scale, across, down
-                lane.launch(blend, blocks(*result.size), picture.struct, output.buffer, *size, *place)
+                stream.launch(blend, blocks(*result.size), picture.struct, output.buffer, *size, *place)
 
         return Upscaler(run, Picture(output))

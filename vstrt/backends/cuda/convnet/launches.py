@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from vstrt.backends.cuda.context import Context, GpuImage, Lane, blocks, ints
+from vstrt.backends.cuda.context import Context, GpuImage, Stream, blocks, ints
 from vstrt.backends.cuda.convnet.chain import Chain
 from vstrt.backends.cuda.convnet.source import Pointer, chain_source, entry_defines, layer_table
 from vstrt.backends.cuda.device.driver import Buffer, pointers
@@ -43,7 +43,7 @@ def lay_out(uses: Sequence[set[Tensor]]) -> tuple[dict[Tensor, int], int]:
 
 
 def peak_bytes(program: Program) -> int:
-    """About what its tensors take in one lane."""
+    """About what its tensors take in one stream."""
     uses = [
         {*inputs(step), step.target.tensor} if isinstance(step, Layer) else _tensors(step) for step in program.steps
     ]
@@ -67,7 +67,7 @@ def _tensors(launch: Launch) -> set[Tensor]:
 
 
 class Launches:
-    """What all lanes share: kernels and weights. `kept` outlives the launches."""
+    """What all streams share: kernels and weights. `kept` outlives the launches."""
 
     def __init__(self, context: Context, launches: Sequence[Launch], kept: set[Tensor]) -> None:
         self._context = context
@@ -76,13 +76,13 @@ class Launches:
         layers = (layer for launch in launches if isinstance(launch, Chain) for layer in launch.layers)
         self._tables: dict[Layer, Buffer] = {layer: context.gpu.constant(layer_table(layer)) for layer in layers}
 
-    def enter(self, lane: Lane, memory: Buffer, image: GpuImage, tile: bytes) -> None:
+    def enter(self, stream: Stream, memory: Buffer, image: GpuImage, tile: bytes) -> None:
         for launch, (kernel, *_) in self._kernels.items():
             if isinstance(launch, Entry):
                 target, size = memory.after(self.offsets[launch.target]), launch.target.size
-                lane.launch(kernel, blocks(*size), image.buffer, *image.size, tile, target, *size)
+                stream.launch(kernel, blocks(*size), image.buffer, *image.size, tile, target, *size)
 
-    def bind(self, lane: Lane, memory: Buffer) -> Callable[[], None]:
+    def bind(self, stream: Stream, memory: Buffer) -> Callable[[], None]:
         """All that follows `enter`. It keeps `memory` alive."""
         gpu, steps = self._context.gpu, []
         buffers: dict[Pointer, Buffer] = dict(self._tables.items())
@@ -98,15 +98,15 @@ class Launches:
 
         for launch, kernels in self._kernels.items():
             if isinstance(launch, Chain):
-                steps.append(self._bind_chain(lane, launch, kernels[0], address))
+                steps.append(self._bind_chain(stream, launch, kernels[0], address))
             elif isinstance(launch, Moments):
                 totals = totals or gpu.allocate(8 * WIDEST * _MOMENT_BLOCKS)
                 pixels = launch.source.size[0] * launch.source.size[1]
                 count = min(_MOMENT_BLOCKS, -(-pixels // 256))
                 source = address(View(launch.source))
-                steps.append(lane.stream.bind(kernels[0], (count, 1, 1), (source, pixels, totals)))
+                steps.append(stream.raw.bind(kernels[0], (count, 1, 1), (source, pixels, totals)))
                 arguments = totals, count, pixels, float(launch.epsilon), address(launch)
-                steps.append(lane.stream.bind(kernels[1], (launch.groups, 1, 1), arguments))
+                steps.append(stream.raw.bind(kernels[1], (launch.groups, 1, 1), arguments))
 
         def run(_alive: object = (memory, buffers, totals)) -> None:
             for step in steps:
@@ -115,10 +115,10 @@ class Launches:
         return run
 
     def _bind_chain(
-        self, lane: Lane, chain: Chain, kernel: Any, address: Callable[[Pointer], Buffer]
+        self, stream: Stream, chain: Chain, kernel: Any, address: Callable[[Pointer], Buffer]
     ) -> Callable[[], None]:
         gpu, (width, height) = self._context.gpu, chain.layers[0].size
         rows = -(-width // chain.stride) * height
         grid = min(gpu.multiprocessors * chain.shape.blocks, -(-rows // _LEAST_ROWS)), 1, 1
         tensors = ints(width, height) + pointers(*map(address, chain_source(chain).pointers))
-        return lane.stream.bind(kernel, grid, (tensors,), chain.shape.warps, chain.shared_bytes)
+        return stream.raw.bind(kernel, grid, (tensors,), chain.shape.warps, chain.shared_bytes)

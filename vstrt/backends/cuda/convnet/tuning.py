@@ -6,7 +6,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import astuple
 
-from vstrt.backends.cuda.context import Context, Lane
+from vstrt.backends.cuda.context import Context, Stream
 from vstrt.backends.cuda.convnet.chain import Chain, Shape, chain_of, last_reads
 from vstrt.backends.cuda.convnet.launches import Launch, Launches
 from vstrt.backends.cuda.convnet.shapes import candidates, quickest
@@ -69,19 +69,19 @@ def _milliseconds(context: Context, label: str, chains: Sequence[Chain]) -> dict
     examples = {kind: chain for chain, kind in kinds.items()}
     context.compile_ahead([("chain.cu", chain_source(chain).defines) for chain in examples.values()], label)
     trials = {kind: Launches(context, [chain], set()) for kind, chain in examples.items()}
-    lane = Lane(context, context.gpu.stream())
+    stream = Stream(context, context.gpu.stream())
     memory = context.gpu.allocate(max(trial.size for trial in trials.values()))
-    lane.stream.clear(memory)
-    runs = {kind: trial.bind(lane, memory) for kind, trial in trials.items()}
+    stream.raw.clear(memory)
+    runs = {kind: trial.bind(stream, memory) for kind, trial in trials.items()}
     times: dict[object, list[float]] = {kind: [] for kind in runs}
     for done in range(_ROUNDS):
         for kind, run in runs.items():
             context.progress(f"timing kernels for {label}", done / _ROUNDS)
             run()  # The others are queued while it runs, so that the host's time is not counted.
-            start = lane.stream.mark()
+            start = stream.raw.record()
             for _ in range(_RUNS):
                 run()
-            end = lane.stream.mark()
+            end = stream.raw.record()
             end.wait()
             times[kind].append(end.ms_since(start) / _RUNS)
     return {chain: min(times[kind]) for chain, kind in kinds.items()}

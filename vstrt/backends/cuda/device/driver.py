@@ -71,12 +71,12 @@ def parameters(arguments: Sequence[Argument]) -> ctypes.Array[ctypes.c_char_p]:
 class Event:
     """A point in a stream."""
 
-    def __init__(self, stream: "Stream") -> None:
+    def __init__(self, stream: "RawStream") -> None:
         self.handle = _call(cu.cuEventCreate, cu.CUevent_flags.CU_EVENT_BLOCKING_SYNC.value)
         weakref.finalize(self, cu.cuEventDestroy, self.handle)
         self.record(stream)
 
-    def record(self, stream: "Stream") -> None:
+    def record(self, stream: "RawStream") -> None:
         """Move it to the stream's present end. Whatever follows it already is not affected."""
         _call(cu.cuEventRecord, self.handle, stream.handle)
 
@@ -87,8 +87,8 @@ class Event:
         return float(_call(cu.cuEventElapsedTime, earlier.handle, self.handle))
 
 
-class Stream:
-    """A queue of work. No method but `finish` waits for the device."""
+class RawStream:
+    """A queue of work. No method but `synchronize` waits for the device."""
 
     def __init__(self) -> None:
         self.handle = _call(cu.cuStreamCreate, cu.CUstream_flags.CU_STREAM_NON_BLOCKING.value)
@@ -122,13 +122,13 @@ class Stream:
     def clear(self, target: Buffer) -> None:
         _call(cu.cuMemsetD8Async, target.address, 0, target.size, self.handle)
 
-    def mark(self) -> Event:
+    def record(self) -> Event:
         return Event(self)
 
-    def follow(self, event: Event) -> None:
+    def wait_event(self, event: Event) -> None:
         _call(cu.cuStreamWaitEvent, self.handle, event.handle, 0)
 
-    def finish(self) -> None:
+    def synchronize(self) -> None:
         _call(cu.cuStreamSynchronize, self.handle)
 
     def forbid_early_starts(self) -> None:
@@ -288,8 +288,8 @@ class Gpu:
         ints[:] = 0
         return ints, Buffer(int(_call(cu.cuMemHostGetDevicePointer, address, 0)), 4 * count)
 
-    def stream(self) -> Stream:
-        return Stream()
+    def stream(self) -> RawStream:
+        return RawStream()
 
     def function(self, binary: bytes, name: str) -> Any:
         code = np.frombuffer(binary, np.uint8)

@@ -9,7 +9,7 @@ import numpy as np
 
 from vstrt.backends.base import DeviceError
 from vstrt.backends.cuda.device.cache import Entry
-from vstrt.backends.cuda.device.driver import Gpu, Stream, TooLarge
+from vstrt.backends.cuda.device.driver import Gpu, RawStream, TooLarge
 from vstrt.backends.cuda.engine.runtime import Runtime, Shape
 from vstrt.errors import VstrtError
 
@@ -35,7 +35,9 @@ class Engine:
         if len(names) != 2 or len(inputs) != 1 or not usable:
             raise VstrtError(f"{label} must have one input and one output, both plain FP16 or FP32 NCHW; {cure}")
         self.names = inputs[0], next(name for name in names if name not in inputs)
-        self.dtypes = [np.dtype(_DTYPES[native.get_tensor_dtype(name).name]) for name in self.names]
+        self.dtypes: list[np.dtype[Any]] = [
+            np.dtype(_DTYPES[native.get_tensor_dtype(name).name]) for name in self.names
+        ]
         self.key = Entry("engines", plan).key
         self._config: Any = None
 
@@ -85,7 +87,7 @@ class Engine:
 class Execution:
     """An engine on one stream, with its own input, output and scratch memory."""
 
-    def __init__(self, engine: Engine, stream: Stream, shape: Shape, cuda_graph: bool) -> None:
+    def __init__(self, engine: Engine, stream: RawStream, shape: Shape, cuda_graph: bool) -> None:
         context = engine.context(shape)
         shapes = shape, tuple(context.get_tensor_shape(engine.names[1]))
         self.input, self.output = (
@@ -112,7 +114,7 @@ class Execution:
             enqueue()
         except DeviceError as error:
             raise TooLarge(str(error)) from error
-        stream.finish()
+        stream.synchronize()
         engine.save_kernels()
         self._run: Callable[[], None] = enqueue
         # Only a graph keeps the engine's kernels from racing, so where they can, one is tried whatever was asked.

@@ -1,6 +1,7 @@
 """Skip connections, `conv(x) + x`, whose kernel in TensorRT-RTX can race with the one that writes `x`.
 
-`Stream.forbid_early_starts` prevents that here, at a small cost. An engine with no skip is steady in any program.
+`RawStream.forbid_early_starts` prevents that here, at a small cost. An engine with no skip is deterministic in any
+program.
 """
 
 from collections import Counter

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from itertools import product
 
-from vstrt.backends.cuda.context import Context, GpuImage, Lane, blocks, ints
+from vstrt.backends.cuda.context import Context, GpuImage, Stream, blocks, ints
 from vstrt.backends.cuda.device.driver import Buffer
 from vstrt.backends.cuda.engine.engine import Engine
 from vstrt.backends.cuda.form import ImageForm, Interpolator, RifeForm, Upscaler
@@ -34,31 +34,31 @@ class Tiled(RifeForm, ImageForm):
         self._stitch = context.kernel("tiles.cu", "stitch", made)
         self._across, self._down = tile_weights(context, plan, description.scale)
 
-    def interpolator(self, lane: Lane, image: GpuImage) -> Interpolator:
-        run = self._in_lane(lane, image)
+    def interpolator(self, stream: Stream, image: GpuImage) -> Interpolator:
+        run = self._in_stream(stream, image)
 
         def interpolate(left: Buffer, right: Buffer, t: float) -> None:
             run([*((GpuImage(source, 3, image.width, image.height), False) for source in (left, right)), t])
-            lane.lap("rife")
+            stream.lap("rife")
 
-        return Interpolator(lambda source: lane.stream.copy(source, image.buffer), interpolate)
+        return Interpolator(lambda source: stream.raw.copy(source, image.buffer), interpolate)
 
-    def upscaler(self, lane: Lane, image: GpuImage) -> Upscaler:
+    def upscaler(self, stream: Stream, image: GpuImage) -> Upscaler:
         scale = self._description.scale
-        output = lane.context.image(self._description.out_channels, image.width * scale, image.height * scale)
-        run = self._in_lane(lane, output)
+        output = stream.context.image(self._description.out_channels, image.width * scale, image.height * scale)
+        run = self._in_stream(stream, output)
         parts = [(image, True)]
         if self._description.kind == "rife":
             parts = [(image.part(0, RIFE_PLANES - 1), False), (image.part(RIFE_PLANES - 1, RIFE_PLANES), True)]
         return Upscaler(lambda: run(parts), Picture(output))
 
-    def _in_lane(self, lane: Lane, output: GpuImage) -> Callable[[Sequence[_Part]], None]:
+    def _in_stream(self, stream: Stream, output: GpuImage) -> Callable[[Sequence[_Part]], None]:
         description, (width, height), dtype = self._description, self._plan.size, self._engine.dtypes[0]
-        execution = lane.execution(self._engine, (1, description.in_channels, height, width))
+        execution = stream.execution(self._engine, (1, description.in_channels, height, width))
         plane_bytes, scale = width * height * dtype.itemsize, description.scale
         if description.kind == "rife" and description.in_channels > RIFE_PLANES:
             grid = rife_grid(width, height).astype(dtype)
-            lane.context.gpu.write(execution.input.after(RIFE_PLANES * plane_bytes), grid)
+            stream.context.gpu.write(execution.input.after(RIFE_PLANES * plane_bytes), grid)
 
         def feed(parts: Sequence[_Part], tile: bytes) -> None:
             target = execution.input
@@ -66,13 +66,13 @@ class Tiled(RifeForm, ImageForm):
                 if isinstance(part, tuple):
                     image, repeat_edge = part
                     source, count = (image.buffer, image.width, image.height), image.channels
-                    lane.launch(self._cut, blocks(width, height, count), *source, target, tile, repeat_edge)
+                    stream.launch(self._cut, blocks(width, height, count), *source, target, tile, repeat_edge)
                     target = target.after(count * plane_bytes)
                 else:
-                    lane.launch(self._fill, blocks(width, height), target, tile, float(part))
+                    stream.launch(self._fill, blocks(width, height), target, tile, float(part))
 
         def run(parts: Sequence[_Part]) -> None:
-            lane.stream.clear(output.buffer)
+            stream.raw.clear(output.buffer)
             canvas, grid = (
                 (output.buffer, output.width, output.height),
                 blocks(width * scale, height * scale, output.channels),
@@ -81,6 +81,6 @@ class Tiled(RifeForm, ImageForm):
                 feed(parts, ints(left, top, width, height))
                 execution.run()
                 tile = ints(left * scale, top * scale, width * scale, height * scale)
-                lane.launch(self._stitch, grid, *canvas, execution.output, tile, across, down)
+                stream.launch(self._stitch, grid, *canvas, execution.output, tile, across, down)
 
         return run

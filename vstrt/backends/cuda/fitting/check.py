@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from vstrt.backends.cuda.context import Lane
+from vstrt.backends.cuda.context import Stream
 from vstrt.backends.cuda.fitting.trial import Trial
 from vstrt.backends.cuda.form import ImageForm, RifeForm
 from vstrt.frames.format import Image
@@ -22,7 +22,7 @@ _LARGEST_WHOLE = 2**29
 """The CPU is asked for a whole tile only if its largest tensor has at most so many elements."""
 
 
-def agreement(lane: Lane, form: RifeForm | ImageForm, network: Network, plan: TilePlan) -> float:
+def agreement(stream: Stream, form: RifeForm | ImageForm, network: Network, plan: TilePlan) -> float:
     """PSNR in dB at the frame's far corner, where coordinates and offsets are largest; -inf for NaN.
 
     The CPU computes only that corner. A model that sees further than it is then given more.
@@ -30,7 +30,7 @@ def agreement(lane: Lane, form: RifeForm | ImageForm, network: Network, plan: Ti
     from vstrt.backends.cpu import run_graph
 
     description, scale = network.description, network.description.scale
-    trial = Trial(lane, form, description, (plan.x.length, plan.y.length))
+    trial = Trial(stream, form, description, (plan.x.length, plan.y.length))
     picture, result = trial.picture, trial.result()
     if not np.isfinite(result).all():
         return -math.inf

@@ -1,4 +1,4 @@
-"""Chooses a model's form, precision and tiles: the fastest that fits the GPU, is steady, and is right."""
+"""Chooses a model's form, precision and tiles: the fastest that fits the GPU, is deterministic, and is right."""
 
 import gc
 import logging
@@ -9,7 +9,7 @@ from functools import partial
 from itertools import islice, zip_longest
 
 from vstrt.backends.base import DeviceError
-from vstrt.backends.cuda.context import Context, Lane
+from vstrt.backends.cuda.context import Context, Stream
 from vstrt.backends.cuda.device.cache import Entry
 from vstrt.backends.cuda.device.driver import TooLarge
 from vstrt.backends.cuda.engine.engine_files import engine_graph, read_engine
@@ -58,16 +58,16 @@ class Fitting:
     def shape(self) -> str:
         return f"1x{self.model.description.in_channels}x{self.plan.y.size}x{self.plan.x.size}"
 
-    def fit(self, lane: Lane, room: int, use: Callable[[Form], None]) -> None:
+    def fit(self, stream: Stream, room: int, use: Callable[[Form], None]) -> None:
         """Find a form whose inner tensors take about `room` bytes at most, and for which `use` finds memory too."""
         ladder = _LADDERS[self._options.precision] if self._network else ("fp16",)
         for precision, wider in zip_longest(ladder, ladder[1:]):
             self.precision = precision
-            self._verdicts = Verdicts(lane, self.model, self._network, precision)
+            self._verdicts = Verdicts(stream, self.model, self._network, precision)
             try:
                 if wider and self._verdicts.overflow.read() is not None:
                     raise Unfit("gave NaN or infinity for a frame")
-                self._fit_either_form(lane, Limits(self._volume_limit(), room, 2 if precision == "fp16" else 4), use)
+                self._fit_either_form(stream, Limits(self._volume_limit(), room, 2 if precision == "fp16" else 4), use)
                 break
             except Unfit as fault:
                 problem = f"{self._name} {fault}" + f" in {_NAMES[precision]}" * bool(self._network)
@@ -100,19 +100,19 @@ class Fitting:
             )
             told.write(b"")
 
-    def _fit_either_form(self, lane: Lane, limits: Limits, use: Callable[[Form], None]) -> None:
-        if self._fit_fused(lane, limits.max_bytes, partial(self._rival, limits), use):
+    def _fit_either_form(self, stream: Stream, limits: Limits, use: Callable[[Form], None]) -> None:
+        if self._fit_fused(stream, limits.max_bytes, partial(self._rival, limits), use):
             return
         gc.collect()
         try:
             self._fit_whole(limits, use)
         except (Unfit, VstrtError) as fault:
-            if not self._whole_is_faster() or not self._fit_fused(lane, limits.max_bytes, lambda: None, use):
+            if not self._whole_is_faster() or not self._fit_fused(stream, limits.max_bytes, lambda: None, use):
                 raise
             log.warning("%s runs fused, since the faster whole form cannot be used: %s", self._name, fault)
 
     def _fit_fused(
-        self, lane: Lane, room: int | None, rival: Callable[[], Candidate | None], use: Callable[[Form], None]
+        self, stream: Stream, room: int | None, rival: Callable[[], Candidate | None], use: Callable[[Form], None]
     ) -> bool:
         """False if there is no such form, if it fails in any way, or if its rival is faster."""
         failure = None
@@ -121,7 +121,7 @@ class Fitting:
             if failure:
                 log.info("the fused form of %s failed (%s); trying smaller tiles", self._name, failure)
             try:
-                return self._try_fused(lane, self._fused(plan), rival(), use)
+                return self._try_fused(stream, self._fused(plan), rival(), use)
             except TooLarge as error:
                 failure = str(error)
             gc.collect()  # The failed attempt's memory must be free for the next.
@@ -129,7 +129,9 @@ class Fitting:
             log.warning("the fused form of %s failed (%s), so it runs whole", self._name, failure)
         return False
 
-    def _try_fused(self, lane: Lane, fused: Candidate, rival: Candidate | None, use: Callable[[Form], None]) -> bool:
+    def _try_fused(
+        self, stream: Stream, fused: Candidate, rival: Candidate | None, use: Callable[[Form], None]
+    ) -> bool:
         record = self._verdicts.crashes(fused)
         crashes = len(record.read() or b"")
         try:
@@ -139,7 +141,7 @@ class Fitting:
             if rival:
                 self.milliseconds = self._verdicts.milliseconds(fused, rival)
                 rival.open.cache_clear()
-                lane.stream.finish()
+                stream.raw.synchronize()
                 if self._whole_is_faster():
                     times = "{whole:.3g} ms a frame, against {fused:.3g} fused".format_map(self.milliseconds)
                     log.info("%s runs whole, which is faster on this GPU: %s", self._name, times)
@@ -151,7 +153,7 @@ class Fitting:
         except (DeviceError, VstrtError) as error:
             problem = f"failed ({error})"
             try:
-                lane.stream.finish()
+                stream.raw.synchronize()
             except DeviceError:  # The device is lost to this process, and the next must know why.
                 record.write(bytes(crashes + 1))
                 raise error from None

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from vstrt.backends.cuda.context import Lane
+from vstrt.backends.cuda.context import Stream
 from vstrt.backends.cuda.device.driver import Buffer, TooLarge
 from vstrt.backends.cuda.form import ImageForm, RifeForm
 from vstrt.backends.cuda.frames.convert import Flattener
@@ -18,26 +18,26 @@ from vstrt.models.description import Description
 from vstrt.stages.inputs import sample_input
 
 _REPEAT_SECONDS, _MOST_REPEATS = 0.8, 1000
-_MOST_LANES, _LANES_BYTES = 6, 2 << 30
-"""At least as many lanes as a job gets by default."""
+_MOST_STREAMS, _STREAMS_BYTES = 6, 2 << 30
+"""At least as many streams as a job gets by default."""
 _TIMING_SECONDS, _MOST_TIMINGS = 0.3, 200
 """Long enough for an idle card's clocks to rise."""
 _DIGEST_THREADS = 1 << 17
 
 
 class _Copy:
-    """A form in one lane, with its own buffers. In turn 0 or 1 it works on that picture."""
+    """A form in one stream, with its own buffers. In turn 0 or 1 it works on that picture."""
 
-    def __init__(self, lane: Lane, form: RifeForm | ImageForm, trial: "Trial") -> None:
-        self.lane, self._pictures = lane, trial.pictures
+    def __init__(self, stream: Stream, form: RifeForm | ImageForm, trial: "Trial") -> None:
+        self.stream, self._pictures = stream, trial.pictures
         channels, height, width = trial.picture.shape
-        self._image = self.output = lane.context.image(3 if trial.is_rife else channels, width, height)
+        self._image = self.output = stream.context.image(3 if trial.is_rife else channels, width, height)
         self._flatten: Callable[[], None] = lambda: None
         if trial.is_rife:
             assert isinstance(form, RifeForm)
-            rife = form.interpolator(lane, self._image)
-            sources = [lane.context.gpu.allocate(form.source_bytes) for _ in range(2)]
-            lane.stream.copy(self._image.buffer, self._pictures[1])
+            rife = form.interpolator(stream, self._image)
+            sources = [stream.context.gpu.allocate(form.source_bytes) for _ in range(2)]
+            stream.raw.copy(self._image.buffer, self._pictures[1])
             rife.encode(sources[1])
 
             def work(turn: int) -> None:
@@ -45,8 +45,8 @@ class _Copy:
                 rife.interpolate(sources[1 - turn], sources[turn], 0.5)
         else:
             assert isinstance(form, ImageForm)
-            upscaler = form.upscaler(lane, self._image)
-            flattener = Flattener(lane, upscaler.output)
+            upscaler = form.upscaler(stream, self._image)
+            flattener = Flattener(stream, upscaler.output)
             self.output, self._flatten = flattener.output, flattener.run
 
             def work(turn: int) -> None:
@@ -55,7 +55,7 @@ class _Copy:
         self._work = work
 
     def run(self, turn: int, *, flat: bool = True) -> None:
-        self.lane.stream.copy(self._image.buffer, self._pictures[turn])
+        self.stream.raw.copy(self._image.buffer, self._pictures[turn])
         self._work(turn)
         if flat:
             self._flatten()
@@ -64,15 +64,17 @@ class _Copy:
 class Trial:
     """`picture` is the model's input, channels x height x width. For RIFE, its two frames are the two pictures."""
 
-    def __init__(self, lane: Lane, form: RifeForm | ImageForm, description: Description, size: tuple[int, int]) -> None:
-        self._context, self._form, gpu = lane.context, form, lane.context.gpu
+    def __init__(
+        self, stream: Stream, form: RifeForm | ImageForm, description: Description, size: tuple[int, int]
+    ) -> None:
+        self._context, self._form, gpu = stream.context, form, stream.context.gpu
         self.is_rife = description.kind == "rife"
         self.picture = picture = sample_input(description, size)
         pair = (picture[3:6], picture[:3]) if self.is_rife else (picture, picture[:, ::-1, ::-1])
         self.pictures = [gpu.constant(np.ascontiguousarray(each)) for each in pair]
         before = gpu.allocated
-        self._copy = _Copy(lane, form, self)
-        self._lane_bytes = gpu.allocated - before
+        self._copy = _Copy(stream, form, self)
+        self._stream_bytes = gpu.allocated - before
 
     def result(self) -> Image:
         """What the form makes of `picture`."""
@@ -80,50 +82,50 @@ class Trial:
         image = self._copy.output
         return self._read(image.buffer, np.empty((image.channels, image.height, image.width), np.float32))
 
-    def differing_repeats(self, lanes: int | None) -> tuple[int, int]:
-        """How many repeats, of how many, differ from the first run on their picture. Lanes work side by side."""
+    def differing_repeats(self, streams: int | None) -> tuple[int, int]:
+        """How many repeats, of how many, differ from the first run on their picture. Streams work side by side."""
         gpu, kernel = self._context.gpu, self._context.kernel("digest.cu", "digest", {})
         sums = [gpu.allocate(4 * _DIGEST_THREADS) for _ in self.pictures]
         differs = np.zeros(_MOST_REPEATS, np.int32)
         flags, copies = gpu.constant(differs), [self._copy]
-        with suppress(TooLarge):  # Then the job will have fewer lanes, too.
-            while len(copies) < (lanes or min(_MOST_LANES, max(2, _LANES_BYTES // self._lane_bytes))):
-                copies.append(_Copy(Lane(self._context, gpu.stream()), self._form, self))
+        with suppress(TooLarge):  # Then the job will have fewer streams, too.
+            while len(copies) < (streams or min(_MOST_STREAMS, max(2, _STREAMS_BYTES // self._stream_bytes))):
+                copies.append(_Copy(Stream(self._context, gpu.stream()), self._form, self))
 
         def run(copy: _Copy, turn: int, repeat: int | None) -> None:
             copy.run(turn)
             values = copy.output.buffer
             result = values, struct.pack("Q", values.size // 4), _DIGEST_THREADS, sums[turn]
             grid = _DIGEST_THREADS // 256, 1, 1
-            copy.lane.launch(kernel, grid, *result, repeat is None, flags.after(4 * (repeat or 0)))
+            copy.stream.launch(kernel, grid, *result, repeat is None, flags.after(4 * (repeat or 0)))
 
         for turn in 0, 1:
             run(self._copy, turn, None)
-        self._copy.lane.stream.finish()
+        self._copy.stream.raw.synchronize()
         count, deadline = 0, time.monotonic() + _REPEAT_SECONDS
         while not count or (time.monotonic() < deadline and count + 2 * len(copies) <= _MOST_REPEATS):
             for turn, copy in itertools.product((0, 1), copies):
                 run(copy, turn, count)
                 count += 1
             for copy in copies:
-                copy.lane.stream.finish()
+                copy.stream.raw.synchronize()
         return int(self._read(flags, differs).sum()), count
 
     def milliseconds(self) -> float:
         """The least time for a frame, since whatever else uses the GPU can only add to it."""
-        lane, times = self._copy.lane, list[float]()
+        stream, times = self._copy.stream, list[float]()
         run, deadline = partial(self._copy.run, 0, flat=False), time.monotonic() + _TIMING_SECONDS
         while len(times) < 2 or (time.monotonic() < deadline and len(times) < _MOST_TIMINGS):
             run()  # So that the GPU does not wait for the host.
-            start = lane.stream.mark()
+            start = stream.raw.record()
             run()
-            end = lane.stream.mark()
+            end = stream.raw.record()
             end.wait()
             times.append(end.ms_since(start))
         return min(times)
 
     def _read[T: np.ndarray](self, source: Buffer, values: T) -> T:
-        stream = self._copy.lane.stream
-        stream.download(values.ctypes.data, source, values.nbytes)
-        stream.finish()
+        raw = self._copy.stream.raw
+        raw.download(values.ctypes.data, source, values.nbytes)
+        raw.synchronize()
         return values

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from vstrt.backends.base import DeviceError
-from vstrt.backends.cuda.context import Lane
+from vstrt.backends.cuda.context import Stream
 from vstrt.backends.cuda.device.cache import Entry
 from vstrt.backends.cuda.device.nvrtc import compiler_version
 from vstrt.backends.cuda.fitting.check import LEAST_DB, agreement
@@ -61,8 +61,8 @@ def _software() -> tuple[object, ...]:
 class Verdicts:
     """For one model at one precision. A ready engine has no `network`."""
 
-    def __init__(self, lane: Lane, model: ModelFile, network: Network | None, precision: str) -> None:
-        self._lane, self._model, self._network, context = lane, model, network, lane.context
+    def __init__(self, stream: Stream, model: ModelFile, network: Network | None, precision: str) -> None:
+        self._stream, self._model, self._network, context = stream, model, network, stream.context
         identity = model.digest, model.flow_scale, precision, str(context.runtime), context.gpu.name
         self.overflow = Entry("checks", _OVERFLOW, *identity)
         """It is there if a frame gave NaN or infinity twice."""
@@ -72,23 +72,23 @@ class Verdicts:
         """It has a byte for each time that the form brought the device down."""
         return self._entry("crashes", candidate)
 
-    def require(self, candidate: Candidate, lanes: int | None) -> None:
+    def require(self, candidate: Candidate, streams: int | None) -> None:
         """Raise `Unfit` unless the form gives the same result every time, and one that is near the reference."""
 
         def judge() -> str | None:
-            differing, repeats = self._trial(candidate).differing_repeats(lanes)
+            differing, repeats = self._trial(candidate).differing_repeats(streams)
             log.debug("%d of %d repeats of %s differ", differing, repeats, self._model.path.name)
             if differing:
                 return f"gave another result for the same input in {differing} of {repeats} runs"
             if self._network is None:
                 return None
-            score = agreement(self._lane, candidate.open(), self._network, candidate.plan)
+            score = agreement(self._stream, candidate.open(), self._network, candidate.plan)
             log.debug("%s is %.1f dB from the reference", self._model.path.name, score)
             if score >= LEAST_DB:
                 return None
             return f"is only {score:.0f} dB from its reference" if score > -math.inf else "gives NaN or infinity"
 
-        if fault := self._found(self._entry(f"verdict on {lanes} lanes", candidate), "checking", judge):
+        if fault := self._found(self._entry(f"verdict on {streams} streams", candidate), "checking", judge):
             raise Unfit(fault)
 
     def milliseconds(self, fused: Candidate, whole: Candidate) -> dict[str, float]:
@@ -107,13 +107,13 @@ class Verdicts:
 
     def _trial(self, candidate: Candidate) -> Trial:
         plan = candidate.plan
-        return Trial(self._lane, candidate.open(), self._model.description, (plan.x.length, plan.y.length))
+        return Trial(self._stream, candidate.open(), self._model.description, (plan.x.length, plan.y.length))
 
     def _entry(self, subject: str, *candidates: Candidate) -> Entry:
         return Entry("checks", subject, *self._key, [(each.name, each.plan) for each in candidates])
 
     def _found(self, entry: Entry, doing: str, find: Callable[[], object]) -> Any:
-        progress, step = self._lane.context.progress, f"{doing} {self._model.path.name}"
+        progress, step = self._stream.context.progress, f"{doing} {self._model.path.name}"
 
         def make() -> bytes:
             progress(step, None)

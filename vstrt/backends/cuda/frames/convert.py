@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vstrt.backends.cuda.context import GpuImage, Lane, blocks, ints
+from vstrt.backends.cuda.context import GpuImage, Stream, blocks, ints
 from vstrt.backends.cuda.device.driver import Buffer, pointers
 from vstrt.backends.cuda.device.nvrtc import Defines
 from vstrt.frames.colour import Colour, chroma_taps, encoding, luma_weights
@@ -81,8 +81,8 @@ def _affine(matrix: NDArray[np.float64], offset: NDArray[np.float64]) -> bytes:
 class Unpacker:
     """`frames.colour.to_image` on the GPU, from one buffer into one image."""
 
-    def __init__(self, lane: Lane, form: FrameFormat, frame: Buffer, into: GpuImage) -> None:
-        context = lane.context
+    def __init__(self, stream: Stream, form: FrameFormat, frame: Buffer, into: GpuImage) -> None:
+        context = stream.context
         across, down = (taps.weights.shape[1] for taps in chroma_taps(form, Colour(), up=True))
         kernel = context.kernel("unpack.cu", "unpack", {**_format_defines(form), "TAPS_X": across, "TAPS_Y": down})
         grid = blocks(*into.size)
@@ -92,7 +92,7 @@ class Unpacker:
             matrix, offset = encoding(form, colour)
             inverse = np.linalg.inv(matrix) * (np.arange(3) < len(form.shapes))
             taps = map(context.taps, chroma_taps(form, colour, up=True))
-            return lane.stream.bind(kernel, grid, (frame, into.buffer, _affine(inverse, -inverse @ offset), *taps))
+            return stream.raw.bind(kernel, grid, (frame, into.buffer, _affine(inverse, -inverse @ offset), *taps))
 
         self._launch = launch
 
@@ -103,12 +103,12 @@ class Unpacker:
 class Packer:
     """`frames.colour.from_image` on the GPU, from one picture into one buffer."""
 
-    def __init__(self, lane: Lane, form: FrameFormat, picture: Picture, into: Buffer) -> None:
+    def __init__(self, stream: Stream, form: FrameFormat, picture: Picture, into: Buffer) -> None:
         # A block has a thread for each column. With subsampling, some are for the margin that the taps need.
         tile = (240, 32 if form.sub_h else 16) if form.sub_w or form.sub_h else (256, 8)
         across, down = (len(weights) for _, weights in _chroma_filters(form, Colour()))
         defines = {"TILE_W": tile[0], "TILE_H": tile[1], "TAPS_X": across, "TAPS_Y": down, **picture.defines}
-        kernel = lane.context.kernel("pack.cu", "pack", {**_format_defines(form), **defines})
+        kernel = stream.context.kernel("pack.cu", "pack", {**_format_defines(form), **defines})
         grid = blocks(form.width, form.height, each=tile)
 
         @cache
@@ -120,7 +120,7 @@ class Packer:
 
         @cache
         def launch(colour: Colour, overflowed: Buffer) -> Callable[[], None]:
-            return lane.stream.bind(kernel, grid, (picture.struct, into, *numbers(colour), overflowed))
+            return stream.raw.bind(kernel, grid, (picture.struct, into, *numbers(colour), overflowed))
 
         self._launch = launch
 
@@ -131,33 +131,33 @@ class Packer:
 class FiniteCheck:
     """Sets a flag if an image holds NaN or infinity."""
 
-    def __init__(self, lane: Lane) -> None:
-        self._lane, self._kernel = lane, lane.context.kernel("images.cu", "check_finite", {})
+    def __init__(self, stream: Stream) -> None:
+        self._stream, self._kernel = stream, stream.context.kernel("images.cu", "check_finite", {})
 
     def __call__(self, image: GpuImage, overflowed: Buffer) -> None:
-        self._lane.launch(self._kernel, blocks(*image.size, image.channels), image.buffer, *image.size, overflowed)
+        self._stream.launch(self._kernel, blocks(*image.size, image.channels), image.buffer, *image.size, overflowed)
 
 
 class Flattener:
     """Makes a plain image of a picture."""
 
-    def __init__(self, lane: Lane, picture: Picture) -> None:
-        self._lane, self._picture, self.output = lane, picture, picture.image
+    def __init__(self, stream: Stream, picture: Picture) -> None:
+        self._stream, self._picture, self.output = stream, picture, picture.image
         if picture.squares:
-            self._kernel = lane.context.kernel("flatten.cu", "flatten", picture.defines)
-            self.output = lane.context.image(picture.image.channels, *picture.size)
+            self._kernel = stream.context.kernel("flatten.cu", "flatten", picture.defines)
+            self.output = stream.context.image(picture.image.channels, *picture.size)
 
     def run(self) -> None:
         if self._picture.squares:
-            self._lane.launch(self._kernel, blocks(*self._picture.size), self._picture.struct, self.output.buffer)
+            self._stream.launch(self._kernel, blocks(*self._picture.size), self._picture.struct, self.output.buffer)
 
 
 class Resizer:
     """`frames.resample.resize` on the GPU."""
 
-    def __init__(self, lane: Lane, source: GpuImage, width: int, height: int) -> None:
-        context = lane.context
-        self._lane, self._kernel = lane, context.kernel("images.cu", "resample", {})
+    def __init__(self, stream: Stream, source: GpuImage, width: int, height: int) -> None:
+        context = stream.context
+        self._stream, self._kernel = stream, context.kernel("images.cu", "resample", {})
         between = context.image(source.channels, source.width, height)
         self.output = context.image(source.channels, width, height)
         self._passes: list[tuple[Any, ...]] = []
@@ -170,15 +170,15 @@ class Resizer:
 
     def run(self) -> None:
         for arguments in self._passes:
-            self._lane.launch(self._kernel, *arguments)
+            self._stream.launch(self._kernel, *arguments)
 
 
 class LumaExchange:
     """Takes the luma of an RGB image, or replaces it."""
 
-    def __init__(self, lane: Lane) -> None:
-        self._lane, self._kernel = lane, lane.context.kernel("images.cu", "exchange_luma", {})
+    def __init__(self, stream: Stream) -> None:
+        self._stream, self._kernel = stream, stream.context.kernel("images.cu", "exchange_luma", {})
 
     def __call__(self, rgb: GpuImage, luma: GpuImage, colour: Colour, *, replace: bool) -> None:
         size, weights = (rgb.width, rgb.height), struct.pack("3f", *luma_weights(colour))
-        self._lane.launch(self._kernel, blocks(*size), rgb.buffer, luma.buffer, *size, weights, replace)
+        self._stream.launch(self._kernel, blocks(*size), rgb.buffer, luma.buffer, *size, weights, replace)

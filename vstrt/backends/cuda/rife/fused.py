@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 from itertools import product
 
-from vstrt.backends.cuda.context import Context, GpuImage, Lane, blocks
+from vstrt.backends.cuda.context import Context, GpuImage, Stream, blocks
 from vstrt.backends.cuda.device.driver import Buffer, pointers
 from vstrt.backends.cuda.form import Interpolator, RifeForm
 from vstrt.backends.cuda.rife.rewrite import ZERO, arrange, padded
@@ -105,42 +105,42 @@ class FusedRife(RifeForm):
         )
         self._pad = context.kernel("rife.cu", "pad", layout | picture) if self._padding else None
 
-    def interpolator(self, lane: Lane, image: GpuImage) -> Interpolator:
-        encoder = self._encoder(lane) if self._encoder else None
-        stacks = [(f"rife block {index}", block(lane)) for index, block in enumerate(self._blocks)]
-        choice = lane.context.gpu.allocate(_CHOICE.size)
+    def interpolator(self, stream: Stream, image: GpuImage) -> Interpolator:
+        encoder = self._encoder(stream) if self._encoder else None
+        stacks = [(f"rife block {index}", block(stream)) for index, block in enumerate(self._blocks)]
+        choice = stream.context.gpu.allocate(_CHOICE.size)
         estimate = pointers(choice, *(stack.output for _, stack in stacks)).ljust(8 + 8 * _MOST_BLOCKS, b"\0")
         padded_grid, frame_grid = blocks(*self._size), blocks(*self._frame)
 
-        picture = lane.context.image(3, *self._size) if self._padding else image
+        picture = stream.context.image(3, *self._size) if self._padding else image
 
         def encode_now(source: Buffer) -> None:
             if self._padding:
-                lane.launch(self._pad, padded_grid, image.buffer, *self._padding, picture.buffer)
+                stream.launch(self._pad, padded_grid, image.buffer, *self._padding, picture.buffer)
             if encoder:
                 encoder.run(pointers(picture.buffer))
-            lane.launch(self._texels, padded_grid, picture.buffer, encoder.output if encoder else source, source)
-            lane.lap("rife encoder")
+            stream.launch(self._texels, padded_grid, picture.buffer, encoder.output if encoder else source, source)
+            stream.lap("rife encoder")
 
         def interpolate_now() -> None:
             for step, stack in stacks:
                 stack.run(estimate)
-                lane.lap(step)
-            lane.launch(self._blend, frame_grid, estimate, image.buffer)
-            lane.lap("rife blend")
+                stream.lap(step)
+            stream.launch(self._blend, frame_grid, estimate, image.buffer)
+            stream.lap("rife blend")
 
         @cache
         def recorded_encode(source: Buffer) -> Callable[[], None]:
-            return lane.record(partial(encode_now, source))
+            return stream.capture(partial(encode_now, source))
 
-        recorded = lane.record(interpolate_now)
+        recorded = stream.capture(interpolate_now)
 
         def encode(source: Buffer) -> None:
-            (partial(encode_now, source) if lane.laps else recorded_encode(source))()
+            (partial(encode_now, source) if stream.laps else recorded_encode(source))()
 
         def interpolate(left: Buffer, right: Buffer, t: float) -> None:
             chosen = _CHOICE.pack(left.address - choice.address, right.address - choice.address, t)
-            lane.launch(self._choose, (1, 1, 1), chosen, choice)
-            (interpolate_now if lane.laps else recorded)()  # A graph cannot hold the events that time each step.
+            stream.launch(self._choose, (1, 1, 1), chosen, choice)
+            (interpolate_now if stream.laps else recorded)()  # A graph cannot hold the events that time each step.
 
         return Interpolator(encode, interpolate)

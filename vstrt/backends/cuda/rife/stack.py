@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from vstrt.backends.cuda.context import Context, Lane, blocks
+from vstrt.backends.cuda.context import Context, Stream, blocks
 from vstrt.backends.cuda.convnet.launches import Launches
 from vstrt.backends.cuda.convnet.shapes import candidates, quickest
 from vstrt.backends.cuda.device.driver import Buffer
@@ -31,7 +31,7 @@ _LEAST_LOWERED_PIXELS = 2**20
 
 @dataclass(frozen=True)
 class StackRun:
-    """A stack in one lane. `run` takes the kernels' `Input` struct."""
+    """A stack in one stream. `run` takes the kernels' `Input` struct."""
 
     run: Callable[[bytes], None]
     output: Buffer
@@ -39,7 +39,7 @@ class StackRun:
 
 def open_stack(
     context: Context, label: str, layers: Sequence[Layer], size: tuple[int, int], source: str, defines: Defines
-) -> Callable[[Lane], StackRun]:
+) -> Callable[[Stream], StackRun]:
     """`layers` come from `arrange`. `source` is the header that defines their `Input`, and `defines` are for it."""
     narrow = all(layer.outputs <= _NARROW for layer in layers[:-1])
     fits = all(layer.weight.shape[1] <= _MOST_INPUTS[layer.stride] for layer in layers)
@@ -61,20 +61,20 @@ def stack_graph(layers: Sequence[Layer], size: tuple[int, int]) -> onnx.ModelPro
 
 def _engine_stack(
     context: Context, label: str, layers: Sequence[Layer], size: tuple[int, int], defines: Defines
-) -> Callable[[Lane], StackRun]:
+) -> Callable[[Stream], StackRun]:
     engine, gather = context.engine(stack_graph(layers, size), label), context.kernel("gather.cu", "gather", defines)
     grid = blocks(*size)
 
-    def in_lane(lane: Lane) -> StackRun:
-        execution = lane.execution(engine, engine.input_shapes()[0])
+    def in_stream(stream: Stream) -> StackRun:
+        execution = stream.execution(engine, engine.input_shapes()[0])
 
         def run(source: bytes) -> None:
-            lane.launch(gather, grid, source, execution.input)
+            stream.launch(gather, grid, source, execution.input)
             execution.run()
 
         return StackRun(run, execution.output)
 
-    return in_lane
+    return in_stream
 
 
 class _Conv:
@@ -89,8 +89,8 @@ class _Conv:
         self._tables = context.gpu.constant(_fragments(layer.weight, group)), context.gpu.constant(bias_slope)
         self.bytes = 2 * size[0] * size[1] * layer.outputs
 
-    def run(self, lane: Lane, source: bytes | Buffer, target: Buffer) -> None:
-        lane.launch(self._kernel, self._grid, source, *self._tables, target)
+    def run(self, stream: Stream, source: bytes | Buffer, target: Buffer) -> None:
+        stream.launch(self._kernel, self._grid, source, *self._tables, target)
 
 
 class _Body:
@@ -116,7 +116,7 @@ def _slopes(layer: Layer) -> NDArray[np.float32]:
 
 def _own_stack(
     context: Context, label: str, layers: Sequence[Layer], size: tuple[int, int], defines: Defines
-) -> Callable[[Lane], StackRun]:
+) -> Callable[[Stream], StackRun]:
     """conv.cu takes the first layer, those with a stride and a wide last one. In a large stack the rest are lowered."""
     stages: list[_Conv | _Body] = []
     is_large = size[0] * size[1] >= _LEAST_LOWERED_PIXELS
@@ -133,28 +133,28 @@ def _own_stack(
             size = size[0] // layer.stride, size[1] // layer.stride
             stages.append(_Conv(context, layer, size, defines))
 
-    def in_lane(lane: Lane) -> StackRun:
+    def in_stream(stream: Stream) -> StackRun:
         memories = {stage: context.gpu.allocate(stage.launches.size) for stage in stages if isinstance(stage, _Body)}
         targets, steps = list[Buffer](), list[Callable[[], None]]()
         for stage, following in zip_longest(stages, stages[1:]):
             if isinstance(stage, _Body):
                 targets.append(memories[stage].after(stage.result))
-                steps.append(stage.launches.bind(lane, memories[stage]))
+                steps.append(stage.launches.bind(stream, memories[stage]))
                 continue
             if isinstance(following, _Body):
                 targets.append(memories[following].after(following.source))
             else:
                 targets.append(context.gpu.allocate(stage.bytes))
             if len(targets) == 1:
-                first = partial(stage.run, lane, target=targets[0])
+                first = partial(stage.run, stream, target=targets[0])
             else:
-                steps.append(partial(stage.run, lane, *targets[-2:]))
+                steps.append(partial(stage.run, stream, *targets[-2:]))
 
         def rest() -> None:
             for step in steps:
                 step()
 
-        replay = lane.record(rest)
+        replay = stream.capture(rest)
 
         def run(source: bytes) -> None:
             first(source)
@@ -162,7 +162,7 @@ def _own_stack(
 
         return StackRun(run, targets[-1])
 
-    return in_lane
+    return in_stream
 
 
 def _fragments(weight: NDArray[Any], group: int) -> NDArray[np.float16]:

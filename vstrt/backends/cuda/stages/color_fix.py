@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from vstrt.backends.cuda.context import GpuImage, Lane, blocks
+from vstrt.backends.cuda.context import GpuImage, Stream, blocks
 from vstrt.backends.cuda.frames.convert import Picture
 from vstrt.stages.color_fix import CELL, LEAST_VARIANCE, MOST_GAIN, PATCH
 
@@ -15,9 +15,9 @@ def can_fix(made: Picture, scale: int) -> bool:
     return own is None or not any(length % own.zoom for length in (own.left, own.top, PATCH * scale))
 
 
-def colour_fixer(lane: Lane, source: GpuImage, made: Picture) -> Callable[[], None]:
+def colour_fixer(stream: Stream, source: GpuImage, made: Picture) -> Callable[[], None]:
     """The function that corrects `made` in place."""
-    context, scale = lane.context, made.size[0] // source.width
+    context, scale = stream.context, made.size[0] // source.width
     across, down, _ = blocks(*source.size, each=(CELL, CELL))
     means, fits = (context.gpu.allocate(_CELL_BYTES * across * down) for _ in range(2))
     zoom = made.squares.zoom if made.squares else 1
@@ -31,8 +31,8 @@ def colour_fixer(lane: Lane, source: GpuImage, made: Picture) -> Callable[[], No
     )
 
     def run() -> None:
-        lane.launch(take_means, blocks(across, down, each=(256 // team, 1)), source.buffer, made.struct, means)
-        lane.launch(fit, blocks(across, down), means, fits)
-        lane.launch(correct, patches, fits, made.struct)
+        stream.launch(take_means, blocks(across, down, each=(256 // team, 1)), source.buffer, made.struct, means)
+        stream.launch(fit, blocks(across, down), means, fits)
+        stream.launch(correct, patches, fits, made.struct)
 
     return run

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Sequence
 from functools import cache
 
-from vstrt.backends.cuda.context import GpuImage, Lane, blocks, ints
+from vstrt.backends.cuda.context import GpuImage, Stream, blocks, ints
 from vstrt.backends.cuda.device.driver import Buffer, pointers
 from vstrt.backends.cuda.device.nvrtc import Defines
 from vstrt.frames.black_bars import BLACK
@@ -27,12 +27,12 @@ def layer_bytes(width: int, height: int) -> int:
 
 
 class Protector:
-    """Keeps frames, parts them and puts their overlays back, from and to one lane's image."""
+    """Keeps frames, parts them and puts their overlays back, from and to one stream's image."""
 
-    def __init__(self, lane: Lane, image: GpuImage) -> None:
-        context, (width, height) = lane.context, image.size
+    def __init__(self, stream: Stream, image: GpuImage) -> None:
+        context, (width, height) = stream.context, image.size
         across, down, _ = blocks(width, height, each=(overlays.CELL, overlays.CELL))
-        self._lane, self._image, self._grid = lane, image.buffer, blocks(width, height)
+        self._stream, self._image, self._grid = stream, image.buffer, blocks(width, height)
         self._work = work = context.gpu.allocate(256 * across * down + 64 * (across + down) + 256)
         defines: Defines = {
             **{name: getattr(overlays, name) for name in _CONSTANTS.split()},
@@ -51,24 +51,24 @@ class Protector:
 
         def part() -> None:
             for kernel, grid in *steps, (mark, self._grid):
-                lane.launch(kernel, grid, work)
-            lane.launch(fill, self._grid, work, image.buffer)
+                stream.launch(kernel, grid, work)
+            stream.launch(fill, self._grid, work, image.buffer)
 
-        self._part = lane.record(part)
+        self._part = stream.capture(part)
 
     def keep(self, frame: Buffer, colour: Colour) -> None:
-        self._lane.launch(self._keep, self._grid, self._image, frame, _weights(colour))
-        self._lane.lap("protect")
+        self._stream.launch(self._keep, self._grid, self._image, frame, _weights(colour))
+        self._stream.lap("protect")
 
     def part(self, window: Sequence[Buffer], before: int, after: int, layer: Buffer) -> None:
         """Leaves what is behind the overlays in the image."""
-        self._lane.launch(self._set_task, (1, 1, 1), pointers(*window, layer) + ints(before, after), self._work)
+        self._stream.launch(self._set_task, (1, 1, 1), pointers(*window, layer) + ints(before, after), self._work)
         self._part()
-        self._lane.lap("protect")
+        self._stream.lap("protect")
 
     def put_back(self, left: Buffer, off_left: Buffer, right: Buffer, off_right: Buffer, t: float) -> None:
-        self._lane.launch(self._put_back, self._grid, left, off_left, right, off_right, float(t), self._image)
-        self._lane.lap("protect")
+        self._stream.launch(self._put_back, self._grid, left, off_left, right, off_right, float(t), self._image)
+        self._stream.lap("protect")
 
 
 @cache

@@ -24,7 +24,7 @@ class Projection:
 
 
 @dataclass(frozen=True)
-class Immersion:
+class SphericalMetadata:
     """`unknown` names what the file has of this kind that no output can be given."""
 
     projection: Projection | None = None

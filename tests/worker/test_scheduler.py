@@ -2,19 +2,19 @@ from itertools import groupby
 
 import pytest
 
-from vstrt.worker.host.dealer import Dealer, Load
+from vstrt.worker.host.scheduler import Load, Scheduler
 
 
 def simulate(costs, frames=2000, window=24, frames_per_source=1):
     """Who gets each frame, and when the last is done, for a consumer that takes them in order."""
-    dealer, dealt, ends, now = Dealer(), [], [], 0.0
+    scheduler, dealt, ends, now = Scheduler(), [], [], 0.0
     free = [0.0] * len(costs)
     for number in range(frames):
         if number >= window:
             now = max(now, ends[number - window])
         queued = [device for device, end in zip(dealt[-window:], ends[-window:], strict=True) if end > now]
         loads = {device: Load(queued.count(device), cost) for device, cost in enumerate(costs)}
-        device = dealer.deal(loads, number // frames_per_source)
+        device = scheduler.deal(loads, number // frames_per_source)
         free[device] = max(free[device], now) + costs[device]
         dealt.append(device)
         ends.append(free[device])
@@ -37,6 +37,6 @@ def test_frames_go_in_runs_that_keep_a_pair_of_sources_together():
 
 
 def test_a_device_that_is_gone_loses_its_run():
-    dealer = Dealer()
-    assert dealer.deal({"a": Load(0, 0), "b": Load(1, 0)}, 0) == "a"
-    assert dealer.deal({"b": Load(1, 0)}, 0) == "b"
+    scheduler = Scheduler()
+    assert scheduler.deal({"a": Load(0, 0), "b": Load(1, 0)}, 0) == "a"
+    assert scheduler.deal({"b": Load(1, 0)}, 0) == "b"

@@ -13,7 +13,7 @@ class Load(NamedTuple):
     """Seconds for a frame; 0 if not known yet."""
 
 
-class Dealer[Device]:
+class Scheduler[Device]:
     """Deals runs of frames, each to the device that will be free first, with a length that suits its speed."""
 
     def __init__(self) -> None:

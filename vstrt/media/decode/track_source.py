@@ -27,7 +27,7 @@ def start_of(container: InputContainer, first_frame: Fraction) -> Fraction:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Donor:
+class TrackSource:
     """Its tracks are wanted from `zero` up to `end`, on its own clock, and become `slow` times as long."""
 
     source: Source
