@@ -17,7 +17,7 @@ LAYERS = [
     {"models", "timeline"},
     {"frames", "native"},
     {"options", "cache", "interpreter"},
-    {"errors", "version"},
+    {"errors", "reasons", "version"},
 ]
 LOWEST_WITH_PEERS = len(LAYERS) - 2
 
