@@ -8,7 +8,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from vstrt.options.declare import EVERYWHERE, FILTERS, Option
+from vstrt.options.declare import EVERYWHERE, FILTERS, Option, Topic
 from vstrt.options.settings import Settings, Work
 from vstrt.plugin.signatures import GROUPS, arguments_of
 
@@ -20,13 +20,14 @@ _OWN_PARAMETERS = {  # These are spelt out in the typed functions, which take th
     "Enhance": {"rife", "upscale"},
     "Model": {"engine", "flexible_output_prop"},
     "process": {"rife", "upscale", "factor", "fps", "size"},
+    "convert": set[str](),
 }
-_IMPORTS = {"Sequence": "collections.abc", "Fraction": "fractions", "PathLike": "os"}
+_IMPORTS = {"Mapping, Sequence": "collections.abc", "Fraction": "fractions", "PathLike": "os"}
 
 
 def _typed_dict(front_end: str, options: Mapping[str, Option]) -> str:
     lines = [
-        f"    {name}: {each.kind.hint}{' | None' if each.default is None else ''}\n"
+        f"    {name}: {each.kind.hint}{' | None' if each.checked(None) is None else ''}\n"
         for name, each in options.items()
         if name not in _OWN_PARAMETERS[front_end]
     ]
@@ -36,9 +37,10 @@ def _typed_dict(front_end: str, options: Mapping[str, Option]) -> str:
 def keywords() -> str:
     classes = "".join(_typed_dict(name, arguments_of(name)) for name in FILTERS)
     classes += _typed_dict("process", {each.name: each for each in Work.declared("process")})
+    classes += _typed_dict("convert", {each.name: each for each in Settings.declared("command")})
     return (
         '"""The options as keyword arguments, for type checkers. Written by scripts/write_options.py."""\n\n'
-        + "".join(f"from {module} import {name}\n" for name, module in _IMPORTS.items() if name in classes)
+        + "".join(f"from {module} import {name}\n" for name, module in _IMPORTS.items())
         + "from typing import Literal, SupportsInt, TypedDict\n"
         + classes
     )
@@ -54,11 +56,9 @@ def _row(option: Option) -> str:
 
 
 def reference(page: str) -> str:
-    """Each group's table follows a comment with its name. A group that has none is listed with `Settings`."""
-    tables: dict[str, list[Option]] = {}
-    for group in GROUPS:
-        place = group.__name__ if f"<!-- {group.__name__} -->" in page else Settings.__name__
-        tables.setdefault(place, []).extend(group.own_options())
+    """Each topic's table follows a comment with its name."""
+    every = [each for group in GROUPS for each in group.own_options()]
+    tables = {topic.name: [each for each in every if each.topic == topic] for topic in Topic}
     head = "\n| Option | Default | Where | Kept | Meaning |\n|---|---|---|---|---|\n"
     return re.sub(
         r"(<!-- (\w+) -->\n)(\n(\|.*\n)+)?", lambda at: at[1] + head + "".join(map(_row, tables[at[2]])), page

@@ -1,5 +1,8 @@
 """The errors that reach users. Each message is one line that names the cause and the cure."""
 
+from collections.abc import Iterable
+from difflib import get_close_matches
+
 
 class VstrtError(Exception):
     """A failure that vstrt can explain. The command line exits with status 1."""
@@ -15,3 +18,8 @@ def reason_of(error: Exception) -> str:
         return f"{error.filename}: {error.strerror}"
     text = str(error) if isinstance(error, VstrtError) else f"{type(error).__name__}: {error}"
     return " ".join(text.splitlines())
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """A question that offers the known name most like a mistyped one; empty if none is close."""
+    return "".join(f"did you mean {each}?" for each in get_close_matches(name.lower(), list(known), n=1))

@@ -23,10 +23,11 @@ from vstrt.media.clock import DEFAULT_RATE, exact, intended_rate, ticks, time_ba
 from vstrt.media.filters.given import prefiltered
 from vstrt.media.filters.prefilter import check_crop, check_without_file
 from vstrt.media.pixels import FrameCanvas, Intake, Layout, is_pixel_format
+from vstrt.options.declare import Tag
 from vstrt.options.keywords import ProcessKeywords
 from vstrt.options.kinds import RATIO, Expected
 from vstrt.options.remaster import PrefilterOptions
-from vstrt.options.settings import DEFAULT_MODEL, ModelName, Work
+from vstrt.options.settings import DEFAULT_MODEL, ModelName, Settings, Work
 from vstrt.render.prepare import job_for
 from vstrt.render.stream import Canvas, Stream, timing_for
 from vstrt.timeline.steps import Moment, SourceFrame, Timing
@@ -34,8 +35,6 @@ from vstrt.worker.host.session import Session
 
 type Array = NDArray[Any]
 type Ratio = int | float | Fraction | AVRational
-
-_OF_STREAMS = {"factor", "fps", "source_fps", "dedup", "slow", "loop", *PrefilterOptions().values()}
 
 
 class Results[T]:
@@ -98,7 +97,7 @@ def between[T: (VideoFrame, Array)](
     """
     if not isinstance(t, Real) or not 0 <= t <= 1:
         raise UsageError(f"t must be a number from 0 to 1, not {t!r}")
-    if timed := sorted(options.keys() & _OF_STREAMS):
+    if timed := sorted(options.keys() & Settings.tagged(Tag.STREAM)):
         raise UsageError(f"between makes one picture, so it has no option {timed[0]}")
     models = {"rife": DEFAULT_MODEL if rife is None else rife, "upscale": upscale}
     work = _work({"scene_threshold": 0, **models, "size": size, **options}, pix_fmt)
@@ -115,12 +114,9 @@ def between[T: (VideoFrame, Array)](
 
 
 def _work(given: dict[str, Any], pix_fmt: str | None) -> Work:
-    known = [each.name for each in Work.declared("process")]
-    if unknown := sorted(given.keys() - set(known)):
-        raise UsageError(f"process has no option {unknown[0]}; it takes {', '.join(known)}")
     if pix_fmt is not None and not is_pixel_format(pix_fmt):
         raise UsageError(f"pix_fmt must be the name of a pixel format such as yuv420p10le, not {pix_fmt!r}")
-    return Work.build(given).with_defaults()
+    return Work.from_keywords(given, "process", "process").with_defaults()
 
 
 def _ratio(name: str, value: Ratio | None) -> Fraction | None:

@@ -50,6 +50,18 @@ def test_process_and_convert_take_what_is_declared():
     assert flags == [each.flag for each in Settings.declared("command")]
 
 
+@pytest.mark.parametrize("given", [None, True, False])
+def test_a_planned_switch_has_three_states(given):
+    settings = Settings.build({"resume": given, "color_fix": given, "upscale": "builtin"})
+    assert (settings.resume, settings.work.color_fix) == (given, given)
+    assert settings.work.with_defaults().color_fix is bool(given)
+
+
+def test_an_unknown_keyword_names_the_nearest():
+    with pytest.raises(UsageError, match=r"^convert has no option upscaler; did you mean upscale\?$"):
+        Settings.from_keywords({"upscaler": "builtin"}, "command", "convert")
+
+
 def test_a_field_that_is_not_declared_cannot_slip_in():
     @dataclass(frozen=True, kw_only=True)
     class Forgetful(Group):

@@ -41,5 +41,7 @@ def test_a_command_keeps_its_arguments_and_its_flags_in_order(name):
     then, now = THEN["commands"][name], NOW["commands"][name]
     assert sum(now["arguments"]) <= sum(then["arguments"])
     assert len(now["arguments"]) >= len(then["arguments"])
-    flags = [flag if flag in then["flags"] else flag.replace("repeated", "value") for flag in now["flags"]]
+    # A flag may widen: a value to a repeated one, and a switch to one with a negation.
+    narrowed = {flag: re.sub(r" --no-[\w-]+", "", flag).replace("repeated", "value") for flag in now["flags"]}
+    flags = [flag if flag in then["flags"] else narrowed[flag] for flag in now["flags"]]
     assert [flag for flag in flags if flag in then["flags"] or "required" in flag] == then["flags"]

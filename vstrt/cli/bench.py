@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from vstrt.cli.common import JsonFlag, flags_other_than, parse_size, report, with_options
+from vstrt.cli.common import JsonFlag, parse_size, report, with_options
 from vstrt.errors import UsageError
-from vstrt.options.remaster import PrefilterOptions
+from vstrt.options.declare import Option, Topic
 from vstrt.options.settings import Work
 
 
@@ -19,15 +19,14 @@ def _parse_range(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-@with_options(
-    without={
-        "fps",
-        "matrix",
-        *flags_other_than(
-            "rife", "upscale", "restore", "color_fix", among=[*Work.own_options(), *PrefilterOptions.own_options()]
-        ),
-    }
-)
+def _is_idle(option: Option) -> bool:
+    """Whether an option has no bearing on the filters' speed."""
+    return option.topic in (Topic.SOURCE, Topic.ENCODING) or not (
+        "Enhance" in option.front_ends or option.name == "factor"
+    )
+
+
+@with_options(unless=_is_idle)
 def command(
     size: Annotated[
         str | None, typer.Option(metavar="WxH", help="size of the source frames; a file's own, or else 1920x1080")

@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
-from vstrt.cli.common import JsonFlag, flags_other_than, parse_size, report, with_options
+from vstrt.cli.common import JsonFlag, parse_size, report, with_options
 from vstrt.errors import UsageError
 from vstrt.options import RifeOptions, RunOptions
 
 
-@with_options(without=flags_other_than("backend", "device", "precision", "scale"))
+@with_options("backend", "device", "precision", "scale")
 def command(
     model: Annotated[str, typer.Argument(help="a catalogue name, a checkpoint or an ONNX file")],
     output: Annotated[Path, typer.Argument(help="the engine file to write")],

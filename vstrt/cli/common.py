@@ -3,7 +3,7 @@
 import functools
 import inspect
 import json
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Annotated, Any
 
 import typer
@@ -25,7 +25,7 @@ def parse_size(text: str, flag: str = "--size") -> tuple[int, int]:
 def _parameter(option: Option) -> inspect.Parameter:
     kind, names, text = option.kind, option.flag, option.help
     typed: Any = bool if kind.metavar is None else list[str] if kind.repeats else str
-    if typed is bool and option.default is not False:
+    if typed is bool and option.checked(None) is not False:
         names += f"/{option.negated_flag}"
     if option.shown_default and option.default is not False:
         text += f"  [default: {option.shown_default}]"
@@ -52,22 +52,18 @@ def typed_flags(context: typer.Context) -> dict[str, list[str]]:
     return words
 
 
-def flags_other_than(*names: str, among: Collection[Option] | None = None) -> set[str]:
-    return {each.name for each in among or Settings.declared("command")} - set(names)
-
-
-def with_options(*, without: Collection[str] = ()) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Turn each parameter of a command that is a group of options into a flag for each option.
-
-    `without` names the options that the command has no use for.
-    """
+def with_options(
+    *names: str, unless: Callable[[Option], object] = lambda _: False
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Turn each parameter of a command that is a group of options into a flag for each option, or for those named."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         own = inspect.signature(command, eval_str=True).parameters.values()
         groups = {
             it.name: it.annotation for it in own if isinstance(it.annotation, type) and issubclass(it.annotation, Group)
         }
-        options = [each for group in groups.values() for each in group.declared("command") if each.name not in without]
+        options = [each for group in groups.values() for each in group.declared("command") if not unless(each)]
+        options = [each for each in options if each.name in names or not names]
         late = {each.name for group in Settings.groups() if group.LISTED_LAST for each in group.own_options()}
         parameters = [
             *(_parameter(each) for each in options if each.name not in late),

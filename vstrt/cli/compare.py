@@ -9,16 +9,13 @@ import typer
 from vstrt.cli.common import typed_flags, with_options
 from vstrt.errors import VstrtError
 from vstrt.options import kinds
-from vstrt.options.declare import parsed
+from vstrt.options.declare import Tag, parsed
 from vstrt.options.settings import Settings
 
 log = logging.getLogger("vstrt")
 
-_OF_A_WHOLE_RUN = {"start", "end", "resume", "segment_seconds", "cluster", "slow", "loop", "tracks_from"}
-_MODELS = {each.name for each in Settings.declared("command") if each.kind.names_models}
 
-
-@with_options(without=_OF_A_WHOLE_RUN | _MODELS)
+@with_options(unless=lambda option: Tag.WHOLE_RUN in option.tags or option.kind.names_models)
 def command(
     context: typer.Context,
     source: Annotated[Path, typer.Argument(metavar="IN", help="a video, an image, or images as in %04d.png")],

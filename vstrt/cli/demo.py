@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
-from vstrt.cli.common import flags_other_than, with_options
+from vstrt.cli.common import with_options
 from vstrt.errors import UsageError
 from vstrt.options import RunOptions
 
 
-@with_options(without=flags_other_than("backend", "device"))
+@with_options("backend", "device")
 def command(
     file: Annotated[Path | None, typer.Argument(help="a video to take a moment from; a drawn scene if none")] = None,
     start: Annotated[int | None, typer.Option(metavar="SECONDS", min=0, help="where that moment begins")] = None,

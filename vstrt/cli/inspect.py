@@ -4,11 +4,11 @@ from typing import Annotated
 
 import typer
 
-from vstrt.cli.common import JsonFlag, flags_other_than, parse_size, report, with_options
+from vstrt.cli.common import JsonFlag, parse_size, report, with_options
 from vstrt.options import RifeOptions, RunOptions
 
 
-@with_options(without=flags_other_than("tile", "overlap", "scale", "backend", "device"))
+@with_options("tile", "overlap", "scale", "backend", "device")
 def command(
     model: Annotated[str, typer.Argument(help="a catalogue name, a checkpoint, an ONNX file or an engine")],
     size: Annotated[str, typer.Option(metavar="WxH", help="the frame to plan tiles for")] = "1920x1080",

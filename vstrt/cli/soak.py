@@ -8,6 +8,7 @@ import typer
 from vstrt.cli.common import JsonFlag, parse_size, report, with_options
 from vstrt.errors import UsageError, VstrtError
 from vstrt.options import RunOptions
+from vstrt.options.declare import Topic
 
 
 def _parse_gaps(text: str) -> tuple[float, float]:
@@ -17,7 +18,7 @@ def _parse_gaps(text: str) -> tuple[float, float]:
     return float(match[1]), float(match[2] or match[1])
 
 
-@with_options(without=["matrix", "window_index"])
+@with_options(unless=lambda option: option.topic != Topic.RUNNING)
 def command(
     model: Annotated[str | None, typer.Argument(help="a model's name or file; the default RIFE if not given")] = None,
     size: Annotated[str, typer.Option(metavar="WxH", help="size of the source frames")] = "704x576",

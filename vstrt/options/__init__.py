@@ -8,11 +8,12 @@ This package uses the standard library alone, so that the wheel's build can read
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import partial
 from typing import Any, Self
 
 from vstrt.errors import UsageError
 from vstrt.options import kinds
-from vstrt.options.declare import BUT_MODEL, FILTERS, FrontEnd, Group, Option, option
+from vstrt.options.declare import BUT_MODEL, FILTERS, FrontEnd, Group, Option, Tag, Topic, option
 
 _PAIRED: tuple[FrontEnd, ...] = ("RIFE", "Enhance")
 _RESIZING: tuple[FrontEnd, ...] = ("Upscale", "Enhance")
@@ -26,58 +27,62 @@ MATRIX = kinds.choice("601", "709", "2020")
 class RunOptions(Group):
     """How and where models run. Every filter and command takes these."""
 
+    TOPIC = Topic.RUNNING
     LISTED_LAST = True
 
     backend: str = option(
         "auto", kinds.choice("auto", "tensorrt", "tensorrt-rtx", "cpu"),
-        "auto, tensorrt, tensorrt-rtx or cpu; auto takes the first of the three that works", shapes=False,
+        "auto, tensorrt, tensorrt-rtx or cpu; auto takes the first of the three that works", shapes=False, place=12,
     )  # fmt: skip
     device: tuple[int, ...] = option(
-        (0,), kinds.several(kinds.whole(0, 255)), "GPU index; give several to run a worker on each", shapes=False
-    )
+        (0,), kinds.several(kinds.whole(0, 255)), "GPU index; give several to run a worker on each",
+        shapes=False, place=13,
+    )  # fmt: skip
     precision: str = option(
         "auto", kinds.choice("auto", "fp16", "fp32"),
-        "auto, fp16 or fp32; auto is FP16, widened if it fails the check against the reference", shapes=True,
+        "auto, fp16 or fp32; auto is FP16, widened if it fails the check against the reference", shapes=True, place=14,
     )  # fmt: skip
     tile: tuple[int, int] | None = option(
         None, kinds.pair(kinds.whole(8)), "tile size in source pixels, overlap included; chosen if not given",
-        shapes=True,
+        shapes=True, place=15,
     )  # fmt: skip
     overlap: tuple[int, int] | None = option(
         None, kinds.pair(kinds.whole(0)), "margin on each side of a tile; from the receptive field if not given",
-        shapes=True,
+        shapes=True, place=16,
     )  # fmt: skip
     streams: int | None = option(
-        None, kinds.whole(1, 16), "frames that a GPU works on at once; chosen if not given", shapes=False
+        None, kinds.whole(1, 16), "frames that a GPU works on at once; chosen if not given", shapes=False, place=17
     )
     timeout: float | None = option(
         None, kinds.number("a positive number of seconds", lambda x: x > 0),
-        "seconds that one call may take before the worker is restarted; adapts if not given", shapes=False,
+        "seconds that one call may take before the worker is restarted; adapts if not given", shapes=False, place=18,
     )  # fmt: skip
-    retries: int = option(3, kinds.whole(0), "restarts for one frame before it becomes an error", shapes=False)
+    retries: int = option(
+        3, kinds.whole(0), "restarts for one frame before it becomes an error", shapes=False, place=19
+    )
     keep_warm: bool | None = option(
-        None, kinds.SWITCH, "give an idle GPU dummy work; off unless on TensorRT-RTX 1.5", shapes=False
+        None, kinds.SWITCH, "give an idle GPU dummy work; off unless on TensorRT-RTX 1.5", shapes=False, place=20
     )
     keep_warm_ms: float = option(
         5.0, kinds.number("zero or more milliseconds, up to a day", lambda x: 0 <= x <= 86_400_000),
-        "longest idle gap under keep_warm; 0 is back to back", shapes=False,
+        "longest idle gap under keep_warm; 0 is back to back", shapes=False, place=21,
     )  # fmt: skip
     matrix: str | None = option(
-        None, MATRIX, "601, 709 or 2020; overrides the source's tag and the guess by size", shapes=True, only=BUT_MODEL
-    )
+        None, MATRIX, "601, 709 or 2020; overrides the source's tag and the guess by size",
+        shapes=True, only=BUT_MODEL, place=22, topic=Topic.SOURCE,
+    )  # fmt: skip
     window_index: tuple[int, ...] | None = option(
         None, kinds.several(kinds.whole(0)),
         "for each model that reads several frames: which it makes, from 0 for the oldest; the centre if not given",
-        shapes=True, only=["Upscale", "Enhance", "process", "command"],
+        shapes=True, only=["Upscale", "Enhance", "process", "command"], place=29, topic=Topic.MODELS,
     )  # fmt: skip
 
 
+_RATIO = partial(Option, None, shapes=True, front_ends=("process", "command"), tags=Tag.STREAM)
 _RATIOS = [  # Outside VapourSynth, each stands for a `_num` and a `_den`.
-    Option("factor", None, kinds.RATIO, "output frames per source frame, such as 2, 2.5 or 5/2", True,
-           ("process", "command")),
-    Option("fps", None, kinds.RATE, "target rate in place of a factor, such as 60, 59.94 or 60000/1001", True,
-           ("process", "command")),
-]  # fmt: skip
+    _RATIO(kinds.RATIO, "output frames per source frame, such as 2, 2.5 or 5/2", name="factor"),
+    _RATIO(kinds.RATE, "target rate in place of a factor, such as 60, 59.94 or 60000/1001", name="fps"),
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,35 +90,40 @@ class RifeOptions(Group):
     """What interpolation does."""
 
     FRONT_ENDS = ("RIFE", "Enhance", "process", "command")
+    TOPIC = Topic.MOTION
+    TAGS = Tag.TIME | Tag.INTERPOLATOR
     LISTED_LAST = True
 
     factor_num: int | None = option(
-        None, kinds.whole(1), "numerator of the rate's factor; 2 if not given", shapes=True, only=_PAIRED
+        None, kinds.whole(1), "numerator of the rate's factor; 2 if not given", shapes=True, only=_PAIRED, place=3
     )
     factor_den: int | None = option(
-        None, kinds.whole(1), "denominator of the rate's factor; 1 if not given", shapes=True, only=_PAIRED
+        None, kinds.whole(1), "denominator of the rate's factor; 1 if not given", shapes=True, only=_PAIRED, place=4
     )
     fps_num: int | None = option(
-        None, kinds.whole(1), "numerator of a target rate, in place of a factor", shapes=True, only=_PAIRED
+        None, kinds.whole(1), "numerator of a target rate, in place of a factor", shapes=True, only=_PAIRED, place=5
     )
     fps_den: int | None = option(
-        None, kinds.whole(1), "denominator of the target rate; 1 if not given", shapes=True, only=_PAIRED
+        None, kinds.whole(1), "denominator of the target rate; 1 if not given", shapes=True, only=_PAIRED, place=6
     )
     scale: float = option(
         1.0, kinds.number_among(0.25, 0.5, 1.0, 2.0, 4.0), "resolution at which motion is estimated; 0.5 suits 2160p",
-        shapes=True,
+        shapes=True, place=7,
     )  # fmt: skip
     scene_threshold: float = option(
         0.5, kinds.number("from 0 to 1", lambda x: 0 <= x <= 1),
-        "score from which two frames are a cut; lower finds more, and 0 turns detection off", shapes=True,
-        only=BUT_MODEL,
+        "score from which two frames are a cut; lower finds more, and 0 turns detection off",
+        shapes=True, only=BUT_MODEL, place={"RIFE": 8, "Enhance": 8, "Upscale": 28},
     )  # fmt: skip
     dedup: bool = option(
-        False, kinds.SWITCH, "spread motion evenly over drawings that are held for several frames", shapes=True
+        False, kinds.SWITCH, "spread motion evenly over drawings that are held for several frames",
+        shapes=True, place=9, tags=Tag.STREAM,
+    )  # fmt: skip
+    protect: bool = option(
+        False, kinds.SWITCH, "keep burnt-in subtitles, logos and black bars still", shapes=True, place=26
     )
-    protect: bool = option(False, kinds.SWITCH, "keep burnt-in subtitles, logos and black bars still", shapes=True)
     ensemble: bool = option(
-        False, kinds.SWITCH, "average both frame orders; a little better, at twice the time", shapes=True
+        False, kinds.SWITCH, "average both frame orders; a little better, at twice the time", shapes=True, place=27
     )
 
     def __post_init__(self) -> None:
@@ -125,7 +135,7 @@ class RifeOptions(Group):
 
     @classmethod
     def own_options(cls) -> list[Option]:
-        return _RATIOS + super().own_options()
+        return [cls._adopted(each.name, each) for each in _RATIOS] + super().own_options()
 
     @classmethod
     def build(cls, given: Mapping[str, Any]) -> Self:
@@ -152,17 +162,21 @@ class FilterOptions(Group):
     """What only VapourSynth's filters take."""
 
     FRONT_ENDS = FILTERS
+    TOPIC = Topic.FILTERS
 
-    engine: str | None = option(None, kinds.MODEL, "a name or a file; it has no default", shapes=True, only=["Model"])
+    engine: str | None = option(
+        None, kinds.MODEL, "a name or a file; it has no default", shapes=True, only=["Model"], place=0
+    )
     width: int | None = option(
-        None, kinds.whole(1), "the output's width; alone, it keeps the shape", shapes=True, only=_RESIZING
+        None, kinds.whole(1), "the output's width; alone, it keeps the shape", shapes=True, only=_RESIZING, place=10
     )
     height: int | None = option(
-        None, kinds.whole(1), "the output's height; with neither, the model's scale stays", shapes=True, only=_RESIZING
-    )
+        None, kinds.whole(1), "the output's height; with neither, the model's scale stays",
+        shapes=True, only=_RESIZING, place=11,
+    )  # fmt: skip
     format: int | None = option(
         None, _FORMAT, "the output's format, such as `vs.YUV420P10`, packed straight from the models' result",
-        shapes=True, only=["RIFE", "Upscale", "Enhance"],
+        shapes=True, only=["RIFE", "Upscale", "Enhance"], place=30,
     )  # fmt: skip
     use_cuda_graph: bool = option(
         True, kinds.SWITCH, "capture the model's launches as a CUDA graph", shapes=False, only=["Model"]
@@ -172,5 +186,5 @@ class FilterOptions(Group):
     )
     flexible_output_prop: str | None = option(
         None, kinds.text(), "return `clip` and `num_planes`, with plane i in the property of this name plus i",
-        shapes=False, only=["Model"],
+        shapes=False, only=["Model"], place=31,
     )  # fmt: skip

@@ -1,10 +1,11 @@
 """How an option is declared: as a field of a group, made by `option`."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
+from enum import Flag, StrEnum, auto
 from typing import Any, ClassVar, Literal, Self
 
-from vstrt.errors import UsageError
+from vstrt.errors import UsageError, nearest
 from vstrt.options.kinds import Expected, Kind
 
 type FrontEnd = Literal["RIFE", "Upscale", "Enhance", "Model", "process", "command"]
@@ -15,15 +16,55 @@ EVERYWHERE: tuple[FrontEnd, ...] = (*FILTERS, "process", "command")
 BUT_MODEL: tuple[FrontEnd, ...] = tuple(each for each in EVERYWHERE if each != "Model")
 
 
+class Topic(StrEnum):
+    """The headings of `--help` and of docs/options.md, in their order."""
+
+    MODELS = "Models and size"
+    MOTION = "Interpolation"
+    SOURCE = "The source"
+    ENCODING = "Encoding"
+    TRACKS = "Other tracks"
+    JOB = "Files and long jobs"
+    RUNNING = "Running the models"
+    FILTERS = "Only in VapourSynth"
+
+
+class Tag(Flag):
+    """What an option concerns, so that it can be left out where it has no use."""
+
+    NONE = 0
+    TIME = auto()
+    """It means nothing to a still image."""
+    ENCODING = auto()
+    """In a folder of clips and stills, it is for the clips."""
+    WHOLE_RUN = auto()
+    """`compare`, which tries a few moments, does not take it."""
+    STREAM = auto()
+    """It needs a stream of frames, so a function that makes one picture does not take it."""
+    INTERPOLATOR = auto()
+    """`compare` does not give it to an upscaler."""
+    UPSCALER = auto()
+    """`compare` does not give it to an interpolator."""
+
+
 @dataclass(frozen=True)
 class Option:
-    name: str
+    """One declaration, from which the keyword, the flag, the filters' argument and the reference are made."""
+
     default: Any
     kind: Kind
     help: str
+    _: KW_ONLY
     shapes: bool
     """Whether another value can give another output. A job is resumed only if all such options are unchanged."""
-    front_ends: Collection[FrontEnd]
+    front_ends: Collection[FrontEnd] = ()
+    tags: Tag = Tag.NONE
+    topic: Topic | None = None
+    place: int | Mapping[FrontEnd, int] | None = None
+    """Its rank among a filter's arguments, which scripts may pass by position. Those with none come last."""
+    planned: bool = False
+    """Unless it is given, it stays None, and `convert` chooses. The default holds where nothing chooses."""
+    name: str = ""
     spelling: str = ""
     """The flag's name, where it is not the option's."""
 
@@ -40,12 +81,14 @@ class Option:
         """As a user would type it; empty if there is none."""
         if isinstance(self.default, tuple | dict):
             return ",".join(map(str, self.default))
-        return "" if self.default is None else str(self.default)
+        return "" if self.default is None or self.planned else str(self.default)
 
     def checked(self, value: Any) -> Any:
         """A Python value in its normal form. None means the default."""
+        if value is None:
+            return None if self.planned else self.default
         try:
-            return self.default if value is None else self.kind.check(value)
+            return self.kind.check(value)
         except Expected as expected:
             raise UsageError(f"{self.name} must be {expected}, not {value!r}") from None
 
@@ -59,14 +102,15 @@ def parsed(kind: Kind, given: str | list[str], flag: str) -> Any:
         raise UsageError(f"{flag} must be {expected}, not {shown!r}") from None
 
 
-def option(
-    default: Any, kind: Kind, text: str, *, shapes: bool, only: Collection[FrontEnd] = (), flag: str = ""
-) -> Any:
-    """A field of a `Group`. It goes to the group's front ends, unless `only` names others."""
-    metadata = {"option": Option("", default, kind, text, shapes, only, flag)}
+def option(default: Any, kind: Kind, text: str, *, only: Collection[FrontEnd] = (), **about: Any) -> Any:
+    """A field of a `Group`; `about` has the other fields of `Option`.
+
+    It has the group's tags, and the group's front ends and topic unless `only` and `topic` name others.
+    """
+    declared = Option(default, kind, text, front_ends=only, **about)
     if isinstance(default, dict):
-        return field(default_factory=default.copy, metadata=metadata)
-    return field(default=default, metadata=metadata)
+        return field(default_factory=default.copy, metadata={"option": declared})
+    return field(default=declared.checked(None), metadata={"option": declared})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,6 +118,8 @@ class Group:
     """Options that belong together, checked as they are set. Each field is an `option`, or another group."""
 
     FRONT_ENDS: ClassVar[Collection[FrontEnd]] = EVERYWHERE
+    TOPIC: ClassVar[Topic] = Topic.MODELS
+    TAGS: ClassVar[Tag] = Tag.NONE
     LISTED_LAST: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
@@ -85,7 +131,12 @@ class Group:
         for each in fields(cls):
             if each.name not in cls._inner():
                 declared: Option = each.metadata["option"]
-                yield replace(declared, name=each.name, front_ends=declared.front_ends or cls.FRONT_ENDS)
+                yield cls._adopted(each.name, declared)
+
+    @classmethod
+    def _adopted(cls, name: str, it: Option) -> Option:
+        ends, topic = it.front_ends or cls.FRONT_ENDS, it.topic or cls.TOPIC
+        return replace(it, name=name, front_ends=ends, topic=topic, tags=it.tags | cls.TAGS)
 
     @classmethod
     def _inner(cls) -> dict[str, type["Group"]]:
@@ -111,6 +162,20 @@ class Group:
         """The group and those within, from one flat mapping. Names that are not theirs are passed over."""
         own = {each.name: given.get(each.name) for each in cls._fields()}
         return cls(**own, **{name: inner.build(given) for name, inner in cls._inner().items()})
+
+    @classmethod
+    def from_keywords(cls, given: Mapping[str, Any], front_end: FrontEnd, taker: str) -> Self:
+        """As `build`, but a name that the front end does not take is refused, in the name of `taker`."""
+        known = [each.name for each in cls.declared(front_end)]
+        for name in sorted(given.keys() - set(known)):
+            hint = nearest(name, known) or f"it takes {', '.join(known)}"
+            raise UsageError(f"{taker} has no option {name}; {hint}")
+        return cls.build(given)
+
+    @classmethod
+    def tagged(cls, tags: Tag) -> set[str]:
+        """The names of the options that have any of these tags, with those of the groups within."""
+        return {each.name for group in cls.groups() for each in group.own_options() if each.tags & tags}
 
     def without(self, names: Collection[str]) -> Self:
         """With these options at their defaults, in the groups within too."""

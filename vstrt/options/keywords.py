@@ -1,6 +1,6 @@
 """The options as keyword arguments, for type checkers. Written by scripts/write_options.py."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from os import PathLike
 from typing import Literal, SupportsInt, TypedDict
@@ -46,7 +46,7 @@ class UpscaleKeywords(TypedDict, total=False):
     keep_warm_ms: float
     matrix: Literal["601", "709", "2020"] | None
     matrix_out: Literal["601", "709", "2020"] | None
-    color_fix: bool
+    color_fix: bool | None
     scene_threshold: float
     window_index: int | Sequence[int] | None
     format: SupportsInt | None
@@ -75,7 +75,7 @@ class EnhanceKeywords(TypedDict, total=False):
     matrix: Literal["601", "709", "2020"] | None
     restore: str | PathLike[str] | Sequence[str | PathLike[str]]
     matrix_out: Literal["601", "709", "2020"] | None
-    color_fix: bool
+    color_fix: bool | None
     protect: bool
     ensemble: bool
     window_index: int | Sequence[int] | None
@@ -111,7 +111,58 @@ class ProcessKeywords(TypedDict, total=False):
     matrix_out: Literal["601", "709", "2020"] | None
     slow: float | Fraction
     loop: bool
-    color_fix: bool
+    color_fix: bool | None
+    scale: float
+    scene_threshold: float
+    dedup: bool
+    protect: bool
+    ensemble: bool
+    backend: Literal["auto", "tensorrt", "tensorrt-rtx", "cpu"]
+    device: int | Sequence[int]
+    precision: Literal["auto", "fp16", "fp32"]
+    tile: int | Sequence[int] | None
+    overlap: int | Sequence[int] | None
+    streams: int | None
+    timeout: float | None
+    retries: int
+    keep_warm: bool | None
+    keep_warm_ms: float
+    matrix: Literal["601", "709", "2020"] | None
+    window_index: int | Sequence[int] | None
+
+
+class ConvertKeywords(TypedDict, total=False):
+    ivtc: bool
+    bob: bool
+    field_order: Literal["tff", "bff"] | None
+    crop: tuple[int, int, int, int] | str | None
+    vf: str | None
+    rife: str | PathLike[str] | None
+    upscale: str | PathLike[str] | Sequence[str | PathLike[str]]
+    restore: str | PathLike[str] | Sequence[str | PathLike[str]]
+    matrix_out: Literal["601", "709", "2020"] | None
+    size: tuple[int, int] | str | None
+    square_pixels: bool
+    slow: float | Fraction
+    loop: bool
+    color_fix: bool | None
+    start: float | Fraction | str | None
+    end: float | Fraction | str | None
+    deinterlace: bool
+    nvdec: bool
+    source_fps: float | Fraction | None
+    codec: str | None
+    crf: float | None
+    preset: str | None
+    pix_fmt: str | None
+    encoder_options: Mapping[str, object]
+    overwrite: bool
+    resume: bool | None
+    segment_seconds: float | Fraction
+    cluster: str | None
+    tracks_from: str | PathLike[str] | None
+    factor: float | Fraction | None
+    fps: float | Fraction | None
     scale: float
     scene_threshold: float
     dedup: bool

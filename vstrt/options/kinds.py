@@ -4,7 +4,7 @@ import math
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from numbers import Integral, Real
@@ -148,9 +148,9 @@ def _ratio(value: Any) -> Fraction:
     return next((each for each in simpler if abs(each / ratio - 1) < 1e-9), simpler[-1])
 
 
-def _parse_rate(given: str) -> Fraction:
+def _rate(given: Any) -> Fraction:
     value = _ratio(given)
-    return next((rate for rate in _NTSC_RATES if "." in given and abs(rate - value) < 0.005), value)
+    return next((rate for rate in _NTSC_RATES if "." in str(given) and abs(rate - value) < 0.005), value)
 
 
 def _time(value: Any) -> Fraction:
@@ -190,18 +190,23 @@ def _parse_assignment(given: str) -> tuple[str, str]:
     return name, value
 
 
-def _assignments(value: Mapping[str, str] | list[tuple[str, str]]) -> dict[str, str]:
-    return dict(value)
+def _assignments(value: Any) -> dict[str, str]:
+    try:
+        return {str(name): str(each) for name, each in dict(value).items()}
+    except (TypeError, ValueError):
+        raise Expected("a mapping of names to values") from None
 
 
 SWITCH = Kind(check=_among((False, True)), vs_type="int", hint="bool")
 RATIO = Kind(check=_ratio, metavar="X", hint="float | Fraction")
 """2, 2.5 or 5/2, held as a Fraction."""
-RATE = replace(RATIO, parse=_parse_rate)
-"""A ratio, for which the text 59.94 stands for 60000/1001."""
-TIME = Kind(check=_time, metavar="TIME", hint="float | Fraction")
+RATE = replace(RATIO, check=_rate)
+"""A ratio, for which 59.94 stands for 60000/1001."""
+TIME = Kind(check=_time, metavar="TIME", hint="float | Fraction | str")
 """Seconds, held as a Fraction."""
 SIZE = Kind(check=_size, parse=_parse_size, metavar="WxH", hint="tuple[int, int]")
 MODEL = Kind(check=_model, metavar="MODEL", vs_type="data", hint="str | PathLike[str]", names_models=True)
-ASSIGNMENTS = Kind(check=_assignments, parse=_parse_assignment, metavar="NAME=VALUE", repeats=True)
+ASSIGNMENTS = Kind(
+    check=_assignments, parse=_parse_assignment, metavar="NAME=VALUE", repeats=True, hint="Mapping[str, object]"
+)
 """Held as a dict."""

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from vstrt.errors import UsageError
 from vstrt.options import kinds
-from vstrt.options.declare import Group, option
+from vstrt.options.declare import Group, Tag, Topic, option
 from vstrt.options.kinds import Expected, Kind
 
 type Rectangle = tuple[int, int, int, int]
@@ -62,7 +62,7 @@ def _file(value: Any) -> Path:
     return Path(value).absolute()
 
 
-FILE = Kind(check=_file, metavar="FILE")
+FILE = Kind(check=_file, metavar="FILE", hint="str | PathLike[str]")
 OUTPUT_SIZE = Kind(check=_size, metavar="SIZE", hint="tuple[int, int] | str")
 SLOWNESS = replace(kinds.RATIO, check=_slow, metavar="N")
 _CROP = Kind(check=_crop, metavar="auto|W:H:X:Y", hint="tuple[int, int, int, int] | str")
@@ -71,15 +71,22 @@ _ORDER = kinds.choice("tff", "bff")
 
 @dataclass(frozen=True, kw_only=True)
 class PrefilterOptions(Group):
-    """These act in the order given here."""
+    """The filters that run before the models, in the order in which they act."""
 
     FRONT_ENDS = ("process", "command")
+    TOPIC = Topic.SOURCE
+    TAGS = Tag.STREAM
 
-    ivtc: bool = option(False, kinds.SWITCH, "recover the frames of telecined film, at 23.976", shapes=True)
-    bob: bool = option(False, kinds.SWITCH, "make a frame of every field, at twice the rate", shapes=True)
+    ivtc: bool = option(
+        False, kinds.SWITCH, "recover the frames of telecined film, at 23.976", shapes=True, tags=Tag.TIME
+    )
+    bob: bool = option(
+        False, kinds.SWITCH, "make a frame of every field, at twice the rate", shapes=True, tags=Tag.TIME
+    )
     field_order: Literal["tff", "bff"] | None = option(
         None, replace(_ORDER, check=lambda value: _ORDER.check(str(value).lower())),
-        "tff or bff: whether the top or the bottom field is first; overrides the source's flag", shapes=True,
+        "tff or bff: whether the top or the bottom field is first; overrides the source's flag",
+        shapes=True, tags=Tag.TIME,
     )  # fmt: skip
     crop: Literal["auto"] | Rectangle | None = option(
         None, _CROP, "cut off black bars, or keep this width and height from this left and top edge", shapes=True

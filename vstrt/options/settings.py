@@ -10,7 +10,7 @@ from typing import Self
 
 from vstrt.errors import UsageError
 from vstrt.options import MATRIX, RifeOptions, RunOptions, kinds, remaster
-from vstrt.options.declare import BUT_MODEL, COMMAND, FrontEnd, Group, option
+from vstrt.options.declare import BUT_MODEL, COMMAND, FrontEnd, Group, Tag, Topic, option
 from vstrt.options.remaster import PrefilterOptions
 
 log = logging.getLogger("vstrt")
@@ -31,33 +31,39 @@ class Work(Group):
 
     FRONT_ENDS = ("Enhance", "process", "command")
 
-    rife: ModelName | None = option(None, kinds.MODEL, f"interpolate with {_MODEL}", shapes=True)
+    rife: ModelName | None = option(
+        None, kinds.MODEL, f"interpolate with {_MODEL}", shapes=True, place=1, tags=Tag.TIME
+    )
     upscale: tuple[ModelName, ...] = option(
         (), kinds.repeated(kinds.MODEL), f"upscale with {_MODEL}; several run in turn, after any interpolation",
-        shapes=True,
+        shapes=True, place=2,
     )  # fmt: skip
     restore: tuple[ModelName, ...] = option(
         (), kinds.repeated(kinds.MODEL), "models that run in turn before any interpolation, once for each source frame",
-        shapes=True,
+        shapes=True, place=23,
     )  # fmt: skip
     matrix_out: str | None = option(
-        None, MATRIX, "601, 709 or 2020; converts a YUV output to this matrix, and tags it", shapes=True, only=BUT_MODEL
-    )
+        None, MATRIX, "601, 709 or 2020; converts a YUV output to this matrix, and tags it",
+        shapes=True, only=BUT_MODEL, place=24, tags=Tag.ENCODING, topic=Topic.ENCODING,
+    )  # fmt: skip
     size: tuple[int, int] | str | None = option(
         None, remaster.OUTPUT_SIZE, "resize the result, as in 1920x1080, 1080p, 4k, 1920x or x1080",
-        shapes=True, only=_STREAMS,
+        shapes=True, only=_STREAMS, tags=Tag.UPSCALER,
     )  # fmt: skip
     square_pixels: bool = option(
         False, kinds.SWITCH, "resample an anamorphic source to square pixels", shapes=True, only=COMMAND
     )
     slow: Fraction = option(
         Fraction(1), remaster.SLOWNESS, "make the clip this many times as long, at the same rate",
-        shapes=True, only=_STREAMS,
+        shapes=True, only=_STREAMS, tags=Tag.TIME | Tag.WHOLE_RUN | Tag.STREAM, topic=Topic.MOTION,
     )  # fmt: skip
-    loop: bool = option(False, kinds.SWITCH, "interpolate from the last frame to the first", shapes=True, only=_STREAMS)
-    color_fix: bool = option(
+    loop: bool = option(
+        False, kinds.SWITCH, "interpolate from the last frame to the first",
+        shapes=True, only=_STREAMS, tags=Tag.TIME | Tag.WHOLE_RUN | Tag.STREAM, topic=Topic.MOTION,
+    )  # fmt: skip
+    color_fix: bool | None = option(
         False, kinds.SWITCH, "give each upscaled or restored frame the source's coarse colour and brightness",
-        shapes=True, only=["Upscale", "Enhance", "process", "command"],
+        shapes=True, only=["Upscale", "Enhance", "process", "command"], place=25, tags=Tag.UPSCALER, planned=True,
     )  # fmt: skip
     prefilter: PrefilterOptions = field(default_factory=PrefilterOptions)
     rife_options: RifeOptions = field(default_factory=RifeOptions)
@@ -70,6 +76,8 @@ class Work(Group):
 
     def with_defaults(self) -> Self:
         """Interpolate unless restoring or upscaling alone was asked for."""
+        if self.color_fix is None:
+            return replace(self, color_fix=False).with_defaults()
         if self.color_fix and not (self.restore or self.upscale):
             log.warning("color_fix does nothing without a model that upscales or restores")
             return replace(self, color_fix=False).with_defaults()
@@ -97,35 +105,61 @@ class Settings(Group):
     """Times are seconds from the start of the file, as a player shows them."""
 
     FRONT_ENDS = COMMAND
+    TOPIC = Topic.JOB
 
     work: Work = field(default_factory=Work)
-    start: Fraction | None = option(None, kinds.TIME, "begin here, such as 90 or 1:30.5", shapes=True)
-    end: Fraction | None = option(None, kinds.TIME, "stop here", shapes=True)
-    deinterlace: bool = option(False, kinds.SWITCH, "deinterlace first, frame for frame", shapes=True)
-    nvdec: bool = option(False, kinds.SWITCH, "decode on the GPU, and leave the CPU to the encoder", shapes=False)
+    start: Fraction | None = option(
+        None, kinds.TIME, "begin here, such as 90 or 1:30.5",
+        shapes=True, tags=Tag.TIME | Tag.WHOLE_RUN, topic=Topic.SOURCE,
+    )  # fmt: skip
+    end: Fraction | None = option(
+        None, kinds.TIME, "stop here", shapes=True, tags=Tag.TIME | Tag.WHOLE_RUN, topic=Topic.SOURCE
+    )
+    deinterlace: bool = option(
+        False, kinds.SWITCH, "deinterlace first, frame for frame", shapes=True, tags=Tag.TIME, topic=Topic.SOURCE
+    )
+    nvdec: bool = option(
+        False, kinds.SWITCH, "decode on the GPU, and leave the CPU to the encoder",
+        shapes=False, tags=Tag.TIME, topic=Topic.SOURCE,
+    )  # fmt: skip
     source_fps: Fraction | None = option(
         None, kinds.RATE, "rate of numbered images, or of frames with no timestamps; 25 if not given",
-        shapes=True, only=["process", "command"],
+        shapes=True, only=["process", "command"], tags=Tag.STREAM, topic=Topic.SOURCE,
     )  # fmt: skip
     codec: str | None = option(
-        None, kinds.text(), "x264, x265, svt-av1, ffv1, nvenc, or an FFmpeg encoder's name", shapes=True
+        None, kinds.text(), "x264, x265, svt-av1, ffv1, nvenc, or an FFmpeg encoder's name",
+        shapes=True, tags=Tag.ENCODING, topic=Topic.ENCODING,
+    )  # fmt: skip
+    crf: float | None = option(
+        None, kinds.number(), "quality; lower is better", shapes=True, tags=Tag.ENCODING, topic=Topic.ENCODING
     )
-    crf: float | None = option(None, kinds.number(), "quality; lower is better", shapes=True)
-    preset: str | None = option(None, kinds.text(), "the encoder's speed preset", shapes=True)
+    preset: str | None = option(
+        None, kinds.text(), "the encoder's speed preset", shapes=True, tags=Tag.ENCODING, topic=Topic.ENCODING
+    )
     pix_fmt: str | None = option(
         None, kinds.text(), "the output's pixel format, packed straight from the models' result",
-        shapes=True, only=["process", "command"],
+        shapes=True, only=["process", "command"], tags=Tag.ENCODING, topic=Topic.ENCODING,
     )  # fmt: skip
     encoder_options: Mapping[str, str] = option(
-        {}, kinds.ASSIGNMENTS, "any option of the FFmpeg encoder; may be repeated", shapes=True, flag="encoder-option"
-    )
+        {}, kinds.ASSIGNMENTS, "any option of the FFmpeg encoder; may be repeated",
+        shapes=True, spelling="encoder-option", tags=Tag.ENCODING, topic=Topic.ENCODING,
+    )  # fmt: skip
     overwrite: bool = option(False, kinds.SWITCH, "replace OUT if it exists", shapes=False)
-    resume: bool = option(False, kinds.SWITCH, "work in segments, and go on from those that are done", shapes=False)
-    segment_seconds: Fraction = option(Fraction(60), kinds.RATIO, "length of a segment", shapes=True)
-    cluster: str | None = option(None, kinds.text("ADDRESS"), "run the segments on this Dask scheduler", shapes=False)
-    tracks_from: Path | None = option(
-        None, remaster.FILE, "take sound, subtitles, chapters and tags from this file", shapes=True
+    resume: bool | None = option(
+        False, kinds.SWITCH, "work in segments, and go on from those that are done",
+        shapes=False, tags=Tag.TIME | Tag.WHOLE_RUN, planned=True,
+    )  # fmt: skip
+    segment_seconds: Fraction = option(
+        Fraction(60), kinds.RATIO, "length of a segment", shapes=True, tags=Tag.TIME | Tag.WHOLE_RUN
     )
+    cluster: str | None = option(
+        None, kinds.text("ADDRESS"), "run the segments on this Dask scheduler",
+        shapes=False, tags=Tag.TIME | Tag.WHOLE_RUN,
+    )  # fmt: skip
+    tracks_from: Path | None = option(
+        None, remaster.FILE, "take sound, subtitles, chapters and tags from this file",
+        shapes=True, tags=Tag.WHOLE_RUN, topic=Topic.TRACKS,
+    )  # fmt: skip
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -141,4 +175,4 @@ class Settings(Group):
 
     @property
     def in_segments(self) -> bool:
-        return self.resume or self.cluster is not None
+        return bool(self.resume) or self.cluster is not None

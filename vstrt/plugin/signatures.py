@@ -1,5 +1,8 @@
 """The signatures that the shim registers. The build reads them, so only the standard library is imported."""
 
+import math
+from collections.abc import Mapping
+
 from vstrt.options import FilterOptions
 from vstrt.options.declare import FILTERS, FrontEnd, Group, Option
 from vstrt.options.settings import Settings
@@ -10,14 +13,18 @@ MLRT_NAMES = {"engine_path": "engine", "tilesize": "tile", "device_id": "device"
 ALIASES = {"RIFE": {"engine": "rife"}, "Upscale": {"engine": "upscale"}, "Enhance": {}, "Model": MLRT_NAMES}
 """For each filter, the arguments that stand for an option of another name."""
 
-_RATE = "factor_num factor_den fps_num fps_den scale scene_threshold dedup"
-_RUN = "backend device precision tile overlap streams timeout retries keep_warm keep_warm_ms"
-_RELEASED = {  # Scripts pass these by position. Any other argument follows them; a release appends it here.
-    "RIFE": f"engine {_RATE} {_RUN} matrix",
-    "Upscale": f"engine width height {_RUN} matrix",
-    "Enhance": f"rife upscale {_RATE} width height {_RUN} matrix",
-    "Model": f"engine overlap tilesize device_id use_cuda_graph num_streams verbosity engine_path {_RUN}",
-}
+_MLRT_ORDER = [
+    "engine",
+    "overlap",
+    "tilesize",
+    "device_id",
+    "use_cuda_graph",
+    "num_streams",
+    "verbosity",
+    "engine_path",
+]
+"""`Model` begins as vs-mlrt's does."""
+
 GROUPS: list[type[Group]] = [*Settings.groups(), FilterOptions]
 _CLIP = "clip:vnode;"
 
@@ -27,7 +34,13 @@ def arguments_of(name: FrontEnd) -> dict[str, Option]:
     every = {each.name: each for group in GROUPS for each in group.own_options()}
     taken = {each.name: each for each in every.values() if name in each.front_ends}
     taken |= {alias: every[option] for alias, option in ALIASES[name].items()}
-    return {argument: taken[argument] for argument in _RELEASED[name].split()} | taken
+    placed = sorted(taken, key=lambda argument: _place(taken[argument], name))
+    return {argument: taken[argument] for argument in (_MLRT_ORDER if name == "Model" else []) + placed}
+
+
+def _place(option: Option, name: FrontEnd) -> float:
+    place = option.place.get(name) if isinstance(option.place, Mapping) else option.place
+    return math.inf if place is None else place
 
 
 def _signature(name: FrontEnd) -> str:

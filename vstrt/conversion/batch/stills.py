@@ -6,15 +6,8 @@ from pathlib import Path
 from PIL import Image
 
 from vstrt.conversion.batch.plan import IMAGE_ENDINGS
-from vstrt.options import RifeOptions
+from vstrt.options.declare import Tag
 from vstrt.options.settings import Settings
-
-_OF_TIME = {
-    "rife", "start", "end", "deinterlace", "nvdec", "resume", "segment_seconds", "cluster",
-    "slow", "loop", "ivtc", "bob", "field_order",
-    *(each.name for each in RifeOptions.own_options()),
-}  # fmt: skip
-_OF_ENCODING = {"codec", "crf", "preset", "pix_fmt", "encoder_options", "matrix_out"}
 
 
 def still_shape(path: Path) -> tuple[int, int, str] | None:
@@ -30,7 +23,7 @@ def still_shape(path: Path) -> tuple[int, int, str] | None:
 
 
 def for_stills(settings: Settings, *, among_clips: bool) -> Settings | None:
-    """Less what concerns time, and less the encoder's if those are the clips'. None if only a rate was asked for."""
-    unused = _OF_TIME | _OF_ENCODING if among_clips else _OF_TIME
+    """The settings less those of time, and of encoding if those are the clips'. None if only a rate was asked for."""
+    unused = Settings.tagged(Tag.TIME | Tag.ENCODING if among_clips else Tag.TIME)
     work = settings.work
     return None if work.asks_for_rate and not (work.restore or work.upscale or work.size) else settings.without(unused)

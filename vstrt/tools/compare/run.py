@@ -21,7 +21,7 @@ from vstrt.media.encode.sinks import writing
 from vstrt.media.encode.target import Target
 from vstrt.models.store.catalogue import Role
 from vstrt.models.store.locate import find_any_model, finding_once
-from vstrt.options import RifeOptions
+from vstrt.options.declare import Tag
 from vstrt.options.settings import DEFAULT_MODEL, Settings
 from vstrt.render.prepare import open_any_model
 from vstrt.tools.compare import page, trial
@@ -30,10 +30,6 @@ from vstrt.tools.compare.samples import Sample, Shot, address_of, end_of, pictur
 log = logging.getLogger("vstrt")
 
 _OF_EITHER_ROLE = ("builtin", DEFAULT_MODEL)
-_NOT_FOR: dict[Role, set[str]] = {
-    "upscale": {each.name for each in RifeOptions.own_options()},
-    "rife": {"size", "color_fix"},
-}
 _HDR_TRANSFERS = (16, 18)
 
 
@@ -105,7 +101,7 @@ def _with_roles(request: Request) -> list[page.Result]:
 def _tried(result: page.Result, request: Request, target: Target, samples: list[Sample], end: Fraction) -> page.Result:
     name, role = result.name, result.role or "upscale"
     log.info("trying %s", name)
-    unused = _NOT_FOR[role]
+    unused = Settings.tagged(Tag.UPSCALER if role == "rife" else Tag.INTERPOLATOR)
     try:
         if role == "rife" and target.is_images:
             raise VstrtError("it interpolates, and the source is one picture")
