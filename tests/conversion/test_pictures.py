@@ -214,8 +214,16 @@ def test_numbered_images_in_and_out(convert):
     convert("in%03d.png out.mp4 --rife @blend --source-fps 12")
     assert video("out.mp4")["avg_frame_rate"] == "24/1"
     assert "exists" in convert("in%03d.png frames/%04d.png --rife @blend", status=1)
-    convert("in%03d.png frames/%04d.png --rife @blend --factor 1 --overwrite")
-    assert len(list(Path("frames").iterdir())) == 5
+    strangers = {Path(f"frames/{number:04d}.png"): b"photo %d" % number for number in (0, 6, 4711)}
+    for path, content in strangers.items():
+        path.write_bytes(content)
+    assert "7 older file(s)" in convert("in%03d.png frames/%04d.png --rife @blend --factor 1 --overwrite")
+    assert np.array_equal(pixels("frames/0003.png", 64, 48, "rgb24"), pixels("in100.png", 64, 48, "rgb24"))
+    assert {path: path.read_bytes() for path in strangers} == strangers
+    Path("saved.mkv.vstrt").mkdir()
+    Path("out.mp4").rename(left_by_a_crash := Path("saved.mkv.vstrt/output.part"))
+    assert "move it" in convert(f"{left_by_a_crash} saved.mkv --factor 1", status=2)
+    assert left_by_a_crash.exists()
     Path("in100.png").unlink()
     assert "no image 100" in convert("in%03d.png gap.mp4 --rife @blend", status=1)
 

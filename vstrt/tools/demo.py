@@ -3,9 +3,8 @@
 import itertools
 import logging
 import math
-import shutil
 from collections.abc import Generator, Iterable, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -72,7 +71,10 @@ def demo(path: Path | None, start: Fraction | None, options: RunOptions, progres
         with writing(str(picture_path)), atomic_path(picture_path) as scratch:
             row.save(scratch, "PNG")
     except BaseException:
-        shutil.rmtree(folder, ignore_errors=True)
+        with suppress(OSError):
+            for name in names:
+                (folder / name).unlink(missing_ok=True)
+            folder.rmdir()
         raise
     return {
         source_path: str(source),

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import logging
 import os
 import shutil
 from collections.abc import Iterator, Sequence
@@ -16,6 +17,8 @@ from av.format import Flags
 from vstrt.errors import UsageError, VstrtError
 from vstrt.media.decode.source import NUMBER, STANDARD_STREAM, has_flag, numbered_files
 from vstrt.media.images.kinds import FORMATS
+
+log = logging.getLogger("vstrt")
 
 _Y4M = "yuv4mpegpipe"
 _IMAGE_CODECS = {
@@ -94,6 +97,8 @@ class Target:
         existing = self.existing()
         if existing and {identity(path.stat()) for path in existing} & {identity(path.stat()) for path in inputs}:
             raise UsageError(f"{self.name} is the input, which is never overwritten; choose another name")
+        if not self.is_stream and any(path.resolve().is_relative_to(self.scratch.resolve()) for path in inputs):
+            raise UsageError(f"the input is {self.scratch}, where {self.name} is made; move it, or choose another name")
         if existing and not overwrite:
             name = existing[0] if self.is_sequence else self.name
             raise VstrtError(f"{name} exists; add --overwrite to replace it")
@@ -125,7 +130,8 @@ class Target:
             lock.release()
             with suppress(OSError):
                 if [path.name for path in self.folder.iterdir() if path.name != _LOCK] == []:
-                    shutil.rmtree(self.folder)
+                    (self.folder / _LOCK).unlink(missing_ok=True)
+                    self.folder.rmdir()
 
     def _remove_scratch(self) -> None:
         if self.scratch.is_dir():
@@ -133,7 +139,7 @@ class Target:
         self.scratch.unlink(missing_ok=True)
 
     def publish(self, *, overwrite: bool) -> None:
-        """Give the finished scratch its name."""
+        """Give the finished scratch its name. Numbered images replace those with the same numbers, and no others."""
         if self.is_stream:
             return
         old = self.existing()
@@ -146,5 +152,8 @@ class Target:
             self.scratch.replace(self.path)
             return
         new = {image.replace(self.path.with_name(image.name)) for image in sorted(self.scratch.iterdir())}
-        for image in set(old) - new:  # They would pass for the end of the new sequence.
-            image.unlink()
+        if others := [image for image in old if image not in new]:
+            log.warning(
+                "images 1 to %d were written; %d older file(s) also fit %s and were left alone, the first being %s",
+                len(new), len(others), self.name, others[0].name,
+            )  # fmt: skip
