@@ -5,7 +5,7 @@ Run it after changing an option. With --check it writes nothing, and fails if a 
 
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from vstrt.options.declare import EVERYWHERE, FILTERS, Option, Topic
@@ -25,19 +25,32 @@ _OWN_PARAMETERS = {  # These are spelt out in the typed functions, which take th
 _IMPORTS = {"Mapping, Sequence": "collections.abc", "Fraction": "fractions", "PathLike": "os"}
 
 
-def _typed_dict(front_end: str, options: Mapping[str, Option]) -> str:
-    lines = [
+def _members(front_end: str, options: Mapping[str, Option]) -> list[str]:
+    return [
         f"    {name}: {each.kind.hint}{' | None' if each.checked(None) is None else ''}\n"
         for name, each in options.items()
         if name not in _OWN_PARAMETERS[front_end]
     ]
-    return f"\n\nclass {front_end.capitalize()}Keywords(TypedDict, total=False):\n" + "".join(lines)
+
+
+def _typed_dicts(members: dict[str, list[str]]) -> Iterator[str]:
+    """A class for each, which inherits from the earlier ones whose members it has."""
+    written: dict[str, set[str]] = {}
+    for name, lines in members.items():
+        within = {base: its for base, its in written.items() if its <= set(lines)}
+        bases = [base for base, its in within.items() if not any(its < other for other in within.values())]
+        own = [line for line in lines if not any(line in its for its in within.values())]
+        yield f"\n\nclass {name}({', '.join(bases) or 'TypedDict'}, total=False):\n" + ("".join(own) or "    pass\n")
+        written[name] = set(lines)
 
 
 def keywords() -> str:
-    classes = "".join(_typed_dict(name, arguments_of(name)) for name in FILTERS)
-    classes += _typed_dict("process", {each.name: each for each in Work.declared("process")})
-    classes += _typed_dict("convert", {each.name: each for each in Settings.declared("command")})
+    takers: dict[str, Mapping[str, Option]] = {name: arguments_of(name) for name in FILTERS}
+    takers["process"] = {each.name: each for each in Work.declared("process")}
+    takers["convert"] = {each.name: each for each in Settings.declared("command")}
+    members = {f"{name.capitalize()}Keywords": _members(name, options) for name, options in takers.items()}
+    common = [line for line in members["RifeKeywords"] if all(line in each for each in members.values())]
+    classes = "".join(_typed_dicts({"_CommonKeywords": common} | members))
     return (
         '"""The options as keyword arguments, for type checkers. Written by scripts/write_options.py."""\n\n'
         + "".join(f"from {module} import {name}\n" for name, module in _IMPORTS.items())

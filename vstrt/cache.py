@@ -1,14 +1,23 @@
-"""The cache folder, and files that appear under their name only when whole."""
+"""The disk cache, and files that appear under their name only when whole."""
 
+import hashlib
+import logging
 import os
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
+from filelock import AcquireReturnProxy, FileLock, Timeout
 
 from vstrt.errors import VstrtError
+
+log = logging.getLogger("vstrt")
+
+_PACKAGE = Path(__file__).parent
+_HEADER = b"vstrt-cache 1\n"
+_LOCK_PATIENCE_S = 3600
 
 
 def cache_root() -> Path:
@@ -40,3 +49,69 @@ def atomic_path(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def source_digest(*folders: str, package: Path = _PACKAGE) -> str:
+    """A SHA-256 of the source in these folders of the package, for the key of what that code works out."""
+    files = sorted(path for folder in folders for path in (package / folder).rglob("*"))
+    digests = (hashlib.sha256(path.read_bytes()).digest() for path in files if path.suffix in (".py", ".cu", ".cuh"))
+    return hashlib.sha256(b"".join(digests)).hexdigest()
+
+
+class CacheEntry:
+    """Bytes that are kept in a folder of the cache, under a SHA-256 of the `parts` that shape them.
+
+    The file is a header with the format's version, the SHA-256 of key and content, and the content.
+    Anything else under its name, such as a truncated file or another entry's, counts as missing.
+    """
+
+    def __init__(self, folder: str, *parts: object) -> None:
+        key = hashlib.sha256(_HEADER)
+        for part in parts:
+            key.update(hashlib.sha256(part if isinstance(part, bytes) else repr(part).encode()).digest())
+        self.key = key.hexdigest()
+        self.path = cache_root() / folder / self.key
+
+    def read(self) -> bytes | None:
+        try:
+            stored = self.path.read_bytes()
+        except OSError:
+            return None
+        content = stored[len(_HEADER) + 32 :]
+        return content if stored.startswith(self._seal(content)) else None
+
+    def write(self, content: bytes) -> None:
+        with self._writing(), atomic_path(self.path) as scratch:
+            scratch.write_bytes(self._seal(content) + content)
+
+    def get(self, make: Callable[[], bytes], waiting: Callable[[], None] = lambda: None) -> bytes:
+        """The content, which one process makes if it is missing. The others call `waiting` now and then."""
+        if (content := self.read()) is not None:
+            return content
+        with self._lock(waiting):
+            if (content := self.read()) is None:
+                if self.path.exists():
+                    log.warning("the cache entry %s is damaged; making it again", self.path)
+                self.write(content := make())
+            return content
+
+    def _lock(self, waiting: Callable[[], None]) -> AcquireReturnProxy:
+        lock = FileLock(self.path.with_suffix(".lock"))
+        for _ in range(_LOCK_PATIENCE_S):
+            with self._writing(), suppress(Timeout):
+                return lock.acquire(timeout=1)
+            waiting()
+        raise VstrtError(f"another process has held {lock.lock_file} for an hour; end it and try again")
+
+    def _seal(self, content: bytes) -> bytes:
+        digest = hashlib.sha256(self.key.encode())
+        digest.update(content)
+        return _HEADER + digest.digest()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        folder = cache_folder(self.path.parent.name)
+        try:
+            yield
+        except OSError as error:
+            raise VstrtError(f"cannot write to {folder} ({error.strerror}); set VSTRT_CACHE elsewhere") from error

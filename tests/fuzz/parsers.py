@@ -22,8 +22,8 @@ from tests.media.images.files import PIXELS, ball, heif_grid, nclx, profile_name
 from tests.models.pickles import save_torch, state_dict
 from tests.support import ROOT
 from tests.weights import compact_tensors, rife_tensors, rrdb_tensors, save
-from vstrt.backends.cuda.device.cache import Entry
 from vstrt.backends.cuda.engine import engine_files
+from vstrt.cache import CacheEntry
 from vstrt.conversion.resume import journal, segment_file
 from vstrt.errors import VstrtError
 from vstrt.media.encode import matroska, mp4
@@ -200,7 +200,7 @@ def engine_names(folder):
 
 
 def cache_entries(folder):
-    entry, content = Entry("fuzz", "key"), bytes(range(100))
+    entry, content = CacheEntry("fuzz", "key"), bytes(range(100))
     entry.write(content)
     sound = entry.path.read_bytes()
     record = min(RELEASED.glob("cache/bad-shapes/*")).read_bytes()

@@ -10,11 +10,13 @@ import pytest
 from tests.support import psnr
 from tests.weights import conv, rrdb_tensors, save, seeded
 from vstrt.backends.cpu import run_graph
+from vstrt.cache import CacheEntry
 from vstrt.errors import VstrtError
 from vstrt.frames.colour import Colour
 from vstrt.frames.format import FrameFormat
 from vstrt.models.checkpoints.tensors import read_checkpoint
-from vstrt.models.loading import load_network, open_model
+from vstrt.models.checkpoints.torch_export import FORMAT_VERSION
+from vstrt.models.loading import file_digest, load_network, open_model
 from vstrt.models.onnx.half import to_half
 from vstrt.options import RunOptions
 from vstrt.render.prepare import prepare
@@ -123,7 +125,8 @@ def test_tensorrt_builds_the_export(checkpoint):
 
 @pytest.mark.parametrize("checkpoint", ["ESRGAN"], indirect=True)
 def test_exported_once_and_again_if_the_cache_is_damaged(checkpoint, caplog):
-    cached = load_network(checkpoint.path).path
+    load_network(checkpoint.path)
+    cached = CacheEntry("exports", file_digest(checkpoint.path), FORMAT_VERSION).path
     caplog.clear()
     with caplog.at_level(logging.INFO, "vstrt"):
         first = open_model(checkpoint.path)

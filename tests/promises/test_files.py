@@ -9,12 +9,13 @@ import pytest
 
 import vstrt
 from tests.support import RELEASED, psnr
-from vstrt.backends.cuda.device.cache import Entry
 from vstrt.backends.select import is_installed
+from vstrt.cache import CacheEntry
 from vstrt.cli.main import run
 from vstrt.frames.format import FrameFormat
 from vstrt.models.checkpoints.torch_export import exported_network
 from vstrt.models.loading import file_digest, is_engine
+from vstrt.models.onnx.network import OnnxNetwork
 from vstrt.models.store import catalogue
 from vstrt.options.settings import Work
 from vstrt.render.prepare import job_for
@@ -35,14 +36,23 @@ def test_weights_give_what_they_gave(stored, name, role):
 def test_an_export_is_found_and_gives_what_it_gave(stored):
     path, results = MODELS / "span.safetensors", np.load(MODELS / "results.npz")
     export = exported_network(path, "safetensors", file_digest(path), "")
-    assert list((stored / "cache/exports").iterdir()) == [export.path]
-    made = vstrt.process(list(results["sources"]), backend="cpu", upscale=export.path)
+    (stored_export,) = (stored / "cache/exports").iterdir()
+    assert export.graph((32, 32)) == OnnxNetwork(stored_export).graph((32, 32))
+    made = vstrt.process(list(results["sources"]), backend="cpu", upscale=stored_export)
     assert psnr(next(iter(made)), results["span"]) > 60
 
 
+def test_an_export_in_a_cache_entry_needs_no_pytorch(stored):
+    path, (bare,) = MODELS / "span.safetensors", (stored / "cache/exports").iterdir()
+    CacheEntry("exports", "its digest", 1).write(bare.read_bytes())
+    assert exported_network(path, "safetensors", "its digest", "").description.architecture == "SPAN"
+
+
 def test_cache_entries_are_found(stored):
-    assert Entry("engines", b"a graph", RUNTIME, CARD, 89, ("a setting",), None).read() == b"a plan"
-    assert Entry("checks", "overflow", file_digest(MODELS / "double.onnx"), 1.0, "fp16", RUNTIME, CARD).read() == b""
+    assert CacheEntry("engines", b"a graph", RUNTIME, CARD, 89, ("a setting",), None).read() == b"a plan"
+    assert (
+        CacheEntry("checks", "overflow", file_digest(MODELS / "double.onnx"), 1.0, "fp16", RUNTIME, CARD).read() == b""
+    )
 
 
 def test_a_shape_that_hung_is_still_avoided(stored, caplog):

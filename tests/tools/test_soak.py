@@ -27,13 +27,15 @@ def test_a_sound_model_passes(rife, backend, capsys):
     assert 0 < report["latency_ms"]["p50"] <= report["latency_ms"]["p99"] <= report["latency_ms"]["max"]
 
 
-def test_a_model_that_varies_fails(tmp_path, capsys):
+@pytest.mark.parametrize("flags", [[], ["--parallel"]])
+def test_a_model_that_varies_fails(tmp_path, capsys, flags):
     g, shape = GraphBuilder(), [1, 3, "height", "width"]
     x = g.input("input", shape)
     noisy = g.op("Add", x, g.op("RandomUniformLike", x, high=0.1))
     (tmp_path / "noisy.onnx").write_bytes(g.model({"output": (noisy, shape)}).SerializeToString())
-    assert run(["soak", tmp_path / "noisy.onnx", "--backend", "cpu", *QUICK]) == 1
-    assert json.loads(capsys.readouterr().out)["wrong"] == 10
+    assert run(["soak", tmp_path / "noisy.onnx", "--backend", "cpu", *QUICK, *flags]) == 1
+    report = json.loads(capsys.readouterr().out)
+    assert (report["wrong"], report["at_once"] > 1) == (10, bool(flags))
 
 
 @pytest.mark.parametrize(("retries", "outcome"), [(1, [True, 0, 1]), (0, [False, 6, 0])])

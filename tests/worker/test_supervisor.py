@@ -1,4 +1,3 @@
-import json
 import re
 import time
 
@@ -57,8 +56,8 @@ def test_recurring_hangs_escalate_and_the_shape_is_remembered(rife, caplog, tmp_
         assert states == [(False, True), (True, True), (True, False)]
         assert "keep-warm" in warnings(caplog)[1] and "neighbouring shape" in warnings(caplog)[2]
         padded = clip.info().shape
-    (path,) = tmp_path.glob("bad-shapes/*.json")
-    assert json.loads(path.read_text())["shape"] == "1x7x64x64"
+    (path,) = tmp_path.glob("bad-shapes/*")
+    assert b'"shape": "1x7x64x64"' in path.read_bytes()
 
     with Clip(rife) as later:
         assert (later.frame(0), later.info().shape) == (frame, padded)

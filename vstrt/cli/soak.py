@@ -24,6 +24,7 @@ def command(
     size: Annotated[str, typer.Option(metavar="WxH", help="size of the source frames")] = "704x576",
     enqueues: Annotated[int, typer.Option(metavar="N", min=1, help="frames to run")] = 8000,
     idle_ms: Annotated[str, typer.Option(metavar="MS[-MS]", help="idle gap after each frame")] = "10-30",
+    parallel: Annotated[bool, typer.Option("--parallel", help="run frames side by side, to provoke races")] = False,
     as_json: JsonFlag = False,
     *,
     options: RunOptions,
@@ -37,7 +38,7 @@ def command(
     (width, height), gaps = parse_size(size), _parse_gaps(idle_ms)
     path = find_any_model(model, "rife")
     with Session(soak_job(path, width, height, options)) as session:
-        findings = soak(session, enqueues, gaps, ProgressLog())
+        findings = soak(session, enqueues, gaps, ProgressLog(), parallel=parallel)
     report({"model": path.name, "size": f"{width}x{height}"} | findings, as_json)
     if not findings["passed"]:
         raise VstrtError(f"the soak failed, with {findings['wrong']} wrong and {findings['lost']} lost frames")

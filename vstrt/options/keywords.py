@@ -6,7 +6,20 @@ from os import PathLike
 from typing import Literal, SupportsInt, TypedDict
 
 
-class RifeKeywords(TypedDict, total=False):
+class _CommonKeywords(TypedDict, total=False):
+    backend: Literal["auto", "tensorrt", "tensorrt-rtx", "cpu"]
+    device: int | Sequence[int]
+    precision: Literal["auto", "fp16", "fp32"]
+    tile: int | Sequence[int] | None
+    overlap: int | Sequence[int] | None
+    streams: int | None
+    timeout: float | None
+    retries: int
+    keep_warm: bool | None
+    keep_warm_ms: float
+
+
+class RifeKeywords(_CommonKeywords, total=False):
     factor_num: int | None
     factor_den: int | None
     fps_num: int | None
@@ -14,16 +27,6 @@ class RifeKeywords(TypedDict, total=False):
     scale: float
     scene_threshold: float
     dedup: bool
-    backend: Literal["auto", "tensorrt", "tensorrt-rtx", "cpu"]
-    device: int | Sequence[int]
-    precision: Literal["auto", "fp16", "fp32"]
-    tile: int | Sequence[int] | None
-    overlap: int | Sequence[int] | None
-    streams: int | None
-    timeout: float | None
-    retries: int
-    keep_warm: bool | None
-    keep_warm_ms: float
     matrix: Literal["601", "709", "2020"] | None
     matrix_out: Literal["601", "709", "2020"] | None
     protect: bool
@@ -31,19 +34,9 @@ class RifeKeywords(TypedDict, total=False):
     format: SupportsInt | None
 
 
-class UpscaleKeywords(TypedDict, total=False):
+class UpscaleKeywords(_CommonKeywords, total=False):
     width: int | None
     height: int | None
-    backend: Literal["auto", "tensorrt", "tensorrt-rtx", "cpu"]
-    device: int | Sequence[int]
-    precision: Literal["auto", "fp16", "fp32"]
-    tile: int | Sequence[int] | None
-    overlap: int | Sequence[int] | None
-    streams: int | None
-    timeout: float | None
-    retries: int
-    keep_warm: bool | None
-    keep_warm_ms: float
     matrix: Literal["601", "709", "2020"] | None
     matrix_out: Literal["601", "709", "2020"] | None
     color_fix: bool | None
@@ -52,56 +45,20 @@ class UpscaleKeywords(TypedDict, total=False):
     format: SupportsInt | None
 
 
-class EnhanceKeywords(TypedDict, total=False):
-    factor_num: int | None
-    factor_den: int | None
-    fps_num: int | None
-    fps_den: int | None
-    scale: float
-    scene_threshold: float
-    dedup: bool
-    width: int | None
-    height: int | None
-    backend: Literal["auto", "tensorrt", "tensorrt-rtx", "cpu"]
-    device: int | Sequence[int]
-    precision: Literal["auto", "fp16", "fp32"]
-    tile: int | Sequence[int] | None
-    overlap: int | Sequence[int] | None
-    streams: int | None
-    timeout: float | None
-    retries: int
-    keep_warm: bool | None
-    keep_warm_ms: float
-    matrix: Literal["601", "709", "2020"] | None
+class EnhanceKeywords(RifeKeywords, UpscaleKeywords, total=False):
     restore: str | PathLike[str] | Sequence[str | PathLike[str]]
-    matrix_out: Literal["601", "709", "2020"] | None
-    color_fix: bool | None
-    protect: bool
-    ensemble: bool
-    window_index: int | Sequence[int] | None
-    format: SupportsInt | None
 
 
-class ModelKeywords(TypedDict, total=False):
-    overlap: int | Sequence[int] | None
+class ModelKeywords(_CommonKeywords, total=False):
     tilesize: int | Sequence[int] | None
     device_id: int | Sequence[int]
     use_cuda_graph: bool
     num_streams: int | None
     verbosity: int | None
     engine_path: str | PathLike[str] | None
-    backend: Literal["auto", "tensorrt", "tensorrt-rtx", "cpu"]
-    device: int | Sequence[int]
-    precision: Literal["auto", "fp16", "fp32"]
-    tile: int | Sequence[int] | None
-    streams: int | None
-    timeout: float | None
-    retries: int
-    keep_warm: bool | None
-    keep_warm_ms: float
 
 
-class ProcessKeywords(TypedDict, total=False):
+class ProcessKeywords(_CommonKeywords, total=False):
     ivtc: bool
     bob: bool
     field_order: Literal["tff", "bff"] | None
@@ -117,35 +74,15 @@ class ProcessKeywords(TypedDict, total=False):
     dedup: bool
     protect: bool
     ensemble: bool
-    backend: Literal["auto", "tensorrt", "tensorrt-rtx", "cpu"]
-    device: int | Sequence[int]
-    precision: Literal["auto", "fp16", "fp32"]
-    tile: int | Sequence[int] | None
-    overlap: int | Sequence[int] | None
-    streams: int | None
-    timeout: float | None
-    retries: int
-    keep_warm: bool | None
-    keep_warm_ms: float
     matrix: Literal["601", "709", "2020"] | None
     window_index: int | Sequence[int] | None
 
 
-class ConvertKeywords(TypedDict, total=False):
-    ivtc: bool
-    bob: bool
-    field_order: Literal["tff", "bff"] | None
-    crop: tuple[int, int, int, int] | str | None
-    vf: str | None
+class ConvertKeywords(ProcessKeywords, total=False):
     rife: str | PathLike[str] | None
     upscale: str | PathLike[str] | Sequence[str | PathLike[str]]
-    restore: str | PathLike[str] | Sequence[str | PathLike[str]]
-    matrix_out: Literal["601", "709", "2020"] | None
     size: tuple[int, int] | str | None
     square_pixels: bool
-    slow: float | Fraction
-    loop: bool
-    color_fix: bool | None
     start: float | Fraction | str | None
     end: float | Fraction | str | None
     deinterlace: bool
@@ -163,20 +100,3 @@ class ConvertKeywords(TypedDict, total=False):
     tracks_from: str | PathLike[str] | None
     factor: float | Fraction | None
     fps: float | Fraction | None
-    scale: float
-    scene_threshold: float
-    dedup: bool
-    protect: bool
-    ensemble: bool
-    backend: Literal["auto", "tensorrt", "tensorrt-rtx", "cpu"]
-    device: int | Sequence[int]
-    precision: Literal["auto", "fp16", "fp32"]
-    tile: int | Sequence[int] | None
-    overlap: int | Sequence[int] | None
-    streams: int | None
-    timeout: float | None
-    retries: int
-    keep_warm: bool | None
-    keep_warm_ms: float
-    matrix: Literal["601", "709", "2020"] | None
-    window_index: int | Sequence[int] | None

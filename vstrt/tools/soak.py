@@ -1,8 +1,10 @@
-"""The soak test: the same few frames over and over, one at a time, with the idle gaps that provoke hangs."""
+"""The soak test: the same few frames over and over, with idle gaps that provoke hangs, or at once to provoke races."""
 
 import logging
 import random
 import time
+from concurrent.futures import ThreadPoolExecutor
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -44,11 +46,14 @@ def panning_frames(form: FrameFormat, count: int) -> list[Planes]:
     return frames
 
 
-def soak(session: Session, enqueues: int, idle_ms: tuple[float, float], progress: Progress) -> dict[str, Any]:
+def soak(
+    session: Session, enqueues: int, idle_ms: tuple[float, float], progress: Progress, *, parallel: bool = False
+) -> dict[str, Any]:
     """The report. Each output is compared with the first one for the same input.
 
     Two inputs take turns at random: with one, an output that was never written would pass, as its slot still
     holds an earlier one. Keys never repeat, so uploads and encoders run every time, as they do for a film.
+    With `parallel`, a gap follows a burst of as many frames as the session takes at once.
     """
     job, chance = session.job, random.Random(0)
     pictures = panning_frames(job.source, 2)
@@ -56,29 +61,38 @@ def soak(session: Session, enqueues: int, idle_ms: tuple[float, float], progress
     shapes = [info.shape for info in infos]
     firsts: dict[int, Planes] = {}
     latencies, wrong, error = [], 0, None
-    output = job.output.empty()
-    for number in range(enqueues):
-        which = chance.randrange(2)
+    outputs = [job.output.empty() for _ in range(session.parallel if parallel else 1)]
+
+    def render(number: int, which: int, into: Planes) -> float:
+        """Returns the time at which the frame was done."""
         left, right = (Input(2 * number + side, pictures[side], Colour()) for side in (which, 1 - which))
         began = time.perf_counter()
+        session.render(number, left, right if job.rife else None, 0.5, into)
+        latencies.append(((done := time.perf_counter()) - began) * 1000)
+        return done
+
+    for burst in batched(range(enqueues), len(outputs)):
+        inputs = [chance.randrange(2) for _ in burst]
         try:
-            session.render(number, left, right if job.rife else None, 0.5, output)
-            latencies.append((time.perf_counter() - began) * 1000)
+            with ThreadPoolExecutor(len(burst)) as threads:
+                done = max(threads.map(render, burst, inputs, outputs))
             infos = session.infos()
         except VstrtError as lost:
             error = str(lost)
             break
         if others := [info.shape for info in infos if info.shape not in shapes]:
             shapes += others
-            firsts.clear()  # Other padding gives slightly other frames.
-        if which not in firsts:
-            firsts[which], output = output, job.output.empty()
-        elif not all(map(np.array_equal, output, firsts[which])):
-            wrong += 1
-            log.log(logging.WARNING if wrong <= 10 else logging.DEBUG, "frame %d differs from the first", number)
-        progress(f"running {enqueues} frames", (number + 1) / enqueues)
+            firsts.clear()  # Other padding gives slightly other frames, and this burst may have had both.
+            inputs.clear()
+        for number, which, output in zip(burst, inputs, outputs, strict=False):
+            if which not in firsts:
+                firsts[which] = [plane.copy() for plane in output]
+            elif not all(map(np.array_equal, output, firsts[which])):
+                wrong += 1
+                log.log(logging.WARNING if wrong <= 10 else logging.DEBUG, "frame %d differs from the first", number)
+        progress(f"running {enqueues} frames", len(latencies) / enqueues)
         # The gap counts from the end of the frame, so the comparison is part of it.
-        time.sleep(max(0.0, began + (latencies[-1] + chance.uniform(*idle_ms)) / 1000 - time.perf_counter()))
+        time.sleep(max(0.0, done + chance.uniform(*idle_ms) / 1000 - time.perf_counter()))
     counts = session.counters()
     return {
         "version": 1,
@@ -87,6 +101,7 @@ def soak(session: Session, enqueues: int, idle_ms: tuple[float, float], progress
         "shapes": list(dict.fromkeys(shapes)),
         "keep_warm": any(info.keep_warm for info in infos),
         "idle_ms": list(idle_ms),
+        "at_once": len(outputs),
         "enqueues": enqueues,
         "wrong": wrong,
         "lost": enqueues - len(latencies),

@@ -15,14 +15,14 @@ from tests.support import ROOT
 from tests.weights import tiny_compact
 from vstrt.backends.base import DeviceError
 from vstrt.backends.cpu import run_graph
-from vstrt.backends.cuda.device.cache import Entry
 from vstrt.backends.cuda.device.driver import TooLarge
 from vstrt.backends.cuda.fitting import fit as fitting
 from vstrt.backends.cuda.fitting import trial
-from vstrt.backends.cuda.fitting.verdicts import code_digest
+from vstrt.backends.cuda.fitting.verdicts import SHAPING_FOLDERS
 from vstrt.backends.cuda.form import ImageForm, Upscaler
 from vstrt.backends.cuda.frames.convert import Picture
 from vstrt.backends.cuda.runner import CudaRunner
+from vstrt.cache import CacheEntry, source_digest
 from vstrt.errors import UsageError, VstrtError
 from vstrt.frames.colour import Colour
 from vstrt.frames.format import FrameFormat
@@ -235,7 +235,7 @@ def test_only_a_fault_that_comes_again_is_an_overflow(machine, faults, caplog):
 def test_an_overflow_that_the_first_release_recorded_does_not_keep_a_model_slow(machine):
     machine.fit()
     model, context = machine.fitting.model, machine.context
-    Entry("checks", "overflow", model.digest, 1.0, "fp16", str(context.runtime), context.gpu.name).write(b"")
+    CacheEntry("checks", "overflow", model.digest, 1.0, "fp16", str(context.runtime), context.gpu.name).write(b"")
     assert machine.fit() == ("fused", "fp16")
 
 
@@ -254,6 +254,6 @@ def test_a_form_can_be_asked_for(machine, asked, opened, monkeypatch):
 )
 def test_a_verdict_does_not_outlive_the_code_that_shapes_the_result(file, tmp_path):
     copy = shutil.copytree(ROOT / "vstrt", tmp_path / "vstrt", ignore=shutil.ignore_patterns("__pycache__"))
-    assert code_digest(copy) == code_digest()
+    assert source_digest(*SHAPING_FOLDERS, package=copy) == source_digest(*SHAPING_FOLDERS)
     (copy / file).write_bytes((copy / file).read_bytes() + b"\n")
-    assert code_digest(copy) != code_digest()
+    assert source_digest(*SHAPING_FOLDERS, package=copy) != source_digest(*SHAPING_FOLDERS)

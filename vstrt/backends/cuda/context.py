@@ -10,12 +10,12 @@ from typing import Any
 import onnx
 
 from vstrt.backends.base import Progress
-from vstrt.backends.cuda.device.cache import Entry
 from vstrt.backends.cuda.device.driver import Argument, Buffer, Event, Gpu, RawStream, pointers
 from vstrt.backends.cuda.device.nvrtc import Defines, compile_kernels
 from vstrt.backends.cuda.engine.engine import Engine, Execution
 from vstrt.backends.cuda.engine.runtime import Runtime, Shape
 from vstrt.backends.cuda.engine.skips import is_chain
+from vstrt.cache import CacheEntry
 from vstrt.frames.resample import Taps
 
 _MOST_COMPILERS = 16
@@ -68,7 +68,7 @@ class Context:
         source, gpu = graph.SerializeToString(), self.gpu
         turing = gpu.capability == 75
         settings = _BUILD_SETTINGS, os.environ.get("NVIDIA_TF32_OVERRIDE")
-        plan = Entry("engines", source, str(self.runtime), gpu.name, gpu.capability, *settings).get(
+        plan = CacheEntry("engines", source, str(self.runtime), gpu.name, gpu.capability, *settings).get(
             lambda: self.runtime.build(source, label, self.progress, turing=turing),
             lambda: self.progress(f"waiting for another process to build {label}", None),
         )

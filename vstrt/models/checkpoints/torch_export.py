@@ -5,14 +5,14 @@ import json
 import logging
 import math
 import subprocess
+import tempfile
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import onnx
-from filelock import FileLock, Timeout
 
-from vstrt.cache import atomic_path, cache_folder
+from vstrt.cache import CacheEntry
 from vstrt.errors import VstrtError
 from vstrt.interpreter import python_environment, python_program
 from vstrt.models.checkpoints.tensors import Container
@@ -53,40 +53,38 @@ class Exported:
 
 
 class ExportedNetwork(OnnxNetwork):
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
-        self.path = path
-        notes = {note.key: note.value for note in onnx.load(path, load_external_data=False).metadata_props}
-        if METADATA_KEY not in notes:
-            raise VstrtError(f"{path} is not an export of vstrt's; delete it")
+    """The ONNX graph `content`, which was exported from the checkpoint at `path`."""
+
+    def __init__(self, path: Path, content: bytes) -> None:
+        super().__init__(path, content=content)
+        notes = {note.key: note.value for note in onnx.ModelProto.FromString(content).metadata_props}
         self.description = Exported(**json.loads(notes[METADATA_KEY])).complete(self.description)
 
 
 def exported_network(path: Path, container: Container, digest: str, unknown: str) -> ExportedNetwork:
     """`unknown` says why vstrt cannot read the checkpoint by itself. Once it is cached, PyTorch is not needed."""
-    cached = cache_folder("exports") / f"{digest}-v{FORMAT_VERSION}.onnx"
-    with suppress(VstrtError):
-        return ExportedNetwork(cached)
-    if not all(map(importlib.util.find_spec, ("spandrel", "torch"))):
+    entry = CacheEntry("exports", digest, FORMAT_VERSION)
+    with suppress(OSError, KeyError, VstrtError):  # vstrt 0.1.0 wrote bare files.
+        return ExportedNetwork(path, entry.path.with_name(f"{digest}-v{FORMAT_VERSION}.onnx").read_bytes())
+    if entry.read() is None and not all(map(importlib.util.find_spec, ("spandrel", "torch"))):
         raise VstrtError(
             f"{path} {unknown}; other architectures, such as SCUNet and SwinIR, need the torch extra "
             "(pip install 'vstrt[torch]') or an ONNX file"
         )
-    log.info("exporting %s to ONNX with PyTorch; this is done once, and can take a minute", path.name)
-    try:
-        with FileLock(cached.with_suffix(".lock"), timeout=EXPORT_SECONDS):
-            with suppress(VstrtError):
-                return ExportedNetwork(cached)
-            with atomic_path(cached) as scratch:
-                _export(path, container, scratch)
-    except (Timeout, subprocess.TimeoutExpired):
-        raise VstrtError(f"exporting {path} took over {EXPORT_SECONDS} s; export it to ONNX yourself") from None
-    except OSError as error:
-        raise VstrtError(f"cannot export {path} into {cached.parent} ({error.strerror}); check VSTRT_CACHE") from error
-    network = ExportedNetwork(cached)
-    if size := network.description.fixed_size:
-        log.warning("%s is right in ONNX at one size only, so it will always run in tiles of %dx%d", path.name, *size)
-    return network
+
+    def export() -> bytes:
+        log.info("exporting %s to ONNX with PyTorch; this is done once, and can take a minute", path.name)
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                _export(path, container, output := Path(folder, "export.onnx"))
+            except subprocess.TimeoutExpired:
+                raise VstrtError(f"exporting {path} took over {EXPORT_SECONDS} s; export it to ONNX yourself") from None
+            content = output.read_bytes()
+        if size := ExportedNetwork(path, content).description.fixed_size:
+            log.warning("%s is right in ONNX at one size only, so it always runs in tiles of %dx%d", path.name, *size)
+        return content
+
+    return ExportedNetwork(path, entry.get(export))
 
 
 def _export(path: Path, container: Container, output: Path) -> None:

@@ -26,10 +26,13 @@ _MALFORMED = (
 )  # fmt: skip
 
 
-def read_onnx(path: Path) -> tuple[ModelProto, list[Path]]:
-    """The model, and the files that its external data came from. Custom operators are left in."""
+def read_onnx(path: Path, content: bytes | None = None) -> tuple[ModelProto, list[Path]]:
+    """The model, and the files that its external data came from. Custom operators are left in.
+
+    With `content`, the path is only its name.
+    """
     try:
-        model = ModelProto.FromString(path.read_bytes())
+        model = ModelProto.FromString(path.read_bytes() if content is None else content)
     except OSError as error:
         raise VstrtError(f"cannot read {path} ({error.strerror}); check the path") from error
     except DecodeError:

@@ -27,10 +27,10 @@ class UnsupportedOperator(VstrtError):
 class OnnxNetwork(Network):
     """The file's own graph. That of a model that crops is padded, so that it gives the whole frame."""
 
-    def __init__(self, path: Path, channels: int | None = None) -> None:
+    def __init__(self, path: Path, channels: int | None = None, content: bytes | None = None) -> None:
         """A free channel axis gets `channels`, if the graph works with so many."""
         self._name = path.name
-        self._model, self.data_files = read_onnx(path)
+        self._model, self.data_files = read_onnx(path, content)
         if custom := custom_operators(self._model):
             raise UnsupportedOperator(
                 f"{self._name} has an unsupported operator: its {label(custom[0])} "

@@ -1,16 +1,14 @@
 """What was found in an ONNX file of RIFE, kept in the cache, so that it then opens as fast as a checkpoint."""
 
-import hashlib
 import json
 import logging
-import zipfile
 from dataclasses import asdict, dataclass
 from functools import cache
-from pathlib import Path
+from io import BytesIO
 
 import numpy as np
 
-from vstrt.cache import atomic_path, cache_folder, cache_root
+from vstrt.cache import CacheEntry, source_digest
 from vstrt.errors import VstrtError
 from vstrt.models.architectures.layers import Tensors
 from vstrt.models.architectures.rife_export import Export
@@ -18,8 +16,7 @@ from vstrt.models.architectures.rife_layers import Conventions
 
 log = logging.getLogger("vstrt.models")
 
-FORMAT_VERSION = 1
-_FOLDER, _RECORD = "recognised", "record"
+_code = cache(source_digest)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,31 +32,21 @@ class Verdict:
 
 def read_verdict(digest: str) -> Verdict | None:
     """For the file with this SHA-256. None if it is missing or damaged, or if other code reached it."""
-    try:
-        with np.load(cache_root() / _FOLDER / f"{digest}.npz") as stored:
-            record = json.loads(stored[_RECORD].item())
-            if record.pop("made_by") != _maker():
-                return None
-            if export := record.pop("export"):
-                export = Export(**export | {"conventions": Conventions(**export["conventions"])})
-            return Verdict(export=export, tensors={name: stored[name] for name in stored if name != _RECORD}, **record)
-    except (OSError, EOFError, ValueError, KeyError, RuntimeError, zipfile.BadZipFile):
+    if (content := CacheEntry("recognised", digest, _code("models")).read()) is None:
         return None
+    tensors = dict(np.load(BytesIO(content)))
+    record = json.loads(tensors.pop("record").item())
+    if export := record.pop("export"):
+        export = Export(**export | {"conventions": Conventions(**export["conventions"])})
+    return Verdict(export=export, tensors=tensors, **record)
 
 
 def write_verdict(digest: str, verdict: Verdict) -> None:
     """Without a cache that can be written, the file is only recognised anew each time."""
     export = verdict.export and asdict(verdict.export)
-    record = {"made_by": _maker(), "data_files": verdict.data_files, "export": export, "reason": verdict.reason}
+    record = json.dumps({"data_files": verdict.data_files, "export": export, "reason": verdict.reason})
+    np.savez(content := BytesIO(), allow_pickle=False, record=np.array(record), **verdict.tensors)
     try:
-        with atomic_path(cache_folder(_FOLDER) / f"{digest}.npz") as scratch, scratch.open("wb") as file:
-            np.savez(file, allow_pickle=False, **{_RECORD: np.array(json.dumps(record)), **verdict.tensors})
-    except (OSError, VstrtError) as error:
+        CacheEntry("recognised", digest, _code("models")).write(content.getvalue())
+    except VstrtError as error:
         log.debug("cannot keep what was recognised: %s", error)
-
-
-@cache
-def _maker() -> str:
-    """The format's version, and a digest of all the code that has a say in a verdict."""
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return f"{FORMAT_VERSION} {hashlib.sha256(b''.join(path.read_bytes() for path in sources)).hexdigest()}"

@@ -11,8 +11,8 @@ from vstrt.backends.cuda.convnet.chain import Chain, Shape, chain_of, last_reads
 from vstrt.backends.cuda.convnet.launches import Launch, Launches
 from vstrt.backends.cuda.convnet.shapes import candidates, quickest
 from vstrt.backends.cuda.convnet.source import chain_source, layer_table
-from vstrt.backends.cuda.device.cache import Entry
 from vstrt.backends.cuda.device.nvrtc import compiler_version, sources
+from vstrt.cache import CacheEntry
 from vstrt.models.lowering.interpret import quick_maths_db
 from vstrt.models.lowering.program import Layer, Program
 from vstrt.version import __version__
@@ -40,7 +40,7 @@ def tuned_launches(context: Context, label: str, program: Program) -> list[Launc
 
     key = _FORMAT, __version__, _digest(program), gpu.name, compiler_version(), *sources().values()
     waiting = f"waiting for another process to choose kernels for {label}"
-    choices = iter(json.loads(Entry("shapes", *key).get(choose, lambda: context.progress(waiting, None))))
+    choices = iter(json.loads(CacheEntry("shapes", *key).get(choose, lambda: context.progress(waiting, None))))
     launches: list[Launch] = []
     start, last_read = 0, last_reads(program.steps, program.result.tensor)
     while start < len(program.steps):

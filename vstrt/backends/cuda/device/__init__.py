@@ -1,1 +1,1 @@
-"""The CUDA driver, NVRTC and the cache. Private."""
+"""The CUDA driver and NVRTC. Private."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cuda.bindings import nvrtc
 
-from vstrt.backends.cuda.device.cache import Entry
+from vstrt.cache import CacheEntry
 from vstrt.errors import VstrtError
 
 KERNELS = Path(__file__).parent.parent
@@ -31,7 +31,9 @@ def define_flags(defines: Defines) -> list[str]:
 def compile_kernels(file: str, defines: Defines, capability: int) -> bytes:
     """The binary of one file for one kind of GPU, from the cache if it is there."""
     flags = [f"-arch=sm_{capability}", "-std=c++17", *define_flags(defines)]
-    return Entry("kernels", file, flags, compiler_version(), *sources().values()).get(lambda: _compile(file, flags))
+    return CacheEntry("kernels", file, flags, compiler_version(), *sources().values()).get(
+        lambda: _compile(file, flags)
+    )
 
 
 def _compile(file: str, flags: list[str]) -> bytes:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from vstrt.backends.base import DeviceError
-from vstrt.backends.cuda.device.cache import Entry
 from vstrt.backends.cuda.device.driver import Gpu, RawStream, TooLarge
 from vstrt.backends.cuda.engine.runtime import Runtime, Shape
+from vstrt.cache import CacheEntry
 from vstrt.errors import VstrtError
 
 log = logging.getLogger("vstrt.tensorrt")
@@ -38,7 +38,7 @@ class Engine:
         self.dtypes: list[np.dtype[Any]] = [
             np.dtype(_DTYPES[native.get_tensor_dtype(name).name]) for name in self.names
         ]
-        self.key = Entry("engines", plan).key
+        self.key = CacheEntry("engines", plan).key
         self._config: Any = None
 
     def input_shapes(self) -> list[Shape]:
@@ -69,7 +69,7 @@ class Engine:
             self.runtime.trt.DynamicShapesKernelSpecializationStrategy.EAGER
         )
         self._kernels = config.create_runtime_cache()
-        self._entry = Entry("runtime", self.key, str(self.runtime), self.gpu.name, self.gpu.driver)
+        self._entry = CacheEntry("runtime", self.key, str(self.runtime), self.gpu.name, self.gpu.driver)
         self._stored = self._entry.read()
         if self._stored:
             self._kernels.deserialize(self._stored)

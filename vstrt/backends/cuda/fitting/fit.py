@@ -10,12 +10,12 @@ from itertools import islice, zip_longest
 
 from vstrt.backends.base import DeviceError
 from vstrt.backends.cuda.context import Context, Stream
-from vstrt.backends.cuda.device.cache import Entry
 from vstrt.backends.cuda.device.driver import TooLarge
 from vstrt.backends.cuda.engine.engine_files import engine_graph, read_engine
 from vstrt.backends.cuda.engine.tiled import Tiled
 from vstrt.backends.cuda.fitting.choice import fused_form, fused_plans
 from vstrt.backends.cuda.fitting.verdicts import Candidate, Form, Unfit, Verdicts
+from vstrt.cache import CacheEntry
 from vstrt.errors import UsageError, VstrtError
 from vstrt.models.loading import network_of
 from vstrt.stages.job import Job, Stage
@@ -93,7 +93,7 @@ class Fitting:
         return "use precision auto or fp32 in place of FP16"
 
     def _recommend_the_model_once(self) -> None:
-        told = Entry("checks", "recommended", self.model.digest)
+        told = CacheEntry("checks", "recommended", self.model.digest)
         if told.read() is None:
             log.warning(
                 "%s is a ready engine; RIFE is several times faster from its ONNX file or checkpoint", self._name

@@ -1,6 +1,5 @@
 """What has been found out about a model on this GPU. Each finding is cached under all that shapes it."""
 
-import hashlib
 import json
 import logging
 import math
@@ -8,16 +7,15 @@ import os
 from collections.abc import Callable
 from functools import cache
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 from vstrt.backends.base import DeviceError
 from vstrt.backends.cuda.context import Stream
-from vstrt.backends.cuda.device.cache import Entry
 from vstrt.backends.cuda.device.nvrtc import compiler_version
 from vstrt.backends.cuda.fitting.check import LEAST_DB, agreement
 from vstrt.backends.cuda.fitting.trial import Trial
 from vstrt.backends.cuda.form import ImageForm, RifeForm
+from vstrt.cache import CacheEntry, source_digest
 from vstrt.errors import VstrtError
 from vstrt.models.description import ModelFile, Network
 from vstrt.stages.tiles import TilePlan
@@ -26,8 +24,7 @@ log = logging.getLogger("vstrt.backends")
 
 type Form = RifeForm | ImageForm
 
-_PACKAGE = Path(__file__).parents[3]
-_SHAPING_FOLDERS = ("backends", "frames", "models", "stages")
+SHAPING_FOLDERS = ("backends", "frames", "models", "stages")
 """They hold the code that reads, rewrites, runs and checks a model."""
 _OVERFLOW = "overflow 2"
 """Records of version 1 were written for faults that did not come again, too, so they are not read."""
@@ -44,18 +41,10 @@ class Candidate:
         self.name, self.plan, self.open = name, plan, cache(make)
 
 
-def code_digest(package: Path = _PACKAGE) -> str:
-    digest = hashlib.sha256()
-    for folder in _SHAPING_FOLDERS:
-        for path in sorted((package / folder).rglob("*")):
-            if path.suffix in (".py", ".cu", ".cuh"):
-                digest.update(hashlib.sha256(path.read_bytes()).digest())
-    return digest.hexdigest()
-
-
 @cache
 def _software() -> tuple[object, ...]:
-    return code_digest(), compiler_version(), metadata.version("onnx"), os.environ.get("NVIDIA_TF32_OVERRIDE")
+    code = source_digest(*SHAPING_FOLDERS)
+    return code, compiler_version(), metadata.version("onnx"), os.environ.get("NVIDIA_TF32_OVERRIDE")
 
 
 class Verdicts:
@@ -64,11 +53,11 @@ class Verdicts:
     def __init__(self, stream: Stream, model: ModelFile, network: Network | None, precision: str) -> None:
         self._stream, self._model, self._network, context = stream, model, network, stream.context
         identity = model.digest, model.flow_scale, precision, str(context.runtime), context.gpu.name
-        self.overflow = Entry("checks", _OVERFLOW, *identity)
+        self.overflow = CacheEntry("checks", _OVERFLOW, *identity)
         """It is there if a frame gave NaN or infinity twice."""
         self._key = *identity, model.description, context.gpu.driver, context.cuda_graph, *_software()
 
-    def crashes(self, candidate: Candidate) -> Entry:
+    def crashes(self, candidate: Candidate) -> CacheEntry:
         """It has a byte for each time that the form brought the device down."""
         return self._entry("crashes", candidate)
 
@@ -109,10 +98,10 @@ class Verdicts:
         plan = candidate.plan
         return Trial(self._stream, candidate.open(), self._model.description, (plan.x.length, plan.y.length))
 
-    def _entry(self, subject: str, *candidates: Candidate) -> Entry:
-        return Entry("checks", subject, *self._key, [(each.name, each.plan) for each in candidates])
+    def _entry(self, subject: str, *candidates: Candidate) -> CacheEntry:
+        return CacheEntry("checks", subject, *self._key, [(each.name, each.plan) for each in candidates])
 
-    def _found(self, entry: Entry, doing: str, find: Callable[[], object]) -> Any:
+    def _found(self, entry: CacheEntry, doing: str, find: Callable[[], object]) -> Any:
         progress, step = self._stream.context.progress, f"{doing} {self._model.path.name}"
 
         def make() -> bytes:
