@@ -19,7 +19,7 @@ from PIL import Image, PngImagePlugin
 
 from tests.fuzz.mutations import mutated, mutated_json
 from tests.media.images.files import PIXELS, ball, heif_grid, nclx, profile_named
-from tests.models.pickles import save_torch, state_dict
+from tests.models.checkpoints.pickles import save_torch, state_dict
 from tests.support import ROOT
 from tests.weights import compact_tensors, rife_tensors, rrdb_tensors, save
 from vstrt.backends.cuda.engine import engine_files

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from evaluation import scenes
 
+from tests.backends.cuda.fitting.test_fitting import view
 from tests.backends.cuda.host import HostContext
-from tests.backends.cuda.test_fitting import view
 from tests.backends.cuda.test_runner_on_host import OnTheCpu
 from tests.graphs import doubler, noise, saved
 from tests.plugin.support import save_graph

@@ -6,8 +6,8 @@ import shutil
 import numpy as np
 import pytest
 
+from tests.backends.cuda.fitting.test_fitting import view
 from tests.backends.cuda.host import HostContext, HostStream
-from tests.backends.cuda.test_fitting import view
 from tests.graphs import doubler, noise, saved
 from tests.models.recognition.exports import exported
 from tests.weights import rife_tensors

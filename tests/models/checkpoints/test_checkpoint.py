@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from tests.models.pickles import Call, Name, Storage, save_torch, state_dict, tensor, view
+from tests.models.checkpoints.pickles import Call, Name, Storage, save_torch, state_dict, tensor, view
 from tests.weights import compact_tensors, save
 from vstrt.errors import VstrtError
 from vstrt.models.checkpoints.tensors import read_checkpoint
