@@ -64,12 +64,8 @@ def with_options(
         }
         options = [each for group in groups.values() for each in group.declared("command") if not unless(each)]
         options = [each for each in options if each.name in names or not names]
-        late = {each.name for group in Settings.groups() if group.LISTED_LAST for each in group.own_options()}
-        parameters = [
-            *(_parameter(each) for each in options if each.name not in late),
-            *(each.replace(kind=each.KEYWORD_ONLY) for each in own if each.name not in groups),
-            *(_parameter(each) for each in options if each.name in late),
-        ]
+        parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in own if each.name not in groups]
+        parameters += map(_parameter, options)
 
         @functools.wraps(command)
         def wrapper(**arguments: Any) -> None:

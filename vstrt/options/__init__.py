@@ -28,7 +28,6 @@ class RunOptions(Group):
     """How and where models run. Every filter and command takes these."""
 
     TOPIC = Topic.RUNNING
-    LISTED_LAST = True
 
     backend: str = option(
         "auto", kinds.choice("auto", "tensorrt", "tensorrt-rtx", "cpu"),
@@ -92,7 +91,6 @@ class RifeOptions(Group):
     FRONT_ENDS = ("RIFE", "Enhance", "process", "command")
     TOPIC = Topic.MOTION
     TAGS = Tag.TIME | Tag.INTERPOLATOR
-    LISTED_LAST = True
 
     factor_num: int | None = option(
         None, kinds.whole(1), "numerator of the rate's factor; 2 if not given", shapes=True, only=_PAIRED, place=3

@@ -120,7 +120,6 @@ class Group:
     FRONT_ENDS: ClassVar[Collection[FrontEnd]] = EVERYWHERE
     TOPIC: ClassVar[Topic] = Topic.MODELS
     TAGS: ClassVar[Tag] = Tag.NONE
-    LISTED_LAST: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         for each in self._fields():
@@ -148,14 +147,14 @@ class Group:
 
     @classmethod
     def groups(cls) -> list[type["Group"]]:
-        """This group and those within it, in the order in which they are listed."""
-        within = [group for inner in cls._inner().values() for group in inner.groups()]
-        return sorted([*within, cls], key=lambda group: group.LISTED_LAST)
+        """This group and those within it."""
+        return [cls, *(group for inner in cls._inner().values() for group in inner.groups())]
 
     @classmethod
     def declared(cls, front_end: FrontEnd) -> list[Option]:
-        """The options that a front end takes, with those of the groups within."""
-        return [each for group in cls.groups() for each in group.own_options() if front_end in each.front_ends]
+        """The options that a front end takes, with those of the groups within, topic by topic."""
+        taken = [each for group in cls.groups() for each in group.own_options() if front_end in each.front_ends]
+        return [each for topic in Topic for each in taken if each.topic == topic]
 
     @classmethod
     def build(cls, given: Mapping[str, Any]) -> Self:

@@ -59,23 +59,23 @@ class ModelKeywords(_CommonKeywords, total=False):
 
 
 class ProcessKeywords(_CommonKeywords, total=False):
-    ivtc: bool
-    bob: bool
-    field_order: Literal["tff", "bff"] | None
-    crop: tuple[int, int, int, int] | str | None
-    vf: str | None
     restore: str | PathLike[str] | Sequence[str | PathLike[str]]
-    matrix_out: Literal["601", "709", "2020"] | None
+    color_fix: bool | None
+    window_index: int | Sequence[int] | None
     slow: float | Fraction
     loop: bool
-    color_fix: bool | None
     scale: float
     scene_threshold: float
     dedup: bool
     protect: bool
     ensemble: bool
+    ivtc: bool
+    bob: bool
+    field_order: Literal["tff", "bff"] | None
+    crop: tuple[int, int, int, int] | str | None
+    vf: str | None
     matrix: Literal["601", "709", "2020"] | None
-    window_index: int | Sequence[int] | None
+    matrix_out: Literal["601", "709", "2020"] | None
 
 
 class ConvertKeywords(ProcessKeywords, total=False):
@@ -83,6 +83,8 @@ class ConvertKeywords(ProcessKeywords, total=False):
     upscale: str | PathLike[str] | Sequence[str | PathLike[str]]
     size: tuple[int, int] | str | None
     square_pixels: bool
+    factor: float | Fraction | None
+    fps: float | Fraction | None
     start: float | Fraction | str | None
     end: float | Fraction | str | None
     deinterlace: bool
@@ -93,10 +95,8 @@ class ConvertKeywords(ProcessKeywords, total=False):
     preset: str | None
     pix_fmt: str | None
     encoder_options: Mapping[str, object]
+    tracks_from: str | PathLike[str] | None
     overwrite: bool
     resume: bool | None
     segment_seconds: float | Fraction
     cluster: str | None
-    tracks_from: str | PathLike[str] | None
-    factor: float | Fraction | None
-    fps: float | Fraction | None
