@@ -5,11 +5,10 @@ import logging
 import os
 import secrets
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
-from filelock import AcquireReturnProxy, FileLock, Timeout
 
 from vstrt.errors import VstrtError
 
@@ -95,7 +94,9 @@ class CacheEntry:
                 self.write(content := make())
             return content
 
-    def _lock(self, waiting: Callable[[], None]) -> AcquireReturnProxy:
+    def _lock(self, waiting: Callable[[], None]) -> AbstractContextManager[object]:
+        from filelock import FileLock, Timeout  # It brings asyncio, which would slow every worker's start.
+
         lock = FileLock(self.path.with_suffix(".lock"))
         for _ in range(_LOCK_PATIENCE_S):
             with self._writing(), suppress(Timeout):

@@ -17,17 +17,7 @@ from vstrt.version import __version__
 log = logging.getLogger("vstrt")
 
 # Modules of this folder. Each has a `command`: a function, or a `typer.Typer` if it has subcommands.
-COMMANDS: list[str] = [
-    "convert",
-    "compare",
-    "models",
-    "inspect",
-    "soak",
-    "doctor",
-    "build",
-    "bench",
-    "demo",
-]  # fmt: skip
+COMMANDS = ["convert", "compare", "models", "inspect", "soak", "doctor", "build", "bench", "demo"]
 
 
 class _ToStandardError(logging.Handler):
