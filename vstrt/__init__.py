@@ -7,13 +7,28 @@ from vstrt.errors import VstrtError
 from vstrt.version import __version__ as __version__
 from vstrt.worker.host.counters import Counters, counters
 
-__all__ = ["RIFE", "Counters", "Enhance", "Model", "Upscale", "VstrtError", "between", "counters", "process"]
+__all__ = [
+    "RIFE",
+    "Counters",
+    "Enhance",
+    "Model",
+    "Summary",
+    "Upscale",
+    "VstrtError",
+    "between",
+    "convert",
+    "counters",
+    "process",
+]
 
 # Each is imported on first use, so that `import vstrt` loads neither VapourSynth nor PyAV.
 _LAZY = dict.fromkeys(["RIFE", "Enhance", "Model", "Upscale"], "vstrt.plugin.functions")
 _LAZY |= dict.fromkeys(["between", "process"], "vstrt.library")
+_LAZY |= {"convert": "vstrt.conversion.command", "Summary": "vstrt.conversion.progress"}
 
 if TYPE_CHECKING:
+    from vstrt.conversion.command import convert
+    from vstrt.conversion.progress import Summary
     from vstrt.library import between, process
     from vstrt.plugin.functions import RIFE, Enhance, Model, Upscale
 else:

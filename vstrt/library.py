@@ -168,7 +168,7 @@ class _Frames:
         self._intake = intake = Intake(first, work.options.matrix)
         pix_fmt = pix_fmt or intake.returned_format
         layout = intake.layout.drawn_for(pix_fmt)
-        intake.keeps_alpha = layout.alpha
+        self._alpha = layout.alpha
         if work.matrix_out and layout.form.family != "yuv":
             raise UsageError(f"matrix_out needs a YUV output, not {pix_fmt}; give pix_fmt too, or leave it out")
         self.job, self.colour = job_for(intake.layout.form, work, layout.form), intake.tags.colour
@@ -179,7 +179,7 @@ class _Frames:
         self.canvas: Canvas[Any] = FrameCanvas(Layout(layout.name, self.job.output), tags, pix_fmt)
 
     def planes(self, number: int, frame: object) -> list[Plane]:
-        return self._intake.planes(_checked(number, frame))
+        return self._intake.planes(_checked(number, frame), alpha=self._alpha)
 
 
 def _checked(number: int, frame: object) -> VideoFrame:

@@ -26,7 +26,7 @@ def test_progress_gives_the_rate_and_the_time_left_of_this_run(monkeypatch, capl
     now = 0
     monkeypatch.setattr(progress, "monotonic", lambda: now)
     with caplog.at_level("INFO", "vstrt"), progress.progress_bar() as tell:
-        tell(1, 0.5)
+        tell(3000, 6000)
         now = 100
-        tell(2001, 0.6)
-    assert caplog.messages == ["60%, 2001 frames, 20.0 fps, 0:06:40 left"]
+        tell(3600, 6000)
+    assert caplog.messages == ["60%, 3600 frames, 6.0 fps, 0:06:40 left"]

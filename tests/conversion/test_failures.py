@@ -12,7 +12,7 @@ import pytest
 
 from tests.media.files import PROGRAM, VIDEO, ffmpeg, left_behind, shape
 from tests.worker.support import is_gone, until, workers
-from vstrt.conversion.run import convert as convert_file
+from vstrt.conversion.run import convert_file
 from vstrt.errors import VstrtError
 from vstrt.options import RunOptions
 from vstrt.options.settings import Settings, Work
@@ -44,9 +44,9 @@ def test_an_output_is_replaced_only_with_leave_and_the_input_never(convert):
 def test_the_name_stays_free_until_the_end_and_a_file_that_takes_it_is_spared(convert, models):
     ffmpeg(f"{VIDEO} in.mkv")
 
-    def progress(frames, share):
+    def progress(frames, total):
         if frames == 50:
-            assert share > 0.9
+            assert total == 50
             assert not Path("out.mkv").exists()
             Path("out.mkv").write_text("precious")
 

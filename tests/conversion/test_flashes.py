@@ -34,9 +34,3 @@ def test_a_cluster(convert):
     with distributed.LocalCluster(n_workers=1, threads_per_worker=1, processes=False, protocol="tcp", **local) as made:
         convert("in.mkv out.mkv", FLAGS, "--segment-seconds 0.3 --cluster", made.scheduler_address)
     assert levels("out.mkv") == DOUBLED
-
-
-def test_a_job_of_the_first_release_still_holds_the_frames_beside_a_flash(convert, monkeypatch):
-    monkeypatch.setattr("vstrt.conversion.conversion.first_release_settings", lambda target: {})
-    convert("in.mkv out.mkv --resume", FLAGS)
-    assert levels("out.mkv") == [0, 4, 8, 8, 200, 200, 24, 28, 32, 32, 200, 200, 200, 200, 56, 56, 56, 60, 64, 64]

@@ -1,16 +1,13 @@
 """`vstrt convert`."""
 
-import logging
-from pathlib import Path
+import json
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
-from vstrt.cli.common import with_options
-from vstrt.errors import UsageError, VstrtError
+from vstrt.cli.common import JsonFlag, with_options
+from vstrt.errors import UsageError
 from vstrt.options.settings import Settings
-
-log = logging.getLogger("vstrt")
 
 
 @with_options()
@@ -23,6 +20,8 @@ def command(
     target: Annotated[
         str, Argument(metavar="OUT", help="a file, whose ending chooses the container; or a folder, as in out/")
     ],
+    dry_run: Annotated[bool, Option("--dry-run", help="print the plan, and write nothing")] = False,
+    as_json: JsonFlag = False,
     settings: Settings,
 ) -> None:
     """Raise a file's frame rate or resolution, and keep all else.
@@ -30,43 +29,28 @@ def command(
     With no model and no rate given, the rate is doubled. With --restore or --upscale alone it stays.
     A folder, or several files, go into the folder OUT under their own names.
     """
+    from vstrt.cli.progress import progress_bar, progress_of_many
+    from vstrt.conversion import report
     from vstrt.conversion.batch.plan import is_many
+    from vstrt.conversion.command import convert_files, plan_files
 
     if not sources:
         raise UsageError(f"name the output too, as in: vstrt convert {target} out.mkv")
-    if is_many(sources, target):
-        _convert_many(sources, target, settings)
+    if as_json and not dry_run:
+        raise UsageError("--json prints the plan, so it needs --dry-run")
+    many, plans = is_many(sources, target), []
+    if dry_run:
+        try:
+            for plan in plan_files(sources, target, settings):
+                plans.append(report.as_data(plan))
+                if not as_json:
+                    print(report.as_text(plan), end="\n\n" if many else "\n")
+        finally:
+            if as_json and (many or plans):
+                print(json.dumps(plans if many else plans[0], indent=2))
+    elif many:
+        with progress_of_many() as watch:
+            convert_files(sources, target, settings=settings, watch=watch)
     else:
-        _convert_one(sources[0], target, settings)
-
-
-def _convert_many(sources: list[str], target: str, settings: Settings) -> None:
-    from vstrt.cli.progress import progress_of_many
-    from vstrt.conversion.batch.plan import plan
-    from vstrt.conversion.batch.run import Outcome, convert_many
-
-    outcome, planned = Outcome(), plan(sources, target)
-    try:
-        with progress_of_many() as progress:
-            convert_many(planned, settings, progress, outcome)
-    except KeyboardInterrupt:
-        log.error("interrupted, with %s; the same command goes on from there", outcome)
-        raise
-    for source, reason in outcome.failed.items():
-        log.error("failed: %s: %s", source, reason)
-    if outcome.failed:
-        raise VstrtError(str(outcome))
-    log.info("%s", outcome)
-
-
-def _convert_one(source: str, target: str, settings: Settings) -> None:
-    from vstrt.cli.progress import progress_bar
-    from vstrt.conversion.run import convert
-
-    with progress_bar() as progress:
-        done = convert(Path(source), Path(target), settings, progress)
-    if done is None:
-        log.info("%s was already finished", target)
-        return
-    pace = f" at {done.made / done.seconds:.1f} fps; {done.pace} set the pace" if done.made else ""
-    log.info("wrote %d frame(s) of %dx%d in %.1f s%s", done.frames, done.width, done.height, done.seconds, pace)
+        with progress_bar() as progress:
+            convert_files(sources, target, settings=settings, watch=lambda _, done, total: progress(done, total))

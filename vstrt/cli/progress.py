@@ -93,7 +93,8 @@ def _bar() -> Iterator[bars.Progress | None]:
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
     with _bar() as bar:
-        yield _Row(bar).tell
+        row = _Row(bar)
+        yield lambda done, total: row.tell(done, done / total if total else None)
 
 
 class _Files:
@@ -105,12 +106,12 @@ class _Files:
         self._place: many.Place | None = None
         self._earlier_frames = self._frames = 0
 
-    def tell(self, place: "many.Place", frames: int, share: float | None) -> None:
+    def tell(self, place: "many.Place", frames: int, total: int | None) -> None:
         if place != self._place:
             self._place, self._earlier_frames = place, self._earlier_frames + self._frames
             log.info("file %d of %d: %s", place.number, place.count, place.source)
             self._file.begin(f"{place.source.name} ({place.number} of {place.count}): ")
-        self._frames = frames
+        self._frames, share = frames, frames / total if total else None
         if frames:
             self._file.tell(frames, share)
             self._whole.tell(self._earlier_frames + frames, place.before + place.weight * (share or 0))
@@ -132,7 +133,7 @@ def _filtering(test: Callable[[logging.LogRecord], bool]) -> Iterator[None]:
 
 
 @contextmanager
-def progress_of_many() -> Iterator["many.Progress"]:
+def progress_of_many() -> Iterator["many.Watcher"]:
     with _bar() as bar, _filtering((files := _Files(bar)).name_the_file):
         yield files.tell
 

@@ -1,31 +1,33 @@
 """What a conversion does about images: which side the image libraries take, and what they are told."""
 
-import logging
 from fractions import Fraction
 from pathlib import Path
 
 from vstrt.errors import UsageError, VstrtError
-from vstrt.media.decode.clip import Clip
 from vstrt.media.encode.encoding import Encoding
 from vstrt.media.encode.target import Target
 from vstrt.media.images.kinds import AVIF, GIF, PNG, ImageFormat, image_libraries
+from vstrt.media.info import Adaptation, ClipInfo
 from vstrt.media.pixels import Layout
 from vstrt.options.settings import Settings, Work
-
-log = logging.getLogger("vstrt")
+from vstrt.reasons import Reasons
 
 _TAGGED_CODECS = ("png", "apng")
 """FFmpeg's image encoders that write H.273 codes."""
 
 
-def is_one_picture(clip: Clip, target: Target, work: Work) -> bool:
+def is_one_picture(clip: ClipInfo, target: Target, work: Work) -> bool:
     """Whether a still becomes a still. It refuses several frames for a file that holds one."""
     if target.is_sequence or not (target.is_images or target.image_format):
         return False
     keeps_rate = not work.asks_for_rate or work.with_defaults().lean().rife is None  # As with --factor 1.
     if clip.is_still and keeps_rate:
-        return target.is_images or clip.images is not None or target.image_format is AVIF
-    moves = bool(clip.images and clip.images.is_animation) if target.image_format is PNG else not clip.is_still
+        return target.is_images or clip.source.images is not None or target.image_format is AVIF
+    moves = (
+        bool(clip.source.images and clip.source.images.is_animation)
+        if target.image_format is PNG
+        else not clip.is_still
+    )
     if target.is_images and not (moves and target.image_format and target.image_format.animates):
         numbered = Path(target.name).with_stem(f"{target.path.stem}-%06d")
         raise UsageError(f"{target.name} holds one frame, but there will be more; write {numbered}")
@@ -59,7 +61,7 @@ def _for_ffmpeg_alone(form: ImageFormat, settings: Settings) -> list[str]:
     return [flag for flag, is_given in flags.items() if is_given]
 
 
-def is_written_by_libraries(clip: Clip, target: Target, settings: Settings, *, still: bool, transparent: bool) -> bool:
+def is_written_by_libraries(clip: ClipInfo, target: Target, settings: Settings, why: Reasons, *, still: bool) -> bool:
     """They write images from images, and from video what FFmpeg cannot."""
     if (form := target.image_format) is None:
         return False
@@ -69,26 +71,30 @@ def is_written_by_libraries(clip: Clip, target: Target, settings: Settings, *, s
             options = f"; its options are {', '.join(form.options)}"
             raise UsageError(f"{flags[0]} does not apply to {target.name}{options}")
         return True
-    if clip.images is None:
-        return transparent and form in (GIF, AVIF) and not flags and not clip.as_first_released
-    if flags and (lost := clip.images.metadata.names(animation=clip.images.is_animation)):
-        log.warning("with %s FFmpeg writes %s, so it will lack: %s", flags[0], target.name, ", ".join(lost))
+    if (images := clip.source.images) is None:
+        return clip.is_transparent and form in (GIF, AVIF) and not flags
+    if flags and (lost := images.metadata.names(animation=images.is_animation)):
+        why.warn("encoder", f"with {flags[0]} FFmpeg writes {target.name}, so it will lack: {', '.join(lost)}")
     return not flags
 
 
 def encoding_for(
-    clip: Clip, target: Target, settings: Settings, layout: Layout, aspect: Fraction, rate: Fraction, *, still: bool
-) -> Encoding:
+    clip: ClipInfo, target: Target, settings: Settings, layout: Layout, aspect: Fraction, rate: Fraction, why: Reasons,
+    *, still: bool,
+) -> tuple[Encoding, Adaptation]:  # fmt: skip
     with image_libraries():
         from vstrt.media.images.write.plan import plan_images
-    return plan_images(clip, target, settings, layout, aspect, rate, still=still)
+    why.say("encoder", "as the name asks")
+    return plan_images(clip, target, settings, layout, aspect, rate, why, still=still)
 
 
-def fit_for_ffmpeg(clip: Clip, target: Target, codec: str, *, alpha: bool) -> None:
-    """Its encoders take H.273 codes at most, so any other colours become sRGB."""
-    if images := clip.images:
-        is_image = target.is_images or target.image_format is not None
-        takes_codes = not is_image or codec in _TAGGED_CODECS or target.image_format is AVIF
-        images.to_srgb = not (images.metadata.is_told_by_codes and takes_codes)
-        if not alpha:
-            images.background = float(is_image or images.kind == "gif")
+def adaptation_for_ffmpeg(clip: ClipInfo, target: Target, codec: str, *, alpha: bool) -> Adaptation:
+    """Its encoders take H.273 codes at most, so an image's other colours become sRGB."""
+    if (images := clip.source.images) is None:
+        return Adaptation()
+    is_image = target.is_images or target.image_format is not None
+    takes_codes = not is_image or codec in _TAGGED_CODECS or target.image_format is AVIF
+    return Adaptation(
+        to_srgb=not (images.metadata.is_told_by_codes and takes_codes),
+        background=None if alpha else float(is_image or clip.source.codec == "gif"),
+    )

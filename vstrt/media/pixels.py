@@ -23,6 +23,7 @@ log = logging.getLogger("vstrt")
 
 UNTAGGED = 2
 """H.273's code for an unknown matrix, primaries or transfer."""
+LOSES_ALPHA = "the output cannot hold alpha, so transparency is lost; use FFV1, ProRes, VP9 or PNG"
 
 _PLANAR = re.compile(r"(yuva?(420|422|444)p|gbra?p|gray)((9|10|12|14|16|f32)le)?")
 _PLANAR_NAMES = sorted(name for name in av.video.format.names if _PLANAR.fullmatch(name))
@@ -144,7 +145,6 @@ class Intake:
 
     def __init__(self, first: VideoFrame, matrix: str | None) -> None:
         self.layout = Layout.nearest(first.format.name, first.width, first.height)
-        self.keeps_alpha = True
         self.returned_format = self.layout.name if first.format.has_palette else first.format.name
         """The clip's own pixel format, or the nearest that a new picture fits in."""
         self._reader = ColourReader(self.layout.form, matrix)
@@ -154,7 +154,8 @@ class Intake:
         else:
             code = 5 if (first.colorspace, colour.matrix) == (5, "601") else MATRIX_CODES[colour.matrix]
         self.tags = Tags(colour, code, first.color_primaries or UNTAGGED, first.color_trc or UNTAGGED)
-        self._warned: set[str] = set()
+        self.warned: set[str] = set()
+        """What has been said, and is not said again."""
 
     def _colour(self, frame: VideoFrame) -> Colour:
         name = frame.format.name
@@ -166,11 +167,11 @@ class Intake:
         return self._reader.read(frame.colorspace, full, frame.chroma_location - 1)
 
     def _warn_once(self, message: str, *arguments: object) -> None:
-        if message not in self._warned:
-            self._warned.add(message)
+        if message not in self.warned:
+            self.warned.add(message)
             log.warning(message, *arguments)
 
-    def planes(self, frame: VideoFrame) -> list[Plane]:
+    def planes(self, frame: VideoFrame, *, alpha: bool = True) -> list[Plane]:
         form, colour, wanted = self.layout.form, self._colour(frame), self.tags.colour
         size = (form.width, form.height)
         resized = (frame.width, frame.height) != size
@@ -182,14 +183,14 @@ class Intake:
         elif frame.planes[0].line_size < 0:  # Stored from the bottom up.
             frame = filters.apply(frame, "copy")
         planes = self.layout.planes(frame)
-        if self.keeps_alpha or not self.layout.alpha:
+        if alpha or not self.layout.alpha:
             return planes
         if self.layout.is_transparent(planes):
-            self._warn_once("the output cannot hold alpha, so transparency is lost; use FFV1, ProRes, VP9 or PNG")
+            self._warn_once(LOSES_ALPHA)
         return planes[:-1]
 
-    def picture(self, index: int, timed: Timed) -> SourceFrame:
-        return SourceFrame(index, timed.time, timed.duration, self.planes(timed.frame))
+    def picture(self, index: int, timed: Timed, *, alpha: bool = True) -> SourceFrame:
+        return SourceFrame(index, timed.time, timed.duration, self.planes(timed.frame, alpha=alpha))
 
 
 @dataclass(frozen=True)

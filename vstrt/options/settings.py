@@ -21,8 +21,8 @@ _MODEL = "a file, a name from `vstrt models`, builtin or default"
 
 type ModelName = str | os.PathLike[str]
 
-type Progress = Callable[[int, float | None], None]
-"""Told how many frames this run has made, and which share of the clip is done if that is known."""
+type Progress = Callable[[int, int | None], object]
+"""Told how many frames the output has so far, and about how many it will have if that is known."""
 
 
 @dataclass(frozen=True, kw_only=True)

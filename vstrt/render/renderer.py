@@ -53,26 +53,17 @@ class Renderer[T]:
 
     `recolour` gives the output's colour for a source's.
     `exposed` says that the consumer may change the frames that it gets.
-    `as_first_released` picks frames as vstrt 0.1.0 did, for a job that it began.
     """
 
     def __init__(
-        self,
-        session: Session,
-        motion: RifeOptions,
-        recolour: Callable[[Colour], Colour],
-        *,
-        exposed: bool = False,
-        as_first_released: bool = False,
+        self, session: Session, motion: RifeOptions, recolour: Callable[[Colour], Colour], *, exposed: bool = False
     ) -> None:
         self._session, self._recolour, self._exposed = session, cache(recolour), exposed
         self._job = job = session.job
         self._same_grid = job.only_interpolates and job.source.shapes == job.output.shapes
         self._same_grid &= job.source.family == job.output.family
         self.keeps_frames = self._same_grid and job.source == job.output
-        self.timeline = Timeline(
-            job.source, motion, job.reach, interpolates=job.rife is not None, as_first_released=as_first_released
-        )
+        self.timeline = Timeline(job.source, motion, job.reach, interpolates=job.rife is not None)
         self._restoring_reach = replace(job, stages=tuple(it for it in job.stages if it.role == "restore")).reach
         """The neighbours that shape the interpolator's two pictures."""
         self._start_workers = cache(session.infos)

@@ -60,23 +60,13 @@ class _StreamSources(Sources):
 
 
 class Stream[T]:
-    """One clip, whose frames all have `colour`. `exposed` and `as_first_released` are as for `Renderer`."""
+    """One clip, whose frames all have `colour`. `exposed` is as for `Renderer`."""
 
     def __init__(
-        self,
-        session: Session,
-        work: Work,
-        timing: Timing,
-        colour: Colour,
-        canvas: Canvas[T],
-        *,
-        exposed: bool = False,
-        as_first_released: bool = False,
+        self, session: Session, work: Work, timing: Timing, colour: Colour, canvas: Canvas[T], *, exposed: bool = False
     ) -> None:
         self._session, self._timing, self._colour, self._canvas = session, timing, colour, canvas
-        self._renderer: Renderer[T] = Renderer(
-            session, work.rife_options, lambda _: canvas.colour, exposed=exposed, as_first_released=as_first_released
-        )
+        self._renderer: Renderer[T] = Renderer(session, work.rife_options, lambda _: canvas.colour, exposed=exposed)
         self.before = self._renderer.timeline.before
         """How many source frames it needs ahead of the one that is shown at `start`."""
 

@@ -53,20 +53,13 @@ class Timeline:
 
     `reach` is how many frames before and after its own a picture is made of. For a position in frame n, `pick`, and
     `shot` and `is_still` for what it picks, look at frames `n - before` to `n + after` at most.
-    `as_first_released` finds no flash and no still frames, as vstrt 0.1.0 found none.
     """
 
     def __init__(
-        self,
-        form: FrameFormat,
-        options: RifeOptions,
-        reach: tuple[int, int] = (0, 0),
-        *,
-        interpolates: bool = True,
-        as_first_released: bool = False,
+        self, form: FrameFormat, options: RifeOptions, reach: tuple[int, int] = (0, 0), *, interpolates: bool = True
     ) -> None:
         self._form, self._reach, self._interpolates = form, reach, interpolates
-        self._threshold, self._as_first_released = options.scene_threshold, as_first_released
+        self._threshold = options.scene_threshold
         self._dedup = interpolates and options.dedup
         self._cuts: Recent[int, bool] = Recent(256)
         self._flashes: Recent[range, bool] = Recent(256)
@@ -115,7 +108,7 @@ class Timeline:
         """Whether two frames that were picked have equal samples, and so have those of their shots within `reach`."""
         # Frames that lie apart are measured only across a flash, which is rare. Other such frames are two drawings.
         near = right == left + 1 or right - 1 in self._flash_at(right - 1, frames)
-        if self._as_first_released or not near or Likeness.EQUAL not in self._likeness(left, right, frames):
+        if not near or Likeness.EQUAL not in self._likeness(left, right, frames):
             return False
         return all(
             self._is(Likeness.EQUAL, pair, frames)
@@ -158,7 +151,7 @@ class Timeline:
 
     def _flash_at(self, pair: int, frames: Nearby) -> range:
         """The frames of the flash that holds frame `pair` or the next; empty if there is none."""
-        candidates = flashes.candidates(pair) if self._threshold and not self._as_first_released else ()
+        candidates = flashes.candidates(pair) if self._threshold else ()
         return next((each for each in candidates if self._is_flash(each, frames)), range(0))
 
     def _is_flash(self, lit: range, frames: Nearby) -> bool:

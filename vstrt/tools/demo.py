@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from vstrt.cache import atomic_path
-from vstrt.conversion.run import convert
+from vstrt.conversion.run import convert_file
 from vstrt.errors import VstrtError
 from vstrt.frames.colour import Colour, from_image, to_image
 from vstrt.frames.format import Image as Floats
@@ -60,7 +60,7 @@ def demo(path: Path | None, start: Fraction | None, options: RunOptions, progres
     try:
         _write(source_path, source.frames, source.rate, source.sample_aspect)
         work = Work(rife="builtin", upscale=("builtin",), rife_options=RifeOptions(factor_num=2), options=options)
-        convert(source_path, result_path, Settings(work=work, preset="fast"), progress)
+        convert_file(source_path, result_path, Settings(work=work, preset="fast"), progress)
         result = _Movie(list(_read(Clip(Source(result_path), Settings()))), 2 * source.rate)
         enlarged = [frame.resize(result.frames[0].size, Image.Resampling.BICUBIC) for frame in source.frames]
         pairs = (_row({"source": enlarged[n // 2], "vstrt": frame}) for n, frame in enumerate(result.frames))
@@ -90,7 +90,7 @@ def _from_floats(image: Floats) -> Image.Image:
 
 def _read(clip: Clip) -> Generator[Image.Image]:
     form, colour = clip.intake.layout.form, clip.intake.tags.colour
-    for picture in clip.pictures(Span(clip.origin), 0):
+    for picture in clip.pictures(Span(clip.info.origin), 0):
         yield _from_floats(to_image(picture.planes[: len(form.shapes)], form, colour))
 
 
@@ -111,7 +111,7 @@ def _excerpt(path: Path, start: Fraction | None) -> _Movie:
         frames = [image.resize((width, height)) for image in itertools.islice(images, count)]
     if len(frames) < 2:
         raise VstrtError(f"{path} gives one frame, and the demo needs motion; name a video, or no file at all")
-    movie = _Movie(frames, 1 / clip.period, clip.sample_aspect)
+    movie = _Movie(frames, 1 / clip.info.period, clip.info.sample_aspect)
     log.info("to be quick the demo takes %s, with no sound; vstrt convert does whole files at full size", movie)
     return movie
 

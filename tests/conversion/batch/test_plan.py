@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from vstrt.conversion.batch.plan import is_many, plan
+from vstrt.conversion.batch.plan import is_many, pair_files
 from vstrt.errors import UsageError, VstrtError
 
 
@@ -21,14 +21,14 @@ def touch(*names):
 
 
 def targets(*words):
-    return [pair.target.as_posix() for pair in plan(words[:-1], words[-1]).pairs]
+    return [pair.target.as_posix() for pair in pair_files(words[:-1], words[-1]).pairs]
 
 
 def test_names_and_subfolders_are_kept_in_reading_order():
     touch("in/E10.MKV", "in/e2.mp4", "in/.hack 1.avi", "in/s 2/é.Jpg", "in/a.HEIC", "in/a.srt", "in/._e2.mp4")
     touch("in/old.mkv.vstrt/output.part/1.png")
     assert targets("in", "out") == ["out/.hack 1.avi", "out/a.png", "out/e2.mp4", "out/E10.MKV", "out/s 2/é.Jpg"]
-    assert plan(["in"], "out").others == 2
+    assert pair_files(["in"], "out").others == 2
 
 
 def test_among_several_inputs_a_folder_keeps_its_name_and_a_repeat_counts_once():
@@ -68,7 +68,7 @@ def test_a_refusal(words, message):
 def test_a_folder_with_nothing_to_convert_is_an_error():
     touch("in/notes.txt")
     with pytest.raises(VstrtError, match="no video or image in in"):
-        plan(["in"], "out")
+        pair_files(["in"], "out")
 
 
 def test_two_files_are_one_conversion():

@@ -97,8 +97,8 @@ def test_resume_goes_on_inside_a_file_and_progress_shows_the_file_and_the_whole(
     shutil.copy("in/[red]a.mkv", "in/b.mkv")
     flags, tell = "in out --rife @blend --codec ffv1 --resume --segment-seconds 0.25", progress._Files.tell
 
-    def interrupt(self, place, frames, share):
-        tell(self, place, frames, share)
+    def interrupt(self, place, frames, total):
+        tell(self, place, frames, total)
         if (place.number, frames) == (2, 13):
             raise KeyboardInterrupt
 

@@ -13,6 +13,7 @@ import pytest
 
 from tests.conversion.resume.test_segments import LOSSLESS, SEGMENTS, break_off, segments
 from tests.media.files import VIDEO, checksums, ffmpeg, left_behind
+from vstrt.conversion.progress import Tally
 from vstrt.conversion.resume import cluster, segment_file
 from vstrt.conversion.resume import segments as joining
 from vstrt.errors import VstrtError
@@ -113,14 +114,14 @@ def rewrite_unseen():
 
 
 def after_the_first_packet(monkeypatch, change):
-    changes, rate = [change], joining.Conversion.share_done
+    changes, add = [change], Tally.add
 
-    def share_done(*given):
-        while changes:
+    def changing(tally, *given, made=True):
+        while changes and made:
             changes.pop()()
-        return rate(*given)
+        add(tally, *given, made=made)
 
-    monkeypatch.setattr(joining.Conversion, "share_done", share_done)
+    monkeypatch.setattr(Tally, "add", changing)
 
 
 @pytest.fixture

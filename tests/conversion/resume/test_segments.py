@@ -15,7 +15,7 @@ import pytest
 from tests.media.files import PROGRAM, VIDEO, checksums, ffmpeg, left_behind, pixels, times
 from tests.support import psnr
 from tests.worker.support import until
-from vstrt.conversion.run import convert as convert_file
+from vstrt.conversion.run import convert_file
 from vstrt.options import RunOptions
 from vstrt.options.settings import Settings, Work
 
@@ -33,7 +33,7 @@ def segments():
 def break_off(models, at_frame):
     """Run `in.mkv` into `out.mkv` in segments, and press Ctrl-C."""
 
-    def progress(frames, share):
+    def progress(frames, total):
         if frames == at_frame:
             raise KeyboardInterrupt
 

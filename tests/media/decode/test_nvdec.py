@@ -43,7 +43,7 @@ def read(path, **settings):
     clip = Clip(Source(path), Settings(**settings))
     pictures = [
         (each.number, each.time, each.duration, hash(b"".join(plane.tobytes() for plane in each.planes)))
-        for each in clip.pictures(Span(clip.origin), 0)
+        for each in clip.pictures(Span(clip.info.origin), 0)
     ]
     assert len(pictures) > 10
     return pictures, clip.losses.within(None, None)

@@ -68,7 +68,7 @@ def remux(source, name, fields_before):
 
 def durations(name):
     clip = Clip(Source(Path(name)), Settings())
-    return [picture.duration for picture in clip.pictures(Span(clip.origin), 0)]
+    return [picture.duration for picture in clip.pictures(Span(clip.info.origin), 0)]
 
 
 @pytest.mark.parametrize("fields", [[3, 2] * 12, [2, 3] * 12, [2, 3, 3, 2] * 6, [3, 2] * 11 + [3]])
@@ -136,7 +136,7 @@ def test_a_seek_finds_the_times_of_a_whole_reading_without_presentation_times(co
     def read(span):
         return [(it.number, it.time, it.planes[0].tobytes()) for it in clip.pictures(span, 0)]
 
-    whole = read(Span(clip.origin))
+    whole = read(Span(clip.info.origin))
     assert [time * 25 for _, time, _ in whole] == list(range(22))
     for number, time, _ in whole[1:]:
         assert read(Span(time, None, number)) == whole[number - 1 :]

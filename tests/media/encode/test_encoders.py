@@ -3,6 +3,7 @@
 No machine that runs these has NVENC. The cards here are tables of what the makers' documents say opens.
 """
 
+import json
 import logging
 from fractions import Fraction
 from pathlib import Path
@@ -12,6 +13,7 @@ import pytest
 
 from tests.media.files import ffmpeg
 from vstrt.conversion.conversion import Conversion
+from vstrt.conversion.report import log_plan
 from vstrt.errors import UsageError, VstrtError
 from vstrt.media.decode.source import Source
 from vstrt.media.encode import nvenc
@@ -54,9 +56,9 @@ def planned(tmp_path, models, monkeypatch, caplog):
             settings.setdefault("codec", "nvenc")
         work = Work(rife=models["blend"], size=size, options=RunOptions(backend="cpu", matrix="709"))
         caplog.clear()
-        return Conversion(
-            Source(tmp_path / "in.nut"), Target(tmp_path / name), Settings(work=work, **settings)
-        ).encoding
+        made = Conversion(Source(tmp_path / "in.nut"), Target(tmp_path / name), Settings(work=work, **settings)).plan
+        log_plan(made)
+        return made.encoding
 
     return plan
 
@@ -135,8 +137,11 @@ def test_a_card_that_refuses_the_ceiling_gets_a_constant_quantiser(planned):
         planned(gpu=card(RTX_40), crf=20, encoder_options={"qp": "17"})
 
 
-def test_a_job_that_the_first_release_began_keeps_its_rate_control(planned, monkeypatch):
-    monkeypatch.setattr("vstrt.conversion.conversion.first_release_settings", lambda target: {"--pix-fmt": "yuv420p"})
+def test_a_job_that_the_first_release_began_keeps_its_rate_control(planned, tmp_path):
+    (tmp_path / "out.mkv.vstrt/segments").mkdir(parents=True)
+    (tmp_path / "out.mkv.vstrt/segments/000000.segment").touch()
+    begun = {"--codec": H264, "--pix-fmt": "yuv420p"}
+    (tmp_path / "out.mkv.vstrt/journal.json").write_text(json.dumps({"version": 1, "settings": begun}))
     assert planned(gpu=card(RTX_40), resume=True, crf=25).options == {"rc": "vbr", "cq": "25", "b": "0", "preset": "p5"}
 
 

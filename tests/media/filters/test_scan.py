@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from tests.media.filters.footage import decoded, frame_of, interlaced, on_a_dvd, pan, telecined, woven
-from vstrt.media.filters.survey import BURST, survey
+from vstrt.media.filters.scan import BURST, scan_of
 
 
 def surveyed(frames):
-    return survey(frames[start : start + BURST] for start in range(0, len(frames) - BURST + 1, BURST))
+    return scan_of(frames[start : start + BURST] for start in range(0, len(frames) - BURST + 1, BURST))
 
 
 @pytest.mark.parametrize("order", ["tff", "bff"])
@@ -16,10 +16,10 @@ def surveyed(frames):
 def test_each_kind_of_real_footage_is_known_by_its_pictures(assets, name, order):
     film = [picture[:144, :320] for picture in decoded(assets / name, 68)]
     shifted = [woven(*pair, order) for pair in itertools.pairwise(film)]
-    assert surveyed(on_a_dvd(film)) == ("progressive", None)
-    assert surveyed(on_a_dvd(interlaced(film, order))) == ("interlaced", order)
-    assert surveyed(on_a_dvd(telecined(film, order))) == ("telecined", order)
-    assert surveyed(on_a_dvd(shifted)) == ("shifted", order)
+    assert surveyed(on_a_dvd(film))[:2] == ("progressive", None)
+    assert surveyed(on_a_dvd(interlaced(film, order)))[:2] == ("interlaced", order)
+    assert surveyed(on_a_dvd(telecined(film, order)))[:2] == ("telecined", order)
+    assert surveyed(on_a_dvd(shifted))[:2] == ("shifted", order)
 
 
 def fine_detail():

@@ -180,10 +180,10 @@ def test_a_released_job_goes_on_as_it_began(convert, tmp_path):
     """Its journal has version 1, and its segments came from FFmpeg."""
     (tmp_path / "out.gif.vstrt/segments").mkdir(parents=True)
     (tmp_path / "out.gif.vstrt/segments/000000.segment").touch()
-    (tmp_path / "out.gif.vstrt/journal.json").write_text('{"version": 1, "settings": {}}')
+    (tmp_path / "out.gif.vstrt/journal.json").write_text('{"version": 1, "settings": {"--codec": "gif"}}')
     animate("in.gif", [ball(0), ball(12)], 100)
     job = Conversion(Source(Path("in.gif")), Target(Path("out.gif")), Settings.build({"factor": 1, "resume": True}))
-    assert (job.encoding.codec, job.encoding.pix_fmt, job.clip.images) == ("gif", "pal8", None)
+    assert (job.plan.encoding.codec, job.plan.encoding.pix_fmt, job.plan.clip.source.images) == ("gif", "pal8", None)
 
 
 def test_the_real_animation(convert, real_media):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from vstrt.errors import UsageError, VstrtError
-from vstrt.media.decode.source import STANDARD_STREAM
+from vstrt.media.names import STANDARD_STREAM
 
 _VIDEOS = (
     ".3g2 .3gp .264 .265 .asf .avi .dv .f4v .flv .h264 .h265 .hevc .ivf .m2t .m2ts .m2v .m4v .mkv .mov .mp4 .mpeg .mpg "
@@ -29,7 +29,9 @@ class Pair:
 
 
 @dataclass
-class Plan:
+class Batch:
+    """The files of a run."""
+
     pairs: list[Pair] = field(default_factory=list)
     others: int = 0
     """How many files are neither videos nor images."""
@@ -47,10 +49,10 @@ def _is_spelt_as_folder(name: str) -> bool:
     return name.endswith(("/", os.sep))
 
 
-def plan(sources: Sequence[str], target: str) -> Plan:
+def pair_files(sources: Sequence[str], target: str) -> Batch:
     """One folder gives its content to `target`. Among several inputs, a folder keeps its own name too."""
     folder = _output_folder(sources, target)
-    home, found = folder.resolve(), Plan()
+    home, found = folder.resolve(), Batch()
     for source in map(Path, sources):
         if not os.path.lexists(source):
             found.unreadable[source] = f"{source} does not exist; check the path"
@@ -93,7 +95,7 @@ def _in_reading_order(path: Path) -> list[tuple[str, int]]:
     return [(text.casefold(), int(number or -1)) for text, number in re.findall(r"([^0-9]*)([0-9]{0,18})", path.name)]
 
 
-def _files(folder: Path, closed: set[Path], found: Plan) -> Iterator[Path]:
+def _files(folder: Path, closed: set[Path], found: Batch) -> Iterator[Path]:
     """Links are followed, but not into `closed`: the output, and the folders that are being read."""
     real = folder.resolve()
     if real.suffix == ".vstrt" or closed.intersection([real]):
@@ -110,7 +112,7 @@ def _files(folder: Path, closed: set[Path], found: Plan) -> Iterator[Path]:
         yield from _files(path, closed | {real}, found)
 
 
-def _add(found: Plan, source: Path, target: Path) -> None:
+def _add(found: Batch, source: Path, target: Path) -> None:
     ending = source.suffix.lower()
     is_special = source.exists() and not source.is_file()
     if ending not in _ENDINGS or is_special or source.name.startswith("._"):  # macOS leaves those beside each file.

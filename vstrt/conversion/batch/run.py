@@ -1,4 +1,4 @@
-"""Converts the files of a plan one after another. A file that fails stops no other."""
+"""Converts the files of a batch one after another. A file that fails stops no other."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from vstrt.conversion.batch.plan import Pair, Plan
+from vstrt.conversion.batch.plan import Batch, Pair
 from vstrt.conversion.batch.stills import for_stills, still_shape
+from vstrt.conversion.plan import ConversionPlan
+from vstrt.conversion.progress import Summary
 from vstrt.conversion.resume import journal
-from vstrt.conversion.run import convert
+from vstrt.conversion.run import convert_file, plan_file
 from vstrt.errors import UsageError, VstrtError, reason_of
 from vstrt.media.encode.target import Target
 from vstrt.media.filters import chain
@@ -26,22 +28,25 @@ class Place:
     """Where a run is."""
 
     source: Path
-    number: int
-    """From 1."""
-    count: int
-    before: float
+    number: int = 1
+    count: int = 1
+    before: float = 0.0
     """The share of the whole run that lies before this file, going by the files' sizes."""
-    weight: float
+    weight: float = 1.0
     """The share that this file is."""
 
+    def total_of_all(self, frames_before: int, total: int) -> int:
+        """An estimate of the whole run's frames, from those before this file and in it."""
+        return max(frames_before + total, round((frames_before + total) / (self.before + self.weight)))
 
-type Progress = Callable[[Place, int, float | None], None]
-"""Told as each file begins, and then how many of its frames are made and which share of it that is."""
+
+type Watcher = Callable[[Place, int, int | None], None]
+"""Told as each file begins, and then as its `Progress` would be."""
 
 
 @dataclass
 class Outcome:
-    converted: int = 0
+    converted: dict[Path, Summary] = field(default_factory=dict)
     finished_before: int = 0
     passed_over: int = 0
     failed: dict[Path, str] = field(default_factory=dict)
@@ -52,7 +57,9 @@ class Outcome:
             "skipped as already finished (--overwrite makes them again)": self.finished_before,
             "passed over": self.passed_over,
         }
-        return ", ".join([f"{self.converted} file(s) converted", *(f"{n} {what}" for what, n in rest.items() if n)])
+        return ", ".join(
+            [f"{len(self.converted)} file(s) converted", *(f"{n} {what}" for what, n in rest.items() if n)]
+        )
 
 
 @dataclass(frozen=True)
@@ -62,30 +69,58 @@ class _Task:
     size: int
 
 
-def convert_many(plan: Plan, settings: Settings, progress: Progress, outcome: Outcome) -> None:
-    """`outcome` is filled as the run goes, so that it holds after Ctrl-C too."""
+def convert_many(batch: Batch, settings: Settings, watch: Watcher) -> Summary:
+    with _running(batch, settings) as (tasks, outcome):
+        total, done = sum(task.size for task in tasks), 0
+        for number, task in enumerate(tasks, 1):
+            source, target = task.pair.source, task.pair.target
+            place = Place(source, number, len(tasks), done / total, task.size / total)
+            watch(place, 0, None)
+            with _noting_failure(task.pair, outcome), _folders_for(target):
+                summary = convert_file(source, target, task.settings, partial(watch, place), literal=True)
+                outcome.converted |= {target: summary} if summary.frames else {}
+                outcome.finished_before += not summary.frames
+            done += task.size
+    log.info("%s", outcome)
+    names = "frames", "made", "seconds", "startup_seconds"
+    totals = {name: sum(getattr(each, name) for each in outcome.converted.values()) for name in names}
+    return Summary(files=outcome.converted, **totals)
+
+
+def plan_many(batch: Batch, settings: Settings) -> Iterator[ConversionPlan]:
+    with _running(batch, settings) as (tasks, outcome):
+        for task in tasks:
+            with _noting_failure(task.pair, outcome):
+                yield from plan_file(task.pair.source, task.pair.target, task.settings, literal=True)
+    if outcome.finished_before or outcome.passed_over:
+        log.info(
+            "%d file(s) are finished already, and %d are passed over", outcome.finished_before, outcome.passed_over
+        )
+
+
+@contextmanager
+def _running(batch: Batch, settings: Settings) -> Iterator[tuple[list[_Task], Outcome]]:
+    """Gives what is left to do, and raises afterwards if a file has failed."""
     if settings.source_fps is not None:
         raise UsageError("--source-fps is for numbered images, as in frames/%04d.png; here each image is a file")
     if settings.tracks_from is not None:
         raise UsageError("--tracks-from goes with one clip; name a file or a pipe, and its output")
     if settings.work.prefilter.vf is not None:
         chain.parse(settings.work.prefilter.vf)
-    outcome.passed_over += plan.others
-    outcome.failed |= plan.unreadable
-    tasks = _tasks(plan.pairs, settings, outcome)
-    total, done = sum(task.size for task in tasks), 0
+    outcome = Outcome(passed_over=batch.others, failed=dict(batch.unreadable))
+    tasks = _tasks(batch.pairs, settings, outcome)
     with finding_once():
         if tasks and not settings.cluster:
             find_models(settings.work)  # A model that is missing would fail every file.
-        for number, task in enumerate(tasks, 1):
-            source, target = task.pair.source, task.pair.target
-            place = Place(source, number, len(tasks), done / total, task.size / total)
-            progress(place, 0, 0)
-            with _noting_failure(task.pair, outcome), _folders_for(target):
-                made = convert(source, target, task.settings, partial(progress, place), literal=True)
-                outcome.converted += made is not None
-                outcome.finished_before += made is None
-            done += task.size
+        try:
+            yield tasks, outcome
+        except KeyboardInterrupt:
+            log.error("interrupted, with %s; the same command goes on from there", outcome)
+            raise
+    for source, reason in outcome.failed.items():
+        log.error("failed: %s: %s", source, reason)
+    if outcome.failed:
+        raise VstrtError(str(outcome))
 
 
 def _tasks(pairs: Sequence[Pair], settings: Settings, outcome: Outcome) -> list[_Task]:

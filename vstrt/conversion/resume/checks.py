@@ -17,7 +17,7 @@ _LONGEST_OVERLAP = Fraction(1, 10)
 
 def check_spans(conversion: Conversion, journal: Journal) -> None:
     """They follow from the source and the settings, which have been compared already."""
-    origin, seconds = conversion.clip.origin, conversion.settings.segment_seconds
+    origin, seconds = conversion.plan.clip.origin, conversion.settings.segment_seconds
     starts = [origin + number * seconds for number in range(len(journal.spans) or 1)]
     if [(span.start, span.end) for span in journal.spans] != list(zip(starts, [*starts[1:], None], strict=True)):
         raise VstrtError(
@@ -28,7 +28,11 @@ def check_spans(conversion: Conversion, journal: Journal) -> None:
 
 def finished(conversion: Conversion, journal: Journal, number: int) -> Contents | None:
     """What a segment holds, if it is unharmed and lies in its own span."""
-    found, span, encoding = segment_file.contents(journal.segment(number)), journal.spans[number], conversion.encoding
+    found, span, encoding = (
+        segment_file.contents(journal.segment(number)),
+        journal.spans[number],
+        conversion.plan.encoding,
+    )
     if found is None or not found.frames:
         return found
     early = found.start < encoding.timestamp(span.start)
@@ -38,8 +42,8 @@ def finished(conversion: Conversion, journal: Journal, number: int) -> Contents 
 
 def check_joins(conversion: Conversion, journal: Journal, segments: Sequence[Contents]) -> None:
     """Each segment must begin where the one before it ends. Those that do not are deleted, to be made again."""
-    encoding = conversion.encoding
-    before, reached = 0, encoding.timestamp(conversion.clip.origin)
+    encoding = conversion.plan.encoding
+    before, reached = 0, encoding.timestamp(conversion.plan.clip.origin)
     faulty: set[int] = set()
     for number, segment in enumerate(segments):
         if segment.frames:

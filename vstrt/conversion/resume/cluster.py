@@ -60,7 +60,7 @@ def _for_workers(conversion: Conversion) -> Settings:
     def name(given: ModelName, model: ModelFile) -> ModelName:
         return model.path if Path(given).exists() else given
 
-    work, job = conversion.work, conversion.job
+    work, job = conversion.plan.work, conversion.plan.job
     whole = replace(
         work,
         restore=tuple(map(name, work.restore, job.models_for("restore"))),

@@ -19,7 +19,7 @@ type Made = Callable[[int, Fraction], None]
 
 def encode_segments(conversion: Conversion, journal: Journal, numbers: Sequence[int], made: Made) -> None:
     """Make segments that follow one another, in one reading of the source. Each has an encoder of its own."""
-    encoding, clip, spans = conversion.encoding, conversion.clip, journal.spans
+    encoding, clip, spans = conversion.plan.encoding, conversion.clip, journal.spans
 
     def encode(frames: Frames) -> Generator[av.Packet[Any] | None]:
         """Each segment's packets, and then None."""
@@ -44,7 +44,7 @@ def encode_segments(conversion: Conversion, journal: Journal, numbers: Sequence[
 
     with conversion.running(replace(spans[numbers[0]], end=spans[numbers[-1]].end), encode) as packets:
         for number in numbers:
-            start = spans[number].start if number or clip.is_trimmed else None
-            losses = partial(clip.losses.within, start, spans[number].end or clip.end)
+            start = spans[number].start if number or clip.info.is_trimmed else None
+            losses = partial(clip.losses.within, start, spans[number].end or clip.info.end)
             with writing(f"segment {number} in {journal.folder}"):
                 segment_file.write(journal.segment(number), of_one_segment(packets), losses)

@@ -59,17 +59,17 @@ _DEFAULTS = _plain({_label(each): each.default for each in _SHAPING})
 
 def _models(conversion: Conversion) -> dict[str, list[ModelFile]]:
     """The files behind each option that names models."""
-    return {role: conversion.job.models_for(role) for role in ("restore", "rife", "upscale")}
+    return {role: conversion.plan.job.models_for(role) for role in ("restore", "rife", "upscale")}
 
 
 def settings_of(conversion: Conversion) -> dict[str, Any]:
     """All that shapes the frames but the source's content, under the names that users know."""
-    work, encoding, models = conversion.work, conversion.encoding, _models(conversion)
+    work, encoding, models = conversion.plan.work, conversion.plan.encoding, _models(conversion)
     values = conversion.settings.values() | work.values() | {"codec": encoding.codec, "pix_fmt": encoding.pix_fmt}
     asks_for_rate = conversion.settings.work.with_defaults().asks_for_rate
     if values["fps"] or not asks_for_rate:
         values["factor"] = None
-    if not asks_for_rate and conversion.job.reach == (0, 0):
+    if not asks_for_rate and conversion.plan.job.reach == (0, 0):
         values["scene_threshold"] = RifeOptions.scene_threshold  # Nothing looks for cuts.
     for each in _SHAPING:
         if each.kind.names_models:

@@ -5,27 +5,24 @@ import itertools
 import logging
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from fractions import Fraction
 from typing import Any
 
 import av
 
 from vstrt.conversion.conversion import Conversion
+from vstrt.conversion.progress import Tally
 from vstrt.conversion.resume import checks, segment_file
 from vstrt.conversion.resume.cluster import render_on_cluster
 from vstrt.conversion.resume.encode import encode_segments
 from vstrt.conversion.resume.journal import Journal, note_joined
 from vstrt.errors import VstrtError
 from vstrt.media.encode.sinks import open_sink, writing
-from vstrt.options.settings import Progress
 
 log = logging.getLogger("vstrt")
 
 
-def convert_in_segments(
-    conversion: Conversion, tracks: dict[int, str], tell: Progress
-) -> tuple[int, Mapping[str, int]]:
-    """Fill the target's scratch. Returns how many frames it has, and the source's losses."""
+def convert_in_segments(conversion: Conversion, tally: Tally) -> Mapping[str, int]:
+    """Fill the target's scratch, and return the source's losses."""
     with writing(str(conversion.target.folder)):
         journal = Journal.open(conversion)
     checks.check_spans(conversion, journal)
@@ -34,23 +31,18 @@ def convert_in_segments(
     done = len(journal.spans) - len(missing)
     if done:
         log.info("resuming: %d of %d segments are done", done, len(journal.spans))
-    frames, reached = 0, conversion.clip.origin + done * conversion.settings.segment_seconds
-
-    def made(more_frames: int, seconds: Fraction) -> None:
-        nonlocal frames, reached
-        frames, reached = frames + more_frames, reached + seconds
-        tell(frames, conversion.share_done(reached))
-
+    tally.add(sum(each.frames for each in found if each), done * conversion.settings.segment_seconds, made=False)
     if conversion.settings.cluster is None:
         for _, run in itertools.groupby(enumerate(missing), lambda pair: pair[1] - pair[0]):
-            encode_segments(conversion, journal, [number for _, number in run], made)
+            encode_segments(conversion, journal, [number for _, number in run], tally.add)
     elif missing:
-        render_on_cluster(conversion, journal, missing, made)
-    return _join(conversion, journal, tracks, found)
+        render_on_cluster(conversion, journal, missing, tally.add)
+    tally.done, losses = _join(conversion, journal, found)
+    return losses
 
 
 def _join(
-    conversion: Conversion, journal: Journal, tracks: dict[int, str], known: Sequence[segment_file.Contents | None]
+    conversion: Conversion, journal: Journal, known: Sequence[segment_file.Contents | None]
 ) -> tuple[int, Mapping[str, int]]:
     log.info("joining %d segment(s)", len(known))
     paths, segments = [journal.segment(number) for number in range(len(known))], []
@@ -59,9 +51,9 @@ def _join(
             raise VstrtError(f"the segment {path} is missing or damaged; run the same command again to make it")
         segments.append(contents)
     checks.check_joins(conversion, journal, segments)
-    encoding, frames = conversion.encoding, sum(each.frames for each in segments)
+    plan, encoding, frames = conversion.plan, conversion.plan.encoding, sum(each.frames for each in segments)
     packets = (packet for path in paths for packet in segment_file.read(path, encoding.time_base))
-    with open_sink(conversion.clip, conversion.target, encoding, tracks) as sink:
+    with open_sink(plan.clip, conversion.clip.track_source, plan.target, encoding, plan.tracks) as sink:
         for packet in _with_decoding_times(packets, max(each.reorder for each in segments)):
             sink.write(packet)
     checks.check_joined(conversion, frames)

@@ -10,7 +10,7 @@ from av.container import InputContainer
 from av.video.stream import VideoStream
 
 from vstrt.media.clock import Timed, exact
-from vstrt.media.decode.source import packet_time
+from vstrt.media.containers import packet_time
 
 _NEAR = 2
 """Seconds from damage within which a gap between frames is put down to it."""

@@ -3,10 +3,10 @@
 import itertools
 import logging
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import av
 from av.container import InputContainer
@@ -15,12 +15,12 @@ from av.video.stream import VideoStream
 from vstrt.errors import VstrtError
 from vstrt.media import pulldown
 from vstrt.media.clock import Timed, exact
+from vstrt.media.containers import packet_time
 from vstrt.media.decode.container_colour import ContainerColour
 from vstrt.media.decode.damage import Losses, Watch
 from vstrt.media.decode.decoder import TailLost, cpu_frames
-from vstrt.media.decode.first_release import plain_timebase
 from vstrt.media.decode.nvdec import Nvdec
-from vstrt.media.decode.source import Demuxer, Source, packet_time
+from vstrt.media.decode.source import Demuxer, Source
 from vstrt.media.decode.stamps import Arrivals, Timebase, has_cadence
 
 log = logging.getLogger("vstrt")
@@ -32,23 +32,23 @@ type _Decoder = Nvdec | bool
 """The GPU; or else the CPU, and whether it works on several frames at once."""
 
 
-class Reader:
-    """`container` is open at its start. It is kept for `piped` if the source is a pipe, and used up otherwise."""
+class Reading(NamedTuple):
+    """How a source is read."""
 
-    def __init__(
-        self, source: Source, container: InputContainer, stream: VideoStream, *, as_first_released: bool = False
-    ) -> None:
+    timebase: Callable[..., Timebase] = Timebase.of
+    heeds_container: bool = True
+    """The container's crop and colour tags count."""
+    uses_image_libraries: bool = True
+
+
+class Reader:
+    """One video track. `container` is open at its start; it is kept for `piped` if it is a pipe, or else used up."""
+
+    def __init__(self, source: Source, container: InputContainer, stream: VideoStream, reading: Reading) -> None:
         self._source, self._index = source, stream.index
         colour = ContainerColour(source.name, container, stream)
-        self._completed = (lambda frame: frame) if as_first_released else colour.completed
-        self._timebase = Timebase.of(container, stream, may_read=not source.is_pipe)
-        if as_first_released:
-            better, self._timebase = self._timebase, plain_timebase(container, stream)
-            if better.by_arrival or better.in_cadence or better.period != self._timebase.period:
-                log.warning(
-                    "this job goes on with the frame times of the version that began it; "
-                    "one that is started anew would time %s better", source.name,
-                )  # fmt: skip
+        self._completed = colour.completed if reading.heeds_container else lambda frame: frame
+        self._timebase = reading.timebase(container, stream, may_read=not source.is_pipe)
         self.clock, self.period = self._timebase.clock, self._timebase.period
         # Only in broadcasts and discs; other containers state one shape for the whole track.
         self._shape = exact(stream.sample_aspect_ratio) if container.format.name.startswith("mpeg") else None

@@ -1,17 +1,16 @@
 """What a video track says beside its pictures. All that is not on the lists here is named as lost."""
 
-import logging
 import struct
-from collections.abc import Buffer, Iterable
+from collections.abc import Buffer, Iterable, Mapping
+from typing import Any, NamedTuple
 
 from av import VideoFrame
 from av.stream import Disposition
 from av.video.stream import VideoStream
 
 from vstrt.media.hdr import Hdr
+from vstrt.media.info import SideData
 from vstrt.media.spherical import SphericalMetadata
-
-log = logging.getLogger("vstrt")
 
 # FFmpeg's names for a track's and a frame's side data, in lower case and without underscores.
 _CARRIED = {
@@ -43,57 +42,48 @@ def _plain(name: str) -> str:
     return name.lower().replace("_", "")
 
 
-class SideData:
-    """Make it while the container is open, and then give it the clip's `first` frame."""
+class OfTrack(NamedTuple):
+    """The part that can be read only while the container is open."""
 
-    def __init__(self, name: str, stream: VideoStream | None) -> None:
-        self._name = name
-        self._of_track = stream.cctx.coded_side_data if stream else {}
-        self._has_second_view = stream is not None and (
-            bool(stream.disposition & Disposition.multilayer)
-            or b"mvcC" in (stream.cctx.extradata or b"")
-            or stream.cctx.profile in _MVC_PROFILES
-        )
-        self._named: set[str] = set()
-        self.hdr, self.spherical, self.has_profile = Hdr(), SphericalMetadata(), False
-        self.crop: list[str] = []
-        """The filter that cuts off what the container hides, if it hides anything."""
+    data: Mapping[Any, bytes]
+    has_second_view: bool
 
-    def first(self, frame: VideoFrame) -> None:
-        def find(of_frame: str, of_track: str) -> Buffer | None:
-            found = frame.side_data.get(of_frame)
-            return {str(name): data for name, data in self._of_track.items()}.get(of_track) if found is None else found
 
-        self.hdr = Hdr.of(frame, self._of_track)
-        stereo = None if self._has_second_view else find("STEREO3D", "stereo_3d")  # One view alone is decoded.
-        self.spherical = SphericalMetadata.of(find("SPHERICAL", "spherical"), stereo)
-        self.has_profile = find("ICC_PROFILE", "icc_profile") is not None
-        self.lose([_SECOND_VIEW] * (self._has_second_view and "yuva" not in frame.format.name))
-        self.lose(self.spherical.unknown)
-        self.lose(["a tilt that is no quarter turn"] * bool(frame.rotation % 90))
-        self._mind(self._of_track)
-        self.mind(frame)
-        if hidden := self._of_track.get("frame_cropping"):
-            top, bottom, left, right = struct.unpack_from("<4I", hidden)
-            if left + right >= frame.width or top + bottom >= frame.height:
-                self.lose(["a crop that leaves no picture"])
-            elif any(hidden):
-                self.crop = [f"crop=iw-{left + right}:ih-{top + bottom}:{left}:{top}:exact=1"]
+def of_track(stream: VideoStream) -> OfTrack:
+    is_mvc = b"mvcC" in (stream.cctx.extradata or b"") or stream.cctx.profile in _MVC_PROFILES
+    return OfTrack(stream.cctx.coded_side_data, is_mvc or bool(stream.disposition & Disposition.multilayer))
 
-    def lose_spherical(self) -> None:
-        """For a picture that is turned or cut, which its projection and layout then no longer describe."""
-        self.lose(self.spherical.names)
-        self.spherical = SphericalMetadata()
 
-    def mind(self, frame: VideoFrame) -> None:
-        self._mind(kind.name for kind in frame.side_data)
+def read(track: OfTrack, first: VideoFrame, *, crops: bool) -> SideData:
+    """Without `crops`, a crop in the container counts as lost."""
 
-    def _mind(self, kinds: Iterable[str]) -> None:
-        unknown = (kind for kind in kinds if _plain(kind) not in _CARRIED and _plain(kind) not in _OF_THE_OLD_ENCODING)
-        self.lose(_WORDS.get(_plain(kind), f"side data of the kind {kind.lower()}") for kind in unknown)
+    def find(of_frame: str, of_track: str) -> Buffer | None:
+        found = first.side_data.get(of_frame)
+        return track.data.get(of_track) if found is None else found
 
-    def lose(self, things: Iterable[str]) -> None:
-        for thing in things:
-            if thing not in self._named:
-                self._named.add(thing)
-                log.warning("%s has %s, which cannot be kept", self._name, thing)
+    stereo = None if track.has_second_view else find("STEREO3D", "stereo_3d")  # One view alone is decoded.
+    spherical, crop = SphericalMetadata.of(find("SPHERICAL", "spherical"), stereo), []
+    lost = [_SECOND_VIEW] * (track.has_second_view and "yuva" not in first.format.name)
+    lost += [*spherical.unknown, *["a tilt that is no quarter turn"] * bool(first.rotation % 90)]
+    lost += [*_lost(track.data), *lost_in(first)]
+    if any(hidden := track.data.get("frame_cropping", b"")):
+        top, bottom, left, right = struct.unpack_from("<4I", hidden)
+        if left + right >= first.width or top + bottom >= first.height:
+            lost.append("a crop that leaves no picture")
+        elif crops:
+            crop.append(f"crop=iw-{left + right}:ih-{top + bottom}:{left}:{top}:exact=1")
+        else:
+            lost.append("a crop in its container")
+    return SideData(
+        hdr=Hdr.of(first, track.data), spherical=spherical, has_profile=find("ICC_PROFILE", "icc_profile") is not None,
+        crop=tuple(crop), lost=tuple(dict.fromkeys(lost)),
+    )  # fmt: skip
+
+
+def lost_in(frame: VideoFrame) -> list[str]:
+    return _lost(kind.name for kind in frame.side_data)
+
+
+def _lost(kinds: Iterable[str]) -> list[str]:
+    unknown = (kind for kind in kinds if _plain(kind) not in _CARRIED and _plain(kind) not in _OF_THE_OLD_ENCODING)
+    return [_WORDS.get(_plain(kind), f"side data of the kind {kind.lower()}") for kind in unknown]

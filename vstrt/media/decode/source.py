@@ -4,7 +4,6 @@ import errno
 import hashlib
 import itertools
 import os
-import re
 from collections import Counter, deque
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
@@ -21,12 +20,10 @@ from av.video.stream import VideoStream
 
 from vstrt.errors import UsageError, VstrtError
 from vstrt.media.clock import DEFAULT_RATE, exact
+from vstrt.media.containers import has_flag, is_cover
 from vstrt.media.decode.changes import FileStamp
+from vstrt.media.names import NUMBER, STANDARD_STREAM, numbered_files
 from vstrt.models.loading import file_digest
-
-STANDARD_STREAM = "-"
-NUMBER = re.compile(r"%(0[1-9]\d?)?d")
-"""The place of the number in the name of an image sequence."""
 
 _TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}  # FFmpeg would draw these as video.
 _PACKETS_COUNTED = 300
@@ -34,33 +31,6 @@ _SPARSEST_TRACK = 5
 """A track with under one frame for so many of another's is a photo, or a row of them."""
 _LONGEST_STEP = 10
 _LONGEST_STEP_BACK = Fraction(1, 2)
-
-
-def numbered_files(pattern: Path) -> dict[int, Path]:
-    """The files that a name such as `%04d.png` stands for, by rising number."""
-    place = NUMBER.search(pattern.name)
-    if not place or not pattern.parent.is_dir():
-        return {}
-    before, after = pattern.name[: place.start()], pattern.name[place.end() :]
-    found = {}
-    for path in pattern.parent.iterdir():
-        match = re.fullmatch(f"{re.escape(before)}([0-9]+){re.escape(after)}", path.name)
-        if match and place[0] % int(match[1]) == match[1]:
-            found[int(match[1])] = path
-    return dict(sorted(found.items()))
-
-
-def has_flag(form: av.ContainerFormat, flag: Flags) -> bool:
-    return bool(form.flags & flag.value)
-
-
-def packet_time(packet: av.Packet[Any]) -> Fraction | None:
-    timestamp = packet.dts if packet.pts is None else packet.pts
-    return None if timestamp is None else timestamp * exact(packet.time_base)
-
-
-def is_cover(stream: av.stream.Stream) -> bool:
-    return bool(stream.disposition & Disposition.attached_pic)
 
 
 def main_video(container: InputContainer, frames: Mapping[int, int]) -> VideoStream | None:
@@ -81,7 +51,7 @@ def main_video(container: InputContainer, frames: Mapping[int, int]) -> VideoStr
 
 
 class Source:
-    """It can be opened any number of times, unless it `is_pipe`."""
+    """A file, numbered images or a pipe. It can be opened any number of times, unless it `is_pipe`."""
 
     def __init__(self, path: Path, sequence_rate: Fraction | None = None) -> None:
         self.path = path

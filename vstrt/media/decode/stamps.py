@@ -15,7 +15,8 @@ from av.format import Flags
 from av.video.stream import VideoStream
 
 from vstrt.media.clock import DEFAULT_RATE, Clock, exact, intended_rate
-from vstrt.media.decode.source import Demuxer, has_flag
+from vstrt.media.containers import has_flag
+from vstrt.media.decode.source import Demuxer
 
 _MOST_PACKETS = 48
 _MOST_BYTES = 2**26

@@ -8,7 +8,7 @@ from av.container import InputContainer, OutputContainer
 from av.stream import Stream
 
 from vstrt.media.clock import exact
-from vstrt.media.decode.source import is_cover
+from vstrt.media.containers import is_cover
 from vstrt.media.decode.track_source import TrackSource
 from vstrt.media.encode import timecode
 from vstrt.media.encode.target import Target

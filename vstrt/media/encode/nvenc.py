@@ -1,6 +1,5 @@
 """Chooses what NVENC encodes, by opening it. FFmpeg lists the formats of every card, and asks the driver only then."""
 
-import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import NamedTuple
@@ -10,8 +9,7 @@ import av
 from vstrt.errors import UsageError, VstrtError
 from vstrt.frames.format import FrameFormat
 from vstrt.media.complaints import native_complaints
-
-log = logging.getLogger("vstrt")
+from vstrt.reasons import Reasons
 
 H264, HEVC, AV1 = CODECS = ("h264_nvenc", "hevc_nvenc", "av1_nvenc")
 FORMATS = {
@@ -36,7 +34,6 @@ class Mode(NamedTuple):
     options: dict[str, str]
 
 
-type Controls = Callable[[str, float | None, Mapping[str, str], Fraction], list[dict[str, str]]]
 type Refusal = Callable[[Mode], str | None]
 """Why the encoder does not open so; None if it does."""
 
@@ -80,14 +77,6 @@ def rate_controls(
     return [ample, *high_tier, *([] if control or "cq" in given else [constant])]
 
 
-def first_release_controls(
-    codec: str, crf: float | None, given: Mapping[str, str], pixels_a_second: Fraction
-) -> list[dict[str, str]]:
-    """Those of vstrt 0.1.0, for a job that it began: a ceiling would change the level in the stream's headers."""
-    usual = {} if given.keys() & {"b", "qp"} else {"cq": str(_QUALITY), "b": "0"}
-    return [{"rc": "vbr"} | usual | ({} if crf is None else {"cq": f"{crf:g}"})]
-
-
 def modes(
     codecs: Sequence[str], formats: Sequence[str], options: Callable[[str], Sequence[dict[str, str]]]
 ) -> Iterator[Mode]:
@@ -95,17 +84,18 @@ def modes(
     return (Mode(codec, pix_fmt, each) for pix_fmt in formats for codec in codecs for each in options(codec))
 
 
-def choose(candidates: Sequence[Mode], refusal: Refusal, size: str) -> Mode:
-    """The first that opens, which the log names."""
+def choose(candidates: Sequence[Mode], refusal: Refusal, size: str, why: Reasons) -> Mode:
+    """The first that opens."""
     reasons: dict[str, str] = {}
     for mode in candidates:
         if (reason := refusal(mode)) is None:
-            log.info("NVENC writes %s as %s in %s", size, mode.codec, mode.pix_fmt)
-            if mode[:2] != candidates[0][:2]:
-                log.warning(
-                    "this GPU cannot encode %s as %s in %s (%s), so the output is %s in %s",
-                    size, *candidates[0][:2], reasons[candidates[0].codec], *mode[:2],
-                )  # fmt: skip
+            why.say("encoder", f"NVENC writes {size} as {mode.codec} in {mode.pix_fmt}")
+            if mode[:2] != (best := candidates[0])[:2]:
+                why.warn(
+                    "encoder",
+                    f"this GPU cannot encode {size} as {best.codec} in {best.pix_fmt} ({reasons[best.codec]}), "
+                    f"so the output is {mode.codec} in {mode.pix_fmt}",
+                )
             return mode
         reasons.setdefault(mode.codec, reason)
     told = "; ".join(f"{codec} did not open ({reason})" for codec, reason in reasons.items())

@@ -12,12 +12,13 @@ from av.video.stream import VideoStream
 
 from vstrt.errors import VstrtError
 from vstrt.media.clock import storable
-from vstrt.media.decode.clip import Clip
-from vstrt.media.decode.source import is_cover
+from vstrt.media.containers import is_cover
+from vstrt.media.decode.track_source import TrackSource
 from vstrt.media.encode import header, labels, matroska
 from vstrt.media.encode.encoding import Encoding, Writer
 from vstrt.media.encode.target import Target
 from vstrt.media.encode.tracks import Tracks
+from vstrt.media.info import ClipInfo
 
 _Y4M_SITING = {0: "mpeg2", 2: "paldv"}
 
@@ -39,14 +40,16 @@ def writing(name: str) -> Iterator[None]:
 
 
 @contextmanager
-def open_sink(clip: Clip, target: Target, encoding: Encoding, tracks: dict[int, str]) -> Iterator[Sink]:
+def open_sink(
+    clip: ClipInfo, track_source: TrackSource, target: Target, encoding: Encoding, tracks: dict[int, str]
+) -> Iterator[Sink]:
     """What is written is whole, in the target's scratch, when the block ends without an error."""
     if own := encoding.own_writer(target):
         opened = _own(own, encoding.open(target))
     elif target.is_y4m:
         opened = _y4m(target, encoding)
     else:
-        opened = _images(target, encoding) if target.is_images else _movie(clip, target, encoding, tracks)
+        opened = _images(target, encoding) if target.is_images else _movie(clip, track_source, target, encoding, tracks)
     with writing(target.name), opened as sink:
         yield sink
 
@@ -101,9 +104,11 @@ def _images(target: Target, encoding: Encoding) -> Iterator[Sink]:
 
 
 @contextmanager
-def _movie(clip: Clip, target: Target, encoding: Encoding, plan: dict[int, str]) -> Iterator[Sink]:
+def _movie(
+    clip: ClipInfo, track_source: TrackSource, target: Target, encoding: Encoding, plan: dict[int, str]
+) -> Iterator[Sink]:
     completes_header = header.is_needed(clip, target, encoding)
-    track_source, reached = clip.track_source, 0
+    reached = 0
     with ExitStack() as stack:
         source = stack.enter_context(track_source.source.open()) if track_source.has_container else None
         # Tracks come interleaved, so a silent subtitle track need not hold ten seconds of video in memory.

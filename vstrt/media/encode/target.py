@@ -15,8 +15,9 @@ from av.container import OutputContainer
 from av.format import Flags
 
 from vstrt.errors import UsageError, VstrtError
-from vstrt.media.decode.source import NUMBER, STANDARD_STREAM, has_flag, numbered_files
+from vstrt.media.containers import has_flag
 from vstrt.media.images.kinds import FORMATS
+from vstrt.media.names import NUMBER, STANDARD_STREAM, numbered_files
 
 log = logging.getLogger("vstrt")
 

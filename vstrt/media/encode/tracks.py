@@ -16,13 +16,15 @@ from av.subtitles.stream import SubtitleStream
 
 from vstrt.errors import UsageError
 from vstrt.media.clock import exact
-from vstrt.media.decode.clip import Clip
-from vstrt.media.decode.source import Demuxer, has_flag, is_cover, packet_time
+from vstrt.media.containers import has_flag, is_cover, packet_time
+from vstrt.media.decode.source import Demuxer
 from vstrt.media.decode.track_source import TrackSource
-from vstrt.media.encode import header, labels
+from vstrt.media.encode import labels
 from vstrt.media.encode.recode import AudioRecoder, Recoder, TextRecoder, samples_within
 from vstrt.media.encode.slow import Stretcher, slowed_packet
 from vstrt.media.encode.target import Target
+from vstrt.media.info import ClipInfo
+from vstrt.reasons import Reasons
 
 log = logging.getLogger("vstrt")
 
@@ -100,15 +102,13 @@ def _works(stream: Stream, way: str, target: Target) -> bool:
     return True
 
 
-def plan_tracks(clip: Clip, target: Target) -> dict[int, str]:
-    """The way to keep each track. Those that change or cannot be kept are named in the log."""
-    header.name_losses(clip, target)
-    track_source = clip.track_source
+def plan_tracks(clip: ClipInfo, track_source: TrackSource, target: Target, why: Reasons) -> dict[int, str]:
+    """The way to keep each track."""
     if not track_source.has_container:
-        if clip.other_tracks:
-            log.warning("only the video is read from a pipe; its other tracks are left out")
+        if clip.source.other_tracks:
+            why.warn("tracks", "only the video is read from a pipe; its other tracks are left out")
         return {}
-    if track_source.source is not clip.source and target.only_codec:
+    if track_source.source.name != clip.source.name and target.only_codec:
         raise UsageError(f"{target.name} holds only video, so --tracks-from has no use; write a .mkv file")
     if clip.likely_end is not None and not clip.source.is_pipe:
         track_source.mind_length(clip.likely_end)
@@ -122,21 +122,24 @@ def plan_tracks(clip: Clip, target: Target) -> dict[int, str]:
                 lost.append(_describe(stream))
                 continue
             plan[stream.index] = way
+            topic, track = f"track {stream.index}", _describe(stream)
             if stream.type == "audio" and track_source.slow != 1:
-                log.info("%s is stretched, and encoded with %s", _describe(stream), way)
+                why.say(topic, f"{track} is stretched, and encoded with {way}")
             elif way not in (_COPY, _ATTACH):
-                log.warning("%s cannot hold %s as it is; converting it to %s", target.name, _describe(stream), way)
+                why.warn(topic, f"{target.name} cannot hold {track} as it is; converting it to {way}")
             elif stream.type == "video" and not is_cover(stream):
-                log.warning("track %d is converted; %s is copied as it is", clip.stream_index, _describe(stream))
-            elif stream.type == "subtitle" and clip.prefilter.reshapes and stream.cctx and stream.cctx.codec.bitmap_sub:
-                log.warning("%s has picture subtitles, placed for the old frame; they may not fit", _describe(stream))
+                why.warn(topic, f"track {clip.source.stream_index} is converted; {track} is copied as it is")
+            elif stream.type == "subtitle" and clip.reshapes and stream.cctx and stream.cctx.codec.bitmap_sub:
+                why.warn(topic, f"{track} has picture subtitles, placed for the old frame; they may not fit")
+            else:
+                why.say(topic, f"{stream.type} is copied")
         if not target.only_codec and (guessed := labels.not_utf8(container)):
-            log.warning("these tags are not UTF-8, and were read as Windows-1252: %s", ", ".join(guessed))
+            why.warn("tracks", f"these tags are not UTF-8, and were read as Windows-1252: {', '.join(guessed)}")
         lost += labels.losses(container, target, has_cover=any(is_cover(container.streams[index]) for index in plan))
     if lost:
-        level = logging.INFO if target.only_codec else logging.WARNING
         hint = "" if target.format == "matroska" else "; a .mkv file holds most"
-        log.log(level, "%s cannot hold these, so they are left out: %s%s", target.name, "; ".join(lost), hint)
+        say = why.say if target.only_codec else why.warn
+        say("tracks", f"{target.name} cannot hold these, so they are left out: {'; '.join(lost)}{hint}")
     return plan
 
 

@@ -74,6 +74,10 @@ def parse(text: str) -> list[Link]:
     return links
 
 
+def deinterlaces(text: str) -> bool:
+    return any(link.name in _DEINTERLACERS for link in parse(text))
+
+
 def _keeps_state(link: Link) -> bool:
     starts_late = link.name == "fps" and sum("=" not in part for part in link.arguments.split(":")) > 1
     return link.name not in STATELESS | WINDOWS.keys() or starts_late or bool(_COUNTING.search(link.arguments))
@@ -93,7 +97,7 @@ class Chain:
         self.stateful = next((it.name for it in self._links if _keeps_state(it)), "fps" * (names.count("fps") > 1))
         """The first filter that is not known to give the same frames from any starting place, if there is one."""
         self.moves_time = next((name for name in names if name in _MOVE_TIME), "")
-        self.deinterlaces = not _DEINTERLACERS.isdisjoint(names)
+        self.deinterlaces = deinterlaces(text)
         self.is_even = "fps" in names
         self.reach = sum(WINDOWS.get(name, 0) for name in names)
         self._rate, self._aspect, self._anchor = 1 / period, sample_aspect, anchor

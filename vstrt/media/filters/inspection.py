@@ -1,12 +1,10 @@
-"""Looks at frames from across a file: for its bars and its field order, and to advise on flags."""
+"""Looks at frames from across a file, for its bars and its fields."""
 
 import itertools
 import logging
 import math
 from collections.abc import Callable, Generator, Iterator, Sequence
-from dataclasses import replace
 from fractions import Fraction
-from functools import cached_property
 
 from av import VideoFrame
 
@@ -14,17 +12,17 @@ from vstrt.media.clock import Timed
 from vstrt.media.filters import fields
 from vstrt.media.filters import graph as filters
 from vstrt.media.filters.bars import find_picture
-from vstrt.media.filters.survey import BURST, Survey, survey
-from vstrt.media.filters.telecine import is_pal
-from vstrt.options.remaster import PrefilterOptions, Rectangle
+from vstrt.media.filters.scan import BURST, Scan, scan_of
+from vstrt.options.remaster import Rectangle
+from vstrt.reasons import Reasons
 
 log = logging.getLogger("vstrt")
 
 type Reader = Callable[[Fraction], Generator[Timed]]
 """Gives the frames from a key frame near a time on."""
 
-_INTERLACED = "%s is interlaced, and its combing will be kept; add --bob, or --deinterlace for half as many frames"
-_TELECINED = "%s is telecined film, and its combing will be kept; add --ivtc"
+INTERLACED = "%s is interlaced, and its combing will be kept; add --bob, or --deinterlace for half as many frames"
+TELECINED = "%s is telecined film, and its combing will be kept; add --ivtc"
 _PLACES_FOR_SCAN = range(4, 9)
 _PIXELS_FOR_SCAN = 2**26
 """About so many are measured, and so many more may be decoded on the way."""
@@ -64,28 +62,19 @@ def bursts(read: Reader, times: Sequence[Fraction], length: int, spare: float) -
             frames.close()
 
 
-class Inspection:
-    """What it finds depends on the file alone, so that every part of a job finds the same.
+def _may_comb(frame: VideoFrame) -> bool:
+    is_small = min(frame.width, frame.height) < fields.SMALLEST_SIDE
+    return not is_small and (frame.height <= _TALLEST_INTERLACED or frame.interlaced_frame)
 
-    `extent` gives the times of the first and the last frame. A pipe has no `read`.
-    """
+
+class Inspection:
+    """Samples of a file's frames. `extent` gives the times of the first and the last. A pipe has no `read`."""
 
     def __init__(
-        self,
-        name: str,
-        first: VideoFrame,
-        period: Fraction,
-        read: Reader | None,
-        extent: Callable[[], tuple[Fraction, Fraction]],
+        self, first: VideoFrame, period: Fraction, read: Reader | None, extent: Callable[[], tuple[Fraction, Fraction]]
     ) -> None:
-        self._name, self._period, self._read, self._extent = name, period, read, extent
+        self._first, self._period, self._read, self._extent = first, period, read, extent
         self._like = filters.likeness(first)
-        self.flag = fields.flagged_order(first)
-        """The field order that a frame is flagged with, of those seen so far."""
-        self._passed = 0
-        self._passing: list[VideoFrame] = []
-        width, height, _ = self._like
-        self._may_comb = min(width, height) >= fields.SMALLEST_SIDE and bool(height <= _TALLEST_INTERLACED or self.flag)
 
     def _samples(self, places: int, length: int, spare: float) -> Iterator[list[VideoFrame]]:
         if self._read is None:
@@ -96,30 +85,20 @@ class Inspection:
         for burst in bursts(self._read, times, length, spare):
             yield [frame for frame in burst if filters.likeness(frame) == self._like]
 
-    @cached_property
-    def _survey(self) -> Survey:
-        width, height, _ = self._like
-        if not self._may_comb:
-            return Survey("unknown", None)
+    def scan(self) -> Scan:
+        flags, frames = [fields.flagged_order(self._first)], _PIXELS_FOR_SCAN // math.prod(self._like[:2])
 
         def noting_flags() -> Iterator[list[VideoFrame]]:
-            frames = _PIXELS_FOR_SCAN // (width * height)
             places = min(max(frames // BURST, _PLACES_FOR_SCAN[0]), _PLACES_FOR_SCAN[-1])
             for burst in self._samples(places, BURST, frames):
-                self.flag = self.flag or next(filter(None, map(fields.flagged_order, burst)), None)
+                flags.extend(map(fields.flagged_order, burst))
                 yield burst
 
-        return survey(noting_flags())
+        found = scan_of(noting_flags()) if _may_comb(self._first) else Scan()
+        return found._replace(flag=next(filter(None, flags), None))
 
-    def settled(self, options: PrefilterOptions, turns: Sequence[str]) -> PrefilterOptions:
-        """The options with a rectangle for `auto`, and with the field order of a source that has no flag."""
-        if (options.bob or options.ivtc) and not options.field_order and self._survey.order and not self.flag:
-            options = replace(options, field_order=self._survey.order)
-        if options.crop == "auto" and self._read:
-            options = replace(options, crop=self._picture(turns))
-        return options
-
-    def _picture(self, turns: Sequence[str]) -> Rectangle | None:
+    def picture(self, turns: Sequence[str], why: Reasons) -> Rectangle | None:
+        """What lies inside the black bars, if there are any."""
         luma, sizes = fields.Luma(), []
 
         def displayed() -> Iterator[VideoFrame]:
@@ -130,58 +109,35 @@ class Inspection:
 
         picture = find_picture(map(luma, displayed()))
         if picture is None:
-            log.warning("--crop auto saw only black frames in %s, so nothing is cut", self._name)
+            why.warn("crop", "--crop auto saw only black frames, so nothing is cut")
             return None
         width, height, left, top = picture
         if (width, height) == sizes[0]:
-            log.info("--crop auto found no black bars")
+            why.say("crop", "--crop auto found no black bars")
             return None
-        log.info(
-            "cropping to %dx%d: %d cut from the top, %d from the bottom, %d from the left and %d from the right "
-            "(--crop %d:%d:%d:%d)",
-            width, height, top, sizes[0][1] - height - top, left, sizes[0][0] - width - left, *picture,
-        )  # fmt: skip
+        why.say(
+            "crop",
+            f"cropping to {width}x{height}: {top} cut from the top, {sizes[0][1] - height - top} from the bottom, "
+            f"{left} from the left and {sizes[0][0] - width - left} from the right "
+            f"(--crop {width}:{height}:{left}:{top})",
+        )
         return picture
 
-    def mind(self, frame: VideoFrame) -> None:
-        """Warn at the first frame that is flagged as interlaced, unless a sample was. Sample a pipe as it passes."""
-        if frame.interlaced_frame and not self.flag:
-            self.flag = fields.flagged_order(frame)
-            log.warning(_INTERLACED, self._name)
-        if self._read or self.flag or not self._may_comb or filters.likeness(frame) != self._like:
-            return
-        place, number = divmod(self._passed, _PIPE_STRIDE)
-        self._passed += 1
-        if number < 2 * BURST and place in range(_PLACES_FOR_SCAN.stop):
-            self._passing.append(frame)
-        if len(self._passing) == 2 * BURST:
-            found, self._passing = survey(itertools.batched(self._passing, BURST)), []
-            if found.order:
-                self._may_comb = False
-                log.warning(_TELECINED if self._is_film(found) else _INTERLACED, self._name)
 
-    def _is_film(self, found: Survey) -> bool:
-        return found.scan == ("shifted" if is_pal(self._period) else "telecined")
-
-    def advise(self, options: PrefilterOptions, *, deinterlace: bool) -> None:
-        """Warn if the pictures call for other flags than those given."""
-        name, (scan, order) = self._name, self._survey
-        is_film = self._is_film(self._survey)
-        is_video = order is not None and not is_film
-        if options.ivtc:
-            if scan == "interlaced":
-                log.warning("%s looks like interlaced video, not film; --bob suits that better", name)
-            elif scan == "progressive" and 1 / self._period < 59 and round(1 / self._period) not in (24, 25, 50):
-                log.warning("%s shows no combing; inverse telecine will still drop one frame in five", name)
-        elif options.bob or deinterlace:
-            used = options.field_order or self.flag or (order if options.bob else "tff")
-            if is_film:
-                log.warning("%s looks like film; --ivtc would recover its own frames", name)
-            elif order and order != used:
-                log.warning("%s is read as %s, but moves the other way; give --field-order %s", name, used, order)
-        elif is_film:
-            log.warning(_TELECINED, name)
-        elif is_video or (self.flag and scan == "unknown"):
-            log.warning(_INTERLACED, name)
-        elif self.flag:
-            log.info("%s is flagged as having fields, but the frames that were sampled are whole", name)
+def minding_fields(frames: Iterator[Timed], name: str, period: Fraction, *, samples: bool) -> Iterator[Timed]:
+    """Warn at the first frame that is flagged as interlaced. With `samples`, as for a pipe, look at the pictures."""
+    passing: list[VideoFrame] = []
+    for count, timed in enumerate(frames):
+        yield timed
+        place, number = divmod(count, _PIPE_STRIDE)
+        if samples and number < 2 * BURST and place < _PLACES_FOR_SCAN.stop and _may_comb(timed.frame):
+            passing = [
+                *(each for each in passing if filters.likeness(each) == filters.likeness(timed.frame)),
+                timed.frame,
+            ]
+        found = Scan()
+        if len(passing) == 2 * BURST:
+            found, passing = scan_of(itertools.batched(passing, BURST)), []
+        if found.order or timed.frame.interlaced_frame:
+            log.warning(TELECINED if found.is_film(period) else INTERLACED, name)
+            yield from frames

@@ -112,6 +112,12 @@ class Prefilter:
         self.is_even = bool((self._telecine and self._telecine.drops) or (self.chain and self.chain.is_even))
         """Its frames lie one `period` apart, whatever the source's do."""
         self.stateful = self.chain.stateful if self.chain else ""
+        steps = {
+            "inverse telecine": options.ivtc, "a frame from each field": options.bob, "deinterlace": deinterlace,
+            "turn and cut the picture as it is displayed": turns, f"--vf {options.vf}": options.vf,
+        }  # fmt: skip
+        self.steps = [step for step, runs in steps.items() if runs]
+        """What it does, in words."""
 
     def lead(self, frames: int) -> tuple[Fraction, int]:
         """For so many right frames ahead of a time: how much earlier to read from, and how many frames before that."""

@@ -9,6 +9,7 @@ import math
 import statistics
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from fractions import Fraction
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -16,8 +17,9 @@ from av import VideoFrame
 
 from vstrt.media.filters import fields
 from vstrt.media.filters.fields import Fields, Order
+from vstrt.media.filters.telecine import is_pal
 
-type Scan = Literal["unknown", "progressive", "interlaced", "telecined", "shifted"]
+type ScanKind = Literal["unknown", "progressive", "interlaced", "telecined", "shifted"]
 """Shifted is progressive video whose fields are each stored with one of the next picture."""
 
 BURST = 11
@@ -33,10 +35,17 @@ _MANY_BLOCKS = 8
 _MOST_COLUMNS = 384
 
 
-class Survey(NamedTuple):
-    scan: Scan
-    order: Order | None
+class Scan(NamedTuple):
+    """How a video's fields lie in time."""
+
+    kind: ScanKind = "unknown"
+    order: Order | None = None
     """Which field is first, if the pictures show it."""
+    flag: Order | None = None
+    """Which the file says is first, if it says that there are fields."""
+
+    def is_film(self, period: Fraction) -> bool:
+        return self.kind == ("shifted" if is_pal(period) else "telecined")
 
 
 class _Pair(NamedTuple):
@@ -76,28 +85,28 @@ def _pair(earlier: Fields, later: Fields) -> _Pair:
     )
 
 
-def _burst(pairs: Sequence[_Pair]) -> Survey:
+def _burst(pairs: Sequence[_Pair]) -> Scan:
     repeated = [pair.repeated for pair in pairs]
     for order, (first, second) in zip(_ORDERS, itertools.permutations(("top", "bottom")), strict=True):
         pattern = [first, None, second, None, None]
         if any(repeated == (pattern * 3)[phase : phase + BURST - 1] for phase in range(5)):
-            return Survey("telecined", order)
+            return Scan("telecined", order)
     votes = Counter(pair.order for pair in pairs)
     order, other = sorted(_ORDERS, key=votes.__getitem__, reverse=True)
     whole = sum(pair.whole for pair in pairs)
     if votes[order] < max(_LEAST_VOTES, whole, 4 * votes[other]) or sum(pair.combed for pair in pairs) < 2:
-        return Survey("progressive" if whole >= _LEAST_VOTES else "unknown", None)
+        return Scan("progressive" if whole >= _LEAST_VOTES else "unknown", None)
     if sum(pair.mended for pair in pairs) > 0.8 * votes[order]:
-        return Survey("shifted", order)
-    return Survey("telecined" if {"top", "bottom"} <= set(repeated) else "interlaced", order)
+        return Scan("shifted", order)
+    return Scan("telecined" if {"top", "bottom"} <= set(repeated) else "interlaced", order)
 
 
-def survey(bursts: Iterable[Sequence[VideoFrame]]) -> Survey:
+def scan_of(bursts: Iterable[Sequence[VideoFrame]]) -> Scan:
     """Each burst is frames in a row, of one size. Video counts as combed if a quarter of the moving bursts are."""
     luma = fields.Luma()
     measured = ((Fields.of(luma(frame), _MOST_COLUMNS) for frame in burst) for burst in bursts)
     found = [_burst(list(itertools.starmap(_pair, itertools.pairwise(burst)))) for burst in measured]
-    combed, whole = [each for each in found if each.order], sum(each.scan == "progressive" for each in found)
+    combed, whole = [each for each in found if each.order], sum(each.kind == "progressive" for each in found)
     if not combed or 3 * len(combed) < whole:
-        return Survey("progressive" if whole else "unknown", None)
-    return Survey(statistics.mode(each.scan for each in combed), statistics.mode(each.order for each in combed))
+        return Scan("progressive" if whole else "unknown", None)
+    return Scan(statistics.mode(each.kind for each in combed), statistics.mode(each.order for each in combed))

@@ -51,11 +51,12 @@ def compare(request: Request, output: Path) -> list[page.Result]:
         raise UsageError("compare looks at moments across a file, so it cannot read a pipe")
     _check_output(output, [*source.files, *map(Path, request.models)], overwrite=settings.overwrite)
     clip = Clip(source, settings)
-    clip.advise()
+    for reason in clip.info.reasons:
+        log.log(logging.WARNING if reason.warns else logging.DEBUG, "%s", reason.text)
     end = end_of(clip)
     samples = take_samples(clip, end, request.at)
     with finding_once(), tempfile.TemporaryDirectory() as folder:
-        target = Target(Path(folder, "result.png" if clip.is_still else "result.mkv"))  # Planned, never written.
+        target = Target(Path(folder, "result.png" if clip.info.is_still else "result.mkv"))  # Planned, never written.
         results = []
         for result in _with_roles(request):
             results.append(result if result.error else _tried(result, request, target, samples, end))
@@ -108,16 +109,16 @@ def _tried(result: page.Result, request: Request, target: Target, samples: list[
         settings = request.settings.without(unused)
         settings = replace(settings, work=replace(settings.work, **{role: name}))  # type: ignore[arg-type]
         conversion = Conversion(Source(request.source, settings.source_fps), target, settings)
-        if conversion.clip.images:
-            conversion.clip.images.to_srgb = True  # The page's pictures have no profile.
-        if not conversion.job.models:
+        adaptation = conversion.plan.adaptation._replace(to_srgb=True)  # The page's pictures have no profile.
+        conversion.plan = replace(conversion.plan, adaptation=adaptation)
+        if not conversion.plan.job.models:
             raise VstrtError("at this rate every frame is a source frame, so it would not run; give a higher one")
         shots = trial.shots_of(conversion, samples, loop=role == "rife")
         pace = trial.measure(conversion, samples[len(samples) // 2], end)
     except Exception as error:
         return _failed(result, error)
     flags = [word for option, words in request.flags.items() if option not in {*unused, "overwrite"} for word in words]
-    encoding, model = conversion.encoding, conversion.job.models[0]
+    encoding, model = conversion.plan.encoding, conversion.plan.job.models[0]
     return replace(
         result,
         file=model.path.name,
@@ -140,8 +141,8 @@ def _command(source: Path, ending: str, flags: Sequence[str]) -> str:
 
 def _sections(clip: Clip, samples: list[Sample], results: list[page.Result]) -> list[page.Section]:
     form, sections = clip.intake.layout.form, []
-    aspect = float(clip.sample_aspect * form.width / form.height)
-    times = [float(sample.time - clip.zero) for sample in samples]
+    aspect = float(clip.info.sample_aspect * form.width / form.height)
+    times = [float(sample.time - clip.info.zero) for sample in samples]
 
     def source(frames: slice, size: tuple[int, int], *, loop: bool) -> list[list[Shot]]:
         return [
@@ -171,8 +172,8 @@ def _sections(clip: Clip, samples: list[Sample], results: list[page.Result]) -> 
 def _about(clip: Clip, end: Fraction) -> page.About:
     form = clip.intake.layout.form
     facts = f"{form.width}x{form.height}"
-    if not clip.is_still:
-        facts += f", {float(1 / clip.period):.5g} fps, {page.duration(float(end - clip.origin))}"
+    if not clip.info.is_still:
+        facts += f", {float(1 / clip.info.period):.5g} fps, {page.duration(float(end - clip.info.origin))}"
     if clip.intake.tags.transfer in _HDR_TRANSFERS:
         facts += ". It is HDR, and is shown here with no tone mapping, so it looks flat"
     return page.About(clip.source.path.name, facts)

@@ -53,33 +53,33 @@ class Sample:
 
 def end_of(clip: Clip) -> Fraction:
     """From the header, or by counting packets where it does not say."""
-    if clip.is_still:
-        return clip.origin + clip.period
-    if clip.likely_end is not None and clip.likely_end > clip.origin:
-        return clip.likely_end
-    return clip.split(clip.period)[-1].start + clip.period
+    if clip.info.is_still:
+        return clip.info.origin + clip.info.period
+    if clip.info.likely_end is not None and clip.info.likely_end > clip.info.origin:
+        return clip.info.likely_end
+    return clip.split(clip.info.period)[-1].start + clip.info.period
 
 
 def take_samples(clip: Clip, end: Fraction, at: Sequence[Fraction]) -> list[Sample]:
     """At the times that a player shows as `at`, or else from across the clip."""
-    room = max(Fraction(0), end - clip.origin - _LOOP_FRAMES * clip.period)
+    room = max(Fraction(0), end - clip.info.origin - _LOOP_FRAMES * clip.info.period)
     samples: dict[Fraction, Sample] = {}
-    for time in [clip.zero + each for each in at] or [clip.origin + share * room for share in _SHARES]:
-        if sample := _sample(clip, max(time, clip.origin)):
+    for time in [clip.info.zero + each for each in at] or [clip.info.origin + share * room for share in _SHARES]:
+        if sample := _sample(clip, max(time, clip.info.origin)):
             samples.setdefault(sample.time, sample)
         elif at:
-            length = float(end - clip.zero)
+            length = float(end - clip.info.zero)
             raise UsageError(
-                f"{clip.source.name} has no frame at --at {float(time - clip.zero):g}; it lasts {length:.1f} s"
+                f"{clip.source.name} has no frame at --at {float(time - clip.info.zero):g}; it lasts {length:.1f} s"
             )
     if not samples:  # It is much shorter than its header says.
-        return list(filter(None, [_sample(clip, clip.origin)]))
+        return list(filter(None, [_sample(clip, clip.info.origin)]))
     return list(samples.values())
 
 
 def _sample(clip: Clip, time: Fraction) -> Sample | None:
     frames: list[SourceFrame] = []
-    with closing(clip.pictures(Span(time, None, round((time - clip.origin) / clip.period)), 0)) as pictures:
+    with closing(clip.pictures(Span(time, None, round((time - clip.info.origin) / clip.info.period)), 0)) as pictures:
         for picture in pictures:
             if picture.time + picture.duration > time:
                 frames.append(picture)

@@ -52,18 +52,18 @@ def shots_of(conversion: Conversion, samples: Sequence[Sample], *, loop: bool) -
 
 def loop_limit(conversion: Conversion) -> Fraction:
     """The longest loop, in seconds."""
-    return _MOST_SHOTS / conversion.encoding.rate
+    return _MOST_SHOTS / conversion.plan.encoding.rate
 
 
 def measure(conversion: Conversion, sample: Sample, end: Fraction) -> Pace:
     """Time ever longer stretches from the sample on, until one takes long enough to go by."""
-    clip, encoding = conversion.clip, conversion.encoding
-    whole = end - clip.origin
+    clip, encoding = conversion.clip, conversion.plan.encoding
+    whole = end - clip.info.origin
     longest = min(whole, max(_FEWEST_ENCODED * 3, _MOST_PIXELS // (encoding.width * encoding.height)) / encoding.rate)
-    length = min(longest, 2 * clip.period)
+    length = min(longest, 2 * clip.info.period)
     while True:
-        start = sample.time if sample.time + length <= end else max(clip.origin, end - length)
-        span = Span(start, start + length, round((start - clip.origin) / clip.period))
+        start = sample.time if sample.time + length <= end else max(clip.info.origin, end - length)
+        span = Span(start, start + length, round((start - clip.info.origin) / clip.info.period))
         frames, seconds = _timed(conversion, span, encode=False)
         if seconds > _SECONDS / 2 or length >= longest:
             break
@@ -78,7 +78,7 @@ def _timed(conversion: Conversion, span: Span, *, encode: bool) -> tuple[int, fl
     with closing(conversion.clip.pictures(span, 0)) as pictures:
         next(pictures, None)
     seek, arrivals = time.perf_counter() - began, []
-    encoder = conversion.encoding.open(conversion.target) if encode else None
+    encoder = conversion.plan.encoding.open(conversion.target) if encode else None
 
     def noted(frames: Frames) -> Frames:
         for each in frames:
@@ -86,7 +86,7 @@ def _timed(conversion: Conversion, span: Span, *, encode: bool) -> tuple[int, fl
             yield each
 
     def consume(frames: Frames) -> Generator[object]:
-        yield from conversion.encoding.packets(encoder, noted(frames)) if encoder else noted(frames)
+        yield from conversion.plan.encoding.packets(encoder, noted(frames)) if encoder else noted(frames)
 
     with conversion.running(span, consume) as results:
         began = time.perf_counter()

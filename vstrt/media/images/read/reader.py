@@ -1,6 +1,7 @@
 """A still, an animation or numbered images, as frames with times."""
 
 import bisect
+import copy
 import itertools
 import logging
 from collections import Counter
@@ -8,6 +9,7 @@ from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from fractions import Fraction
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from av import VideoFrame
@@ -21,6 +23,7 @@ from vstrt.media.images.metadata import Metadata
 from vstrt.media.images.read.animations import open_animation
 from vstrt.media.images.read.stills import Still, decoding, open_still
 from vstrt.media.images.several import in_parallel
+from vstrt.media.info import Adaptation, ImageInfo
 
 log = logging.getLogger("vstrt")
 
@@ -45,36 +48,36 @@ class ImageReader:
     """Stands in for a video's `Reader`. Every frame has the channels and the type that hold any of them."""
 
     def __init__(self, files: Sequence[Path], kind: str, rate: Fraction) -> None:
-        self._files, self.kind = files, kind
+        self._files = files
         self._animation = open_animation(files[0], kind) if len(files) == 1 else None
         first = self._animation or open_still(files[0], kind)
         self.metadata, self.channels, self.dtype = first.header.turned(), first.channels, first.dtype
         if len(files) > 1 and kind in ("png", "tiff", "webp", "jpeg"):  # Programs save a gray or opaque one as such.
             for still in map(_open, [*files[1 :: -(-len(files) // _MOST_SAMPLED)], files[-1]]):
                 self.channels, self.dtype = self._holding(still.channels, still.dtype)
-        self.bits = first.header.bits if self.dtype == np.uint16 else 8 * self.dtype.itemsize
-        self.is_animation = self._animation is not None and len(self._animation.delays) > 1
         self._delays = self._animation.delays if self._animation else [1 / rate] * len(files)
         self.period = _period(self._delays)
         self.clock = Clock(Fraction(0), self.period, Fraction(0))
         *self._times, self.end = itertools.accumulate(self._delays, initial=Fraction(0))
-        self.to_srgb = True
-        """Cleared for an output that can say what the colours mean."""
-        self.background: float | None = None
-        """The gray that shows through, for an output that cannot hold alpha."""
+        self._adaptation = Adaptation()
         self._last: Pixels | None = None
         self._warned: set[str] = set()
-        self._losses = first.header.losses
+        self.info = ImageInfo(
+            metadata=self.metadata, metadata_at=self._metadata_at, channels=self.channels,
+            bits=first.header.bits if self.dtype == np.uint16 else 8 * self.dtype.itemsize,
+            is_animation=self._animation is not None and len(self._delays) > 1, lost=tuple(first.header.losses),
+        )  # fmt: skip
+
+    def adapted(self, adaptation: Adaptation) -> Self:
+        reader = copy.copy(self)
+        reader._adaptation = adaptation
+        return reader
 
     def _holding(self, channels: int, dtype: np.dtype[np.generic]) -> tuple[int, np.dtype[np.generic]]:
         wide = (3 if max(channels, self.channels) > 2 else 1) + (channels % 2 == 0 or self.channels % 2 == 0)
         return wide, max(dtype, self.dtype, key=lambda each: each.itemsize)
 
-    def name_losses(self, name: str) -> None:
-        if self._losses:
-            log.warning("of %s, the output will lack %s", name, ", and ".join(self._losses))
-
-    def metadata_at(self, time: Fraction) -> Metadata:
+    def _metadata_at(self, time: Fraction) -> Metadata:
         """Each numbered image has its own texts, EXIF and density, but all are given the first one's colours."""
         number = max(0, bisect.bisect_right(self._times, time) - 1)
         if self._animation or not number:
@@ -119,19 +122,19 @@ class ImageReader:
             log.warning(message, path)
 
     def _frame(self, pixels: Pixels, metadata: Metadata, path: Path) -> VideoFrame:
-        profile = metadata.any_profile
-        if profile != self.metadata.any_profile and self.metadata.any_profile and not self.to_srgb:
+        profile, (_, converts, background) = metadata.any_profile, self._adaptation
+        if profile != self.metadata.any_profile and self.metadata.any_profile and not converts:
             self._warn_once("%s has another colour profile than the first image, and is given that one's", path)
-        elif profile and (self.to_srgb or profile != self.metadata.any_profile):
+        elif profile and (converts or profile != self.metadata.any_profile):
             try:
                 with decoding(path):
                     pixels = to_srgb(pixels, profile)
             except VstrtError:
                 self._warn_once("the colour profile of %s is damaged, so it is taken for sRGB", path)
         pixels = with_type(with_channels(pixels, self.channels), self.dtype)
-        if self.background is not None and has_alpha(pixels):
+        if background is not None and has_alpha(pixels):
             unit = to_unit(pixels)
-            colours(unit)[...] = self.background + unit[..., -1:] * (colours(unit) - self.background)
+            colours(unit)[...] = background + unit[..., -1:] * (colours(unit) - background)
             pixels = with_type(unit, self.dtype)
         frame = to_frame(pixels)
         frame.key_frame = True

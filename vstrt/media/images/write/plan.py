@@ -1,6 +1,5 @@
 """Chooses the channels, depth and metadata of an image, and names what it cannot hold."""
 
-import logging
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from fractions import Fraction
@@ -9,7 +8,6 @@ import numpy as np
 
 from vstrt.errors import UsageError
 from vstrt.media.clock import time_base_for
-from vstrt.media.decode.clip import Clip
 from vstrt.media.encode.target import Target
 from vstrt.media.images.arrays import planar_format
 from vstrt.media.images.colour import profile_of_codes, space_of
@@ -17,10 +15,10 @@ from vstrt.media.images.kinds import AVIF, GIF, JPEG, PNG, ImageFormat
 from vstrt.media.images.metadata import Metadata
 from vstrt.media.images.write.encoding import ImageEncoding
 from vstrt.media.images.write.stills import Style
+from vstrt.media.info import Adaptation, ClipInfo
 from vstrt.media.pixels import Layout, bits_of, family_of, has_alpha
 from vstrt.options.settings import Settings
-
-log = logging.getLogger("vstrt")
+from vstrt.reasons import Reasons
 
 _USUAL_DPI = 72.0
 _JPEG_SEGMENT = 65400
@@ -37,31 +35,30 @@ def _options(form: ImageFormat, given: Mapping[str, str]) -> dict[str, int]:
     return options
 
 
-def _style(clip: Clip, target: Target, form: ImageFormat, settings: Settings, *, still: bool) -> Style:
-    layout, images, asked = clip.intake.layout, clip.images, settings.pix_fmt
+def _style(
+    clip: ClipInfo, target: Target, form: ImageFormat, settings: Settings, why: Reasons, *, still: bool
+) -> Style:
+    layout, images, asked = clip.layout, clip.source.images, settings.pix_fmt
     gray = layout.form.family == "gray" or bool(images and images.channels == 2 and not settings.work.prefilter.vf)
     bits, alpha = min(layout.form.bits, images.bits if images else 32), layout.alpha and form.alpha
     most = form.bits if still or form is not AVIF else 8
     if asked:
         gray, bits, alpha = family_of(asked) == "gray", bits_of(asked), alpha and (has_alpha(asked) or form is AVIF)
     if bits > most == 8:
-        log.warning("%s holds 8 bits, so the source's %d are reduced", target.name, bits)
+        why.warn("encoder", f"{target.name} holds 8 bits, so the source's {bits} are reduced")
     depths = (8, 10, 12) if form is AVIF else (8, 16, 32)
     bits = next(each for each in depths if each >= min(bits, most))
-    if layout.form.is_float and bits < 32 and max(plane.max() for plane in clip.intake.planes(clip.first)) > 1:
-        log.warning("%s cannot hold values above white, so they are clipped; a .tif file can", target.name)
+    if clip.is_above_white and bits < 32:
+        why.warn("encoder", f"{target.name} cannot hold values above white, so they are clipped; a .tif file can")
     gray = gray and form.gray and (form.profile or not alpha)
     subsampling = next((":".join(it) for it in ("420", "422") if it in (asked or "")), Style.subsampling)
     options = _options(form, settings.encoder_options)
     return Style(form=form, channels=(1 if gray else 3) + alpha, bits=bits, options=options, subsampling=subsampling)
 
 
-def _of_video(clip: Clip) -> Metadata:
-    codes, profile = (clip.intake.tags.primaries, clip.intake.tags.transfer), clip.first.side_data.get("ICC_PROFILE")
-    implied = profile_of_codes(*codes)
-    return Metadata(
-        profile=None if profile is None else bytes(profile), codes=codes if implied else None, implied_profile=implied
-    )
+def _of_video(clip: ClipInfo) -> Metadata:
+    implied = profile_of_codes(*(codes := (clip.tags.primaries, clip.tags.transfer)))
+    return Metadata(profile=clip.profile, codes=codes if implied else None, implied_profile=implied)
 
 
 def _holds_colours(style: Style, metadata: Metadata) -> bool:
@@ -84,7 +81,7 @@ def _within_segments(metadata: Metadata) -> Metadata:
     return replace(metadata, exif=exif, xmp=xmp)
 
 
-def _name_losses(target: Target, style: Style, metadata: Metadata, aspect: Fraction) -> None:
+def _name_losses(target: Target, style: Style, metadata: Metadata, aspect: Fraction, why: Reasons) -> None:
     is_png = style.form.name == PNG.name
     lost = {
         "EXIF": metadata.exif and not style.form.profile,
@@ -96,21 +93,20 @@ def _name_losses(target: Target, style: Style, metadata: Metadata, aspect: Fract
         "HDR, so it is fitted to an ordinary screen": metadata.is_hdr and not is_png and style.form is not AVIF,
     }
     if names := [name for name, is_lost in lost.items() if is_lost]:
-        log.warning("%s cannot hold %s", target.name, ", nor ".join(names))
+        why.warn("encoder", f"{target.name} cannot hold {', nor '.join(names)}")
 
 
 def plan_images(
-    clip: Clip, target: Target, settings: Settings, layout: Layout, aspect: Fraction, rate: Fraction, *, still: bool
-) -> ImageEncoding:
+    clip: ClipInfo, target: Target, settings: Settings, layout: Layout, aspect: Fraction, rate: Fraction, why: Reasons,
+    *, still: bool,
+) -> tuple[ImageEncoding, Adaptation]:  # fmt: skip
     """`layout` has the output's size. `still` is for one picture, or numbered ones."""
-    form, images = target.image_format, clip.images
+    form, images = target.image_format, clip.source.images
     assert form is not None
-    style = _style(clip, target, form, settings, still=still)
+    style = _style(clip, target, form, settings, why, still=still)
     first = images.metadata if images else _of_video(clip)
-    _name_losses(target, style, first, aspect)
+    _name_losses(target, style, first, aspect, why)
     converts = bool(first.any_profile) and not _holds_colours(style, first)
-    if images:
-        images.to_srgb, images.background = converts, None if style.channels % 2 == 0 else 1
     source_at: Callable[[Fraction], Metadata] = images.metadata_at if images else lambda _: first
 
     def metadata_at(time: Fraction) -> Metadata:
@@ -118,10 +114,11 @@ def plan_images(
         return _with_shape(metadata.as_srgb() if converts else metadata, aspect)
 
     dtype = np.dtype({8: "uint8", 32: "float32"}.get(style.bits, "uint16"))
-    colour = replace(clip.intake.tags.colour, full_range=True)
-    return ImageEncoding(
+    colour = replace(clip.tags.colour, full_range=True)
+    encoding = ImageEncoding(
         codec=form.name, options={}, pix_fmt=planar_format(style.channels, dtype), width=layout.form.width,
-        height=layout.form.height, sample_aspect=aspect, tags=clip.intake.tags.with_colour(colour, "rgb"), hdr=clip.hdr,
+        height=layout.form.height, sample_aspect=aspect, tags=clip.tags.with_colour(colour, "rgb"), hdr=clip.hdr,
         rate=rate, time_base=form.tick or time_base_for(rate), zero=clip.zero, slow=settings.work.slow,
         style=style, metadata_at=metadata_at, is_animation=form is GIF or not still,
     )  # fmt: skip
+    return encoding, Adaptation(to_srgb=converts, background=None if style.channels % 2 == 0 else 1)

@@ -1,0 +1,23 @@
+"""Small questions about FFmpeg's containers, streams and packets, for readers and writers alike."""
+
+from fractions import Fraction
+from typing import Any
+
+import av
+from av.format import Flags
+from av.stream import Disposition
+
+from vstrt.media.clock import exact
+
+
+def has_flag(form: av.ContainerFormat, flag: Flags) -> bool:
+    return bool(form.flags & flag.value)
+
+
+def packet_time(packet: av.Packet[Any]) -> Fraction | None:
+    timestamp = packet.dts if packet.pts is None else packet.pts
+    return None if timestamp is None else timestamp * exact(packet.time_base)
+
+
+def is_cover(stream: av.stream.Stream) -> bool:
+    return bool(stream.disposition & Disposition.attached_pic)
