@@ -78,16 +78,16 @@ def test_a_folders_summary_has_each_file(blend):
 )
 def test_a_mistake_is_named(blend, source, options, cause):
     with pytest.raises(vstrt.VstrtError, match=cause):
-        vstrt.convert(source, "out.mkv", **blend, **options)
+        vstrt.convert(source, "out.mp4", **blend, **options)
 
 
 def test_a_dry_run_tells_what_the_real_one_makes(convert, dry_run):
     ffmpeg(f"{NTSC} in.mkv")
-    plan = json.loads(dry_run("in.mkv out.mkv --size 128x96 --json").out)
-    text = dry_run("in.mkv out.mkv --size 128x96").out
-    log = convert("in.mkv out.mkv --size 128x96 --rife @blend")
-    assert (plan["width"], plan["height"]) == shape("out.mkv")[1:] == (128, 96)
-    assert plan["fps"] == video("out.mkv")["r_frame_rate"] == "60000/1001"
+    plan = json.loads(dry_run("in.mkv out.mp4 --size 128x96 --json").out)
+    text = dry_run("in.mkv out.mp4 --size 128x96").out
+    log = convert("in.mkv out.mp4 --size 128x96 --rife @blend")
+    assert (plan["width"], plan["height"]) == shape("out.mp4")[1:] == (128, 96)
+    assert plan["fps"] == video("out.mp4")["r_frame_rate"] == "60000/1001"
     assert (plan["codec"], len(plan["tracks"])) == ("libx264", 1)
     assert "59.94 fps" in text
     assert all(line[11:] in log for line in text.splitlines())
@@ -103,7 +103,7 @@ def test_a_dry_run_of_a_folder_has_each_plan_and_each_refusal(dry_run):
 
 
 def test_a_dry_run_says_that_the_output_is_in_the_way(dry_run):
-    ffmpeg(f"{VIDEO} in.mkv out.mkv")
-    out, log = dry_run("in.mkv out.mkv", status=1)
+    ffmpeg(f"{VIDEO} in.mkv out.mp4")
+    out, log = dry_run("in.mkv out.mp4", status=1)
     assert "50 fps" in out
-    assert "out.mkv exists" in log
+    assert "out.mp4 exists" in log

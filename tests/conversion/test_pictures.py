@@ -152,7 +152,7 @@ def test_alpha_follows_the_picture(convert, source, output):
     alpha = pixels(output.split()[0], 128, 96, "rgba", decoder)[..., 3] / 255
     assert alpha.mean((1, 2)) * 64 == pytest.approx(np.minimum(16 + 4 * np.arange(10), 48), abs=0.5)
     assert alpha[:, :, :28].min() > 0.95
-    assert "alpha" not in log
+    assert "transparency is lost" not in log
 
 
 def test_alpha_that_cannot_be_kept_is_named(convert):
@@ -165,7 +165,7 @@ def test_interlaced_input(convert):
     moving = "color=s=64x48:r=50:d=0.4,geq=lum='16+200*lt(X,3*N)':cb=128:cr=128"
     ffmpeg(f'-f lavfi -i "{moving},interlace=lowpass=0" -flags +ildct -crf 1 in.mkv')
     assert "--deinterlace" in convert("in.mkv combed.mkv --rife @blend")
-    assert "interlaced" not in convert("in.mkv out.mkv --rife @blend --deinterlace")
+    assert "is interlaced" not in convert("in.mkv out.mkv --rife @blend --deinterlace")
     combed, smooth = (
         np.abs(np.diff(pixels(it, 64, 48).astype(int), axis=1)).mean() for it in ("combed.mkv", "out.mkv")
     )

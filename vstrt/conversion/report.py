@@ -20,9 +20,9 @@ def _picture(size: tuple[int, int], pix_fmt: str, aspect: Fraction, rate: Fracti
 def told(plan: ConversionPlan) -> list[Reason]:
     """The source, what is done to it, the output with the reasons for its form, and then the tracks."""
     source, made, moves = plan.clip.source, plan.encoding, not plan.clip.is_still
-    found = _picture(source.size, source.pix_fmt, source.sample_aspect, 1 / source.period * moves)
+    found = _picture(source.size, source.pix_fmt, source.sample_aspect, 1 / source.period if moves else None)
     scan = f", {source.scan.kind}" * (source.scan.kind != "unknown")
-    output = _picture((made.width, made.height), made.pix_fmt, made.sample_aspect, made.rate * moves)
+    output = _picture((made.width, made.height), made.pix_fmt, made.sample_aspect, made.rate if moves else None)
     tracks = [each for each in plan.reasons if each.topic.startswith("track")]
     return [
         Reason("source", f"{source.name}, {source.codec} {found}{scan}"),

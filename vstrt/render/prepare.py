@@ -51,7 +51,7 @@ def job_for(
     sized = partial(
         prepare, form, restore=list(map(Path, work.restore)), rife=None if work.rife is None else Path(work.rife),
         upscale=list(map(Path, work.upscale)), flow_scale=motion.scale, like=like, options=work.options,
-        protect=motion.protect, ensemble=motion.ensemble, color_fix=work.color_fix,
+        protect=motion.protect, ensemble=motion.ensemble, color_fix=bool(work.color_fix),
     )  # fmt: skip
     if size is None and (work.size or work.square_pixels):
         made, shape = form if work.size else sized().output, sample_aspect * Fraction(form.width, form.height)

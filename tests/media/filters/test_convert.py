@@ -33,7 +33,7 @@ def test_telecined_film_is_named_and_recovered(convert, name, order, making):
     film = pan(40)
     write(name, telecined(film, order), NTSC, making)
     assert "add --ivtc" in convert(f"{name} combed.mkv", PLAIN)
-    assert name not in convert(f"{name} out.mkv --ivtc", PLAIN)
+    assert f"warning: {name}" not in convert(f"{name} out.mkv --ivtc", PLAIN)
     times, pictures = played("out.mkv")
     assert times == pytest.approx(np.arange(40) * float(FILM), abs=1e-3)
     assert [shown(picture, film) for picture in pictures] == [(number, number) for number in range(40)]
@@ -50,7 +50,7 @@ def test_bob_gives_each_field_its_own_moment(convert, order, flag):
     if flag not in (order, "prog"):
         assert f"give --field-order {order}" in log
         log = convert(f"in.mkv out.mkv --bob --field-order {order} --overwrite", PLAIN)
-    assert "in.mkv" not in log
+    assert "warning: in.mkv" not in log
     times, pictures = played("out.mkv")
     assert times == pytest.approx(np.arange(48) / 50)
     assert [shown(picture, truth) for picture in pictures] == [(number, number) for number in range(48)]

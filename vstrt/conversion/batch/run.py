@@ -40,7 +40,7 @@ class Place:
         return max(frames_before + total, round((frames_before + total) / (self.before + self.weight)))
 
 
-type Watcher = Callable[[Place, int, int | None], None]
+type Watcher = Callable[[Place, int, int | None], object]
 """Told as each file begins, and then as its `Progress` would be."""
 
 
@@ -82,9 +82,12 @@ def convert_many(batch: Batch, settings: Settings, watch: Watcher) -> Summary:
                 outcome.finished_before += not summary.frames
             done += task.size
     log.info("%s", outcome)
-    names = "frames", "made", "seconds", "startup_seconds"
-    totals = {name: sum(getattr(each, name) for each in outcome.converted.values()) for name in names}
-    return Summary(files=outcome.converted, **totals)
+    files = outcome.converted.values()
+    return Summary(
+        frames=sum(each.frames for each in files), made=sum(each.made for each in files),
+        seconds=sum(each.seconds for each in files), startup_seconds=sum(each.startup_seconds for each in files),
+        files=outcome.converted,
+    )  # fmt: skip
 
 
 def plan_many(batch: Batch, settings: Settings) -> Iterator[ConversionPlan]:
