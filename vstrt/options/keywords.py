@@ -88,6 +88,7 @@ class ConvertKeywords(ProcessKeywords, total=False):
     start: float | Fraction | str | None
     end: float | Fraction | str | None
     deinterlace: bool
+    keep_fields: bool
     nvdec: bool
     source_fps: float | Fraction | None
     codec: str | None

@@ -118,6 +118,10 @@ class Settings(Group):
     deinterlace: bool = option(
         False, kinds.SWITCH, "deinterlace first, frame for frame", shapes=True, tags=Tag.TIME, topic=Topic.SOURCE
     )
+    keep_fields: bool = option(
+        False, kinds.SWITCH, "leave interlaced and telecined video as it is",
+        shapes=True, tags=Tag.TIME, topic=Topic.SOURCE,
+    )  # fmt: skip
     nvdec: bool = option(
         False, kinds.SWITCH, "decode on the GPU, and leave the CPU to the encoder",
         shapes=False, tags=Tag.TIME, topic=Topic.SOURCE,

@@ -2,6 +2,9 @@
 
 Time is cut into cycles of five video frames from the file's start, and each gives four film frames. A cycle depends
 only on its neighbours, so sound never drifts, and a reading that starts anywhere gives the same frames.
+
+That is why we match fields ourselves. FFmpeg's `fieldmatch` and `decimate` count frames from where reading began, so
+segments would differ from an unbroken run. They also take 8 bits only, and must be told the field order.
 """
 
 import itertools
