@@ -1,6 +1,9 @@
 """Reads a source into a `SourceInfo`. It chooses nothing, so every part of a job finds the same."""
 
+import itertools
+import math
 from collections.abc import Generator
+from contextlib import closing
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
@@ -15,7 +18,7 @@ from vstrt.media.decode.damage import Losses, stated_end
 from vstrt.media.decode.reader import Reader, Reading
 from vstrt.media.decode.source import Source, main_video
 from vstrt.media.decode.track_source import start_of
-from vstrt.media.filters import graph
+from vstrt.media.filters import bars, graph
 from vstrt.media.filters.inspection import Inspection
 from vstrt.media.images.kinds import image_libraries, kind_of
 from vstrt.media.info import SourceInfo
@@ -36,8 +39,10 @@ class Survey(NamedTuple):
     losses: Losses
 
 
-def survey(source: Source, start: Fraction | None, reading: Reading, *, finds_bars: bool = False) -> Survey:
-    """The earliest frame is the one before `start`, which is in seconds as a player shows them."""
+def survey(
+    source: Source, start: Fraction | None, end: Fraction | None, reading: Reading, *, finds_bars: bool = False
+) -> Survey:
+    """The earliest frame is the one before `start`, which like `end` is in seconds as a player shows them."""
     kind = kind_of(source.files[0]) if reading.uses_image_libraries and not source.is_pipe else None
     found = _images(source, kind, start or Fraction(0)) if kind else _video(source, start or Fraction(0), reading)
     info, reader, first = found.info, found.reader, found.earliest.frame
@@ -50,8 +55,20 @@ def survey(source: Source, start: Fraction | None, reading: Reading, *, finds_ba
     if not info.images or len(source.files) > 1:
         info = replace(info, scan=inspection.scan())
     if finds_bars and not source.is_pipe:
-        info = replace(info, picture=inspection.picture(info.turns, why))
+        samples = itertools.chain.from_iterable(inspection.samples(bars.PLACES, 1, math.inf))
+        with closing(_between(found, start, end)) as frames:
+            converted = frames if reading.looks_at_every_frame else None
+            picture = bars.find_picture(itertools.chain(samples, [first]), converted, info.turns, why)
+        info = replace(info, picture=picture)
     return found._replace(info=replace(info, reasons=tuple(why)))
+
+
+def _between(found: Survey, start: Fraction | None, end: Fraction | None) -> Generator[Timed]:
+    """Every frame of that range, at the size of the earliest."""
+    zero, (width, height) = found.info.zero, found.info.size
+    with closing(found.reader.frames(zero + (start or 0), 1, Losses(), steady=False)) as frames:
+        for timed in itertools.takewhile(lambda timed: end is None or timed.time < zero + end, frames):
+            yield timed._replace(frame=timed.frame.reformat(width, height))
 
 
 def _earliest(source: Source, frames: Generator[Timed]) -> tuple[Timed, VideoFrame]:

@@ -10,18 +10,21 @@ from hypothesis import strategies as st
 from tests.media.filters.footage import on_a_dvd, pan
 from vstrt.errors import UsageError
 from vstrt.frames.size import output_size
+from vstrt.media.clock import Timed
 from vstrt.media.filters.bars import find_picture
-from vstrt.media.filters.fields import Luma
 from vstrt.options.declare import parsed
 from vstrt.options.remaster import OUTPUT_SIZE
+from vstrt.reasons import Reasons
 
 
 def boxed(picture, top=0, bottom=0, left=0, right=0):
     return np.pad(picture, ((top, bottom), (left, right)), constant_values=16)
 
 
-def found(pictures):
-    return find_picture(map(Luma(), on_a_dvd(pictures, 6)))
+def found(pictures, sample=0):
+    """Only one of them is a sample."""
+    frames = list(on_a_dvd(pictures, 6))
+    return find_picture(frames[sample : sample + 1], (Timed(frame, 0, 1) for frame in frames), (), Reasons())
 
 
 @pytest.mark.parametrize(
@@ -31,15 +34,15 @@ def found(pictures):
         ((10, 22, 0, 0), (128, 64, 0, 10)),
         ((0, 0, 20, 12), (128, 64, 20, 0)),
         ((6, 10, 14, 2), (128, 64, 14, 6)),
-        ((7, 9, 0, 0), (128, 62, 0, 8)),
-        ((0, 0, 0, 0), (128, 64, 0, 0)),
+        ((7, 9, 0, 0), (128, 66, 0, 6)),
+        ((0, 0, 0, 0), None),
     ],
 )
 def test_bars_are_found_through_coding_noise_and_dark_scenes(bars, expected):
     bright = pan(4, 128)
     lamp = np.full((64, 128), 16, np.uint8)
     lamp[28:36, 40:90] = 200
-    assert found([boxed(it, *bars) for it in [lamp] * 20 + bright + [lamp * 0 + 16] * 6]) == expected
+    assert found([boxed(it, *bars) for it in [lamp] * 20 + bright + [lamp * 0 + 16] * 6], 20) == expected
 
 
 def test_a_film_that_is_dark_throughout():

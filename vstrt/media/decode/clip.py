@@ -74,7 +74,7 @@ class Clip:
 
     def __init__(self, source: Source, settings: Settings, reading: Reading = Reading()) -> None:
         found, self._reader, earliest, later, self.losses = survey(
-            source, settings.start, reading, finds_bars=settings.work.prefilter.crop == "auto"
+            source, settings.start, settings.end, reading, finds_bars=settings.work.prefilter.crop == "auto"
         )
         why, motion = Reasons(found.reasons), settings.work.rife_options
         filters = choose_filters(found, settings, why)

@@ -1,12 +1,24 @@
 """Finds black bars. A line belongs to one only if it is black in every frame, so dark scenes cannot widen them."""
 
-from collections.abc import Iterable
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from fractions import Fraction
 
 import numpy as np
+from av import VideoFrame
 from numpy.typing import NDArray
 
+from vstrt.media.clock import Timed
+from vstrt.media.filters import graph as filters
+from vstrt.media.filters.fields import Luma
 from vstrt.options.remaster import Rectangle
+from vstrt.reasons import Reasons
 
+log = logging.getLogger("vstrt")
+
+PLACES = 60
+"""So many frames from across a file are the first guess."""
+_FRAMES_A_LOOK = 240
 _PIECE = 32
 """Lines are averaged in pieces this long, which evens out noise and still shows a small light."""
 _BRIGHTEST_BLACK = 14
@@ -17,7 +29,7 @@ _LEAST_LIT = 0.5
 
 
 def _pieces(luma: NDArray[np.uint8]) -> NDArray[np.float32]:
-    """Lines x pieces."""
+    """The mean of each piece of each line, as lines x pieces."""
     length = min(_PIECE, max(1, luma.shape[1] // 8))
     count = luma.shape[1] // length
     sums: NDArray[np.uint16] = luma[:, : count * length].reshape(len(luma), count, length).sum(2, np.uint16)
@@ -40,20 +52,87 @@ def _bar(lines: NDArray[np.float32]) -> int:
     return first + edge if first else 0
 
 
-def find_picture(frames: Iterable[NDArray[np.uint8]]) -> Rectangle | None:
-    """The part inside the bars, with even edges, from luma of one size with black at 0. None if all is black."""
-    rows = columns = None
-    for luma in frames:
-        rows = _pieces(luma) if rows is None else np.maximum(rows, _pieces(luma))
-        columns = _pieces(luma.T) if columns is None else np.maximum(columns, _pieces(luma.T))
-    if rows is None or columns is None or rows.max() <= min(float(rows.min()), _BRIGHTEST_BLACK) + _NOISE:
+class Bars:
+    """The black bars of all the frames that it has seen. These are luma of one size, in uint8 with black at 0."""
+
+    def __init__(self, first: NDArray[np.uint8]) -> None:
+        self.size = first.shape[1], first.shape[0]
+        self._brightest = _pieces(first.T), _pieces(first)
+        self._watched = [[slice(None)], [slice(None)]]
+
+    def see(self, luma: NDArray[np.uint8]) -> None:
+        for lines, brightest, parts in zip((luma.T, luma), self._brightest, self._watched, strict=True):
+            for part in parts:
+                np.maximum(brightest[part], _pieces(lines[part]), out=brightest[part])
+
+    @property
+    def is_black(self) -> bool:
+        rows = self._brightest[1]
+        return bool(rows.max() <= min(float(rows.min()), _BRIGHTEST_BLACK) + _NOISE)
+
+    def _widths(self) -> list[tuple[int, int]]:
+        """Left and right, then top and bottom."""
+        return [(_bar(lines), _bar(lines[::-1])) for lines in self._brightest]
+
+    def narrow(self) -> bool:
+        """From now on look only at the bars that there are, and say whether there may be any."""
+        if self.is_black:
+            return True
+        self._watched = [
+            [slice(before + _RINGING + 1)] * bool(before) + [slice(-after - _RINGING - 1, None)] * bool(after)
+            for before, after in self._widths()
+        ]
+        return any(self._watched)
+
+    def picture(self, *, inwards: bool = False) -> Rectangle:
+        """What lies inside them. An odd edge is moved outwards, which keeps a line of the bar, or else `inwards`."""
+        spans = []
+        for axis, (before, after) in enumerate(self._widths()):
+            before, after = (width * self._watches(axis, side) for side, width in enumerate((before, after)))
+            whole = self.size[axis]
+            start, end = before + before % 2 * (1 if inwards else -1), whole - after
+            end = end - end % 2 if inwards else min(whole, end + end % 2)
+            spans.append((start, end - start) if (before or after) and end > start else (0, whole))
+        (left, width), (top, height) = spans
+        return width, height, left, top
+
+    def _watches(self, axis: int, side: int) -> bool:
+        return any((part.stop if side else part.start) is None for part in self._watched[axis])
+
+
+def find_picture(
+    samples: Iterable[VideoFrame], converted: Iterable[Timed] | None, turns: Sequence[str], why: Reasons
+) -> Rectangle | None:
+    """What lies inside the black bars of the displayed picture, if there are any.
+
+    The `samples` come from across the file. While they show bars, each of the frames to be `converted` is looked at.
+    Without those, the result is that of a job that an earlier release began.
+    """
+    luma = Luma()
+
+    def displayed(frames: Iterable[Timed]) -> Iterator[NDArray[np.uint8]]:
+        return (luma(timed.frame) for timed in filters.apply_to_all(frames, turns))
+
+    sampled = displayed(Timed(frame, Fraction(0), Fraction(0)) for frame in samples)
+    bars = Bars(next(sampled))
+    for picture in sampled:
+        bars.see(picture)
+    if converted is not None and bars.narrow():
+        log.info("--crop auto is looking at every frame, so that no picture is cut")
+        for number, picture in enumerate(displayed(converted), 1):
+            bars.see(picture)
+            if number % _FRAMES_A_LOOK == 0 and not bars.narrow():
+                break
+    if bars.is_black:
+        why.warn("crop", "--crop auto saw only black frames, so nothing is cut")
         return None
-
-    def span(lines: NDArray[np.float32]) -> tuple[int, int]:
-        before, after = _bar(lines), _bar(lines[::-1])
-        start = before + before % 2
-        length = (len(lines) - after - start) // 2 * 2
-        return (start, length) if (before or after) and length > 0 else (0, len(lines))
-
-    (left, width), (top, height) = span(columns), span(rows)
-    return width, height, left, top
+    width, height, left, top = found = bars.picture(inwards=converted is None)
+    if (width, height) == bars.size:
+        why.say("crop", "--crop auto found no black bars")
+        return None
+    why.say(
+        "crop",
+        f"cropping to {width}x{height}: {top} cut from the top, {bars.size[1] - height - top} from the bottom, "
+        f"{left} from the left and {bars.size[0] - width - left} from the right (--crop {width}:{height}:{left}:{top})",
+    )
+    return found

@@ -1,4 +1,4 @@
-"""Looks at frames from across a file, for its bars and its fields."""
+"""Looks at frames from across a file, for its fields."""
 
 import itertools
 import logging
@@ -11,10 +11,7 @@ from av import VideoFrame
 from vstrt.media.clock import Timed
 from vstrt.media.filters import fields
 from vstrt.media.filters import graph as filters
-from vstrt.media.filters.bars import find_picture
 from vstrt.media.filters.scan import BURST, Scan, scan_of
-from vstrt.options.remaster import Rectangle
-from vstrt.reasons import Reasons
 
 log = logging.getLogger("vstrt")
 
@@ -27,7 +24,6 @@ _PLACES_FOR_SCAN = range(4, 9)
 _PIXELS_FOR_SCAN = 2**26
 """About so many are measured, and so many more may be decoded on the way."""
 _PIPE_STRIDE = 256
-_PLACES_FOR_BARS = 60
 _TALLEST_INTERLACED = 1200
 
 
@@ -76,7 +72,7 @@ class Inspection:
         self._first, self._period, self._read, self._extent = first, period, read, extent
         self._like = filters.likeness(first)
 
-    def _samples(self, places: int, length: int, spare: float) -> Iterator[list[VideoFrame]]:
+    def samples(self, places: int, length: int, spare: float) -> Iterator[list[VideoFrame]]:
         if self._read is None:
             return
         start, end = self._extent()
@@ -90,38 +86,12 @@ class Inspection:
 
         def noting_flags() -> Iterator[list[VideoFrame]]:
             places = min(max(frames // BURST, _PLACES_FOR_SCAN[0]), _PLACES_FOR_SCAN[-1])
-            for burst in self._samples(places, BURST, frames):
+            for burst in self.samples(places, BURST, frames):
                 flags.extend(map(fields.flagged_order, burst))
                 yield burst
 
         found = scan_of(noting_flags()) if _may_comb(self._first) else Scan()
         return found._replace(flag=next(filter(None, flags), None))
-
-    def picture(self, turns: Sequence[str], why: Reasons) -> Rectangle | None:
-        """What lies inside the black bars, if there are any."""
-        luma, sizes = fields.Luma(), []
-
-        def displayed() -> Iterator[VideoFrame]:
-            for frame in itertools.chain.from_iterable(self._samples(_PLACES_FOR_BARS, 1, math.inf)):
-                upright = filters.apply(frame, *turns) if turns else frame
-                sizes.append((upright.width, upright.height))
-                yield upright
-
-        picture = find_picture(map(luma, displayed()))
-        if picture is None:
-            why.warn("crop", "--crop auto saw only black frames, so nothing is cut")
-            return None
-        width, height, left, top = picture
-        if (width, height) == sizes[0]:
-            why.say("crop", "--crop auto found no black bars")
-            return None
-        why.say(
-            "crop",
-            f"cropping to {width}x{height}: {top} cut from the top, {sizes[0][1] - height - top} from the bottom, "
-            f"{left} from the left and {sizes[0][0] - width - left} from the right "
-            f"(--crop {width}:{height}:{left}:{top})",
-        )
-        return picture
 
 
 def minding_fields(frames: Iterator[Timed], name: str, period: Fraction, *, samples: bool) -> Iterator[Timed]:
