@@ -7,6 +7,10 @@ from typing import Self
 from vstrt.media.images.chunks import Chunk
 from vstrt.media.images.colour import HDR_TRANSFERS
 
+APP13 = 0xED
+"""The marker of a JPEG's segment with Photoshop's resources, of which IPTC is one."""
+XMP_PREFIX = b"http://ns.adobe.com/xap/1.0/\0"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Metadata:
@@ -21,7 +25,11 @@ class Metadata:
     dpi: tuple[float, float] | None = None
     sample_aspect: Fraction = Fraction(1)
     exif: bytes | None = None
+    """From its TIFF header on."""
     xmp: bytes | None = None
+    iptc: bytes | None = None
+    segments: tuple[tuple[int, bytes], ...] = ()
+    """A JPEG's other notes, by marker: comments, Photoshop's resources, extended XMP and makers' own."""
     plays: int = 0
     """How often an animation is played; 0 is for ever."""
 
@@ -40,7 +48,8 @@ class Metadata:
 
     def with_notes_of(self, other: "Metadata") -> Self:
         """These colours, with all else from the other."""
-        return replace(self, text_chunks=other.text_chunks, dpi=other.dpi, exif=other.exif, xmp=other.xmp)
+        notes = "text_chunks", "dpi", "exif", "xmp", "iptc", "segments"
+        return replace(self, **{name: getattr(other, name) for name in notes})
 
     def as_srgb(self) -> Self:
         return replace(self, profile=None, codes=None, implied_profile=None, colour_chunks=())
@@ -49,6 +58,7 @@ class Metadata:
         """Of what it has."""
         has = {
             "the ICC profile (the colours become sRGB)": self.profile, "the DPI": self.dpi, "EXIF": self.exif,
-            "XMP": self.xmp, "the texts": self.text_chunks, "the loop count": animation,
+            "XMP": self.xmp, "IPTC": self.iptc, "the texts": self.text_chunks or self.segments,
+            "the loop count": animation,
         }  # fmt: skip
         return [name for name, value in has.items() if value]

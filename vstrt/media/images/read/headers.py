@@ -12,25 +12,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import Image
 
 from vstrt.media.images.chunks import png_chunks
 from vstrt.media.images.colour import SRGB_CHROMATICITIES, matrix_profile, power_curve, profile_of_codes, srgb_curve
+from vstrt.media.images.exif import PREFIX, TAG, TIFF_LAYOUT
 from vstrt.media.images.metadata import Metadata
 
-TAG = ExifTags.Base
-
-# The rest of EXIF's first directory, which in a TIFF is the file's own, describes the old pixels.
-_KEPT_TAGS = {
-    TAG.ImageDescription, TAG.DocumentName, TAG.Make, TAG.Model, TAG.Software, TAG.DateTime, TAG.Artist, TAG.Copyright,
-    TAG.HostComputer, TAG.Rating, TAG.RatingPercent, TAG.XPTitle, TAG.XPComment, TAG.XPAuthor, TAG.XPKeywords,
-    TAG.XPSubject,
-}  # fmt: skip
-_STALE_TAGS = {TAG.ExifImageWidth, TAG.ExifImageHeight, ExifTags.IFD.Interop}
-_STALE_XMP = re.compile(
-    rb"""\s+((?:tiff:(?:Orientation|ImageWidth|ImageLength)|exif:Pixel[XY]Dimension))(?:=["'][^"']*["'])"""
-    rb"|<((?:tiff:(?:Orientation|ImageWidth|ImageLength)|exif:Pixel[XY]Dimension))>[^<]*</\2>"
+_STALE = (
+    rb"(tiff:(?:Orientation|Image(?:Width|Length))|exif:Pixel[XY]Dimension"
+    rb"|hdrgm:\w+|G?Container:Directory|G?Camera:(?:MotionPhoto|MicroVideo)\w*)"  # These point at what is left out.
 )
+_STALE_XMP = re.compile(rb"""\s%b=["'][^"']*["']|<%b[\s>].{0,9999}?</\2>""" % (_STALE, _STALE), re.DOTALL)
+_READ_APART = {TAG.Orientation, TAG.XResolution, TAG.YResolution, TAG.ResolutionUnit, TAG.IPTCNAA}
 _APPENDED = {b"hdrgm:": "its HDR gain map", b"MotionPhoto": "its video", b"MicroVideo": "its video"}
 _COLOUR_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"cICP", b"mDCV", b"cLLI")
 _PER_INCH = {2: 1, 3: 2.54}
@@ -71,35 +65,42 @@ class Header:
         self.set(codes=(primaries, transfer), implied_profile=profile_of_codes(primaries, transfer))
 
     def add_xmp(self, xmp: bytes | None) -> None:
-        appended = sorted({what for mark, what in _APPENDED.items() if xmp and mark in xmp})
-        self.losses += appended
-        if xmp and not appended:  # It would send viewers to look for them.
+        if xmp:
+            self.losses += sorted({what for mark, what in _APPENDED.items() if mark in xmp})
             self.set(xmp=_STALE_XMP.sub(b"", xmp))
 
-    def add_exif(self, data: bytes | None) -> None:
-        if data:
-            exif = Image.Exif()
-            try:
-                exif.load(data)
-            except (SyntaxError, struct.error):
-                self.losses.append("its EXIF data, which is damaged")
-            else:
-                self.add_tags(exif)
-
-    def add_tags(self, exif: Image.Exif) -> None:
+    def add_exif(self, block: bytes | None) -> None:
+        """Keep the block as it is."""
+        tags = Image.Exif()
         try:
-            self.orientation = int(exif[TAG.Orientation]) if exif.get(TAG.Orientation) in range(1, 9) else 1
-            with suppress(KeyError):
-                unit = _PER_INCH.get(exif.get(TAG.ResolutionUnit, 2))
-                self.add_density((float(exif[TAG.XResolution]), float(exif[TAG.YResolution])), unit)
-            kept = Image.Exif()
-            kept.update({tag: exif[tag] for tag in _KEPT_TAGS if tag in exif})
-            for directory in ExifTags.IFD.Exif, ExifTags.IFD.GPSInfo:
-                if tags := {tag: value for tag, value in exif.get_ifd(directory).items() if tag not in _STALE_TAGS}:
-                    kept[directory] = tags
-            self.set(exif=kept.tobytes() if kept else None)
+            tags.load(block or b"")
+            self.set(exif=(block or b"").removeprefix(PREFIX).removeprefix(PREFIX) or None)
+        except (SyntaxError, struct.error):
+            self.losses.append("its EXIF data, which is damaged")
+        self._add_tags(tags)
+
+    def add_tiff(self, tags: Image.Exif) -> None:
+        """A TIFF file's directory is its EXIF too, so a block is made of the tags that are not about pixels."""
+        self._add_tags(tags)
+        try:
+            kept, photo = Image.Exif(), tags.get_ifd(TAG.ExifOffset)
+            kept.update(_as_stored({tag: tags[tag] for tag in set(tags) - TIFF_LAYOUT - _READ_APART}))
+            kept.endian = tags.endian
+            if TAG.ExifInteroperabilityOffset in photo:
+                photo[TAG.ExifInteroperabilityOffset] = tags.get_ifd(TAG.ExifInteroperabilityOffset)
+            kept.update({tag: _as_stored(tags.get_ifd(tag)) for tag in (TAG.ExifOffset, TAG.GPSInfo) if tag in tags})
+            self.set(exif=kept.tobytes().removeprefix(PREFIX) if kept else None)
         except Exception:  # Pillow passes on whatever a tag of the wrong type raises.
             self.losses.append("its EXIF data, which is damaged")
+
+    def _add_tags(self, tags: Image.Exif) -> None:
+        with suppress(Exception):  # Photoshop stores IPTC as numbers of 32 bits.
+            iptc = tags[TAG.IPTCNAA]
+            self.set(iptc=iptc if isinstance(iptc, bytes) else np.array(iptc, f"{tags.endian}u4").tobytes())
+        with suppress(Exception):  # A tag is missing, or of the wrong type.
+            self.orientation = int(tags[TAG.Orientation]) if tags.get(TAG.Orientation) in range(1, 9) else 1
+            unit = _PER_INCH.get(tags.get(TAG.ResolutionUnit, 2))
+            self.add_density((float(tags[TAG.XResolution]), float(tags[TAG.YResolution])), unit)
 
     def add_heif(self, info: Mapping[str, Any]) -> None:
         """From what pi-heif tells."""
@@ -117,9 +118,10 @@ class Header:
         chunks = [chunk for chunk in png_chunks(path.read_bytes()) if chunk[0] not in (b"IDAT", b"fdAT")]
         named = dict(chunks)
         texts = (it for it in chunks if it[0] in (b"tEXt", b"zTXt", b"iTXt"))
+        copies = (b"XML:com.adobe.xmp", *[b"Raw profile type exif", b"Raw profile type APP1"] * (b"eXIf" in named))
         self.set(
             colour_chunks=tuple((name, named[name]) for name in _COLOUR_CHUNKS if name in named),
-            text_chunks=tuple(it for it in texts if not it[1].startswith((b"XML:com.adobe.xmp", b"Raw profile type"))),
+            text_chunks=tuple(it for it in texts if not it[1].startswith(copies)),
         )
         if packed := named.get(b"iCCP", b"").partition(b"\0")[2][1:]:  # libpng drops any that it finds fault with.
             with suppress(zlib.error):
@@ -140,6 +142,11 @@ class Header:
             return self.metadata
         dpi = self.metadata.dpi
         return replace(self.metadata, dpi=dpi and dpi[::-1], sample_aspect=1 / self.metadata.sample_aspect)
+
+
+def _as_stored(tags: Mapping[int, Any]) -> dict[int, Any]:
+    """With texts as bytes, since Pillow would write "?" for every letter that is not ASCII."""
+    return {tag: it.encode("latin-1") if isinstance(it, str) and not it.isascii() else it for tag, it in tags.items()}
 
 
 def _profile_of_png(gamma_chunk: bytes, chromaticity_chunk: bytes) -> bytes | None:

@@ -16,8 +16,11 @@ from PIL import BmpImagePlugin, Image, JpegImagePlugin, TiffImagePlugin
 from vstrt.errors import VstrtError
 from vstrt.frames.format import SIZE_LIMIT
 from vstrt.media.images.arrays import Pixels, from_vips, to_unit, to_vips, with_type
+from vstrt.media.images.chunks import boxes
 from vstrt.media.images.colour import profiled_to_srgb, space_of, srgb_profile
-from vstrt.media.images.read.headers import TAG, Header
+from vstrt.media.images.exif import TAG
+from vstrt.media.images.metadata import XMP_PREFIX
+from vstrt.media.images.read.headers import Header
 from vstrt.media.pixels import has_alpha
 
 log = logging.getLogger("vstrt")
@@ -27,6 +30,9 @@ _OTHER_PEAKS = {"char": 2**7 - 1, "short": 2**15 - 1, "int": 2**31 - 1, "uint": 
 _RAW_PHOTOMETRICS = (32803, 34892)
 _COMPRESSIONS = (1, 2, 3, 4, 5, 7, 8, 32773, 32946, 50001)
 _YCBCR, _LAB = 6, 8
+_IPTC_RESOURCE = 0x404
+_NOTE_MARKERS = {"COM": 0xFE, **{f"APP{n}": 0xE0 + n for n in (1, *range(3, 11), 12, 13, 15)}}
+"""Of a JPEG. The other segments describe or sign its old pixels."""
 
 
 @contextmanager
@@ -148,7 +154,14 @@ def _jpeg(path: Path, header: Header) -> pyvips.Image:
     with JpegImagePlugin.JpegImageFile(path) as file:
         if file.info.get("jfif_unit"):
             header.add_density(file.info["jfif_density"], 2.54 if file.info["jfif_unit"] == 2 else 1)
-        add_blobs(header, image)
+        header.add_exif(file.info.get("exif"))
+        header.add_xmp(file.info.get("xmp"))
+        read = b"Exif\0", XMP_PREFIX
+        notes = [
+            (_NOTE_MARKERS[name], it) for name, it in file.applist if name in _NOTE_MARKERS and not it.startswith(read)
+        ]
+        iptc = file.info.get("photoshop", {}).get(_IPTC_RESOURCE, header.metadata.iptc)
+        header.set(profile=blob(image, "icc-profile"), segments=tuple(notes), iptc=iptc)
         if "mp" in file.info and not header.losses:
             header.losses.append("the further pictures in it (a preview, a gain map or a second view)")
     return image
@@ -181,7 +194,7 @@ def _tiff(path: Path, header: Header) -> pyvips.Image:
         tags.bigtiff, tags.endian = b"+" in head[:4], "<" if head.startswith(b"II") else ">"
         first = head[8:16] if tags.bigtiff else head[4:8]
         tags.load_from_fp(file, int.from_bytes(first, "little" if tags.endian == "<" else "big"))
-        header.add_tags(tags)
+        header.add_tiff(tags)
     is_preview = tags.get(TAG.NewSubfileType, 0) & 1 and TAG.SubIFDs in tags
     if is_preview or head[8:10] == b"CR" or tags.get(TAG.PhotometricInterpretation) in _RAW_PHOTOMETRICS:
         raise VstrtError(f"{path} is a camera's raw file; develop it into a TIFF or JPEG first")
@@ -218,6 +231,7 @@ def _tiff_by_pillow(path: Path, header: Header) -> pyvips.Image:
     with TiffImagePlugin.TiffImageFile(path) as file:
         check_size(path, *file.size)
         header.set(profile=None if file.mode == "LAB" else file.info.get("icc_profile"))
+        header.add_xmp(file.info.get("xmp"))
         header.orientation = 1  # Pillow applies it.
         if file.n_frames > 1:
             header.losses.append(f"all but the first of its {file.n_frames} pages")
@@ -239,10 +253,11 @@ def _widened(pixels: Pixels, bits: int) -> Pixels:
 
 def _heif(path: Path, kind: str, header: Header) -> Still:
     """Both libraries are libheif, which joins tiles, crops and turns. One has the decoder for AV1, and one for HEVC."""
-    file = pi_heif.open_heif(path.read_bytes(), convert_hdr_to_8bit=False)
+    file = pi_heif.open_heif(data := path.read_bytes(), convert_hdr_to_8bit=False)
     check_size(path, *file.size)
     header.add_heif(file.info)
-    header.orientation = 1  # EXIF's only repeats the container's.
+    if any(list(boxes(memoryview(data), f"meta/iprp/ipco/{turn}")) for turn in ("irot", "imir")):
+        header.orientation = 1  # EXIF's only repeats the container's.
     tiles = len(file.info.get("tiling", {}).get("tiles", ()))
     if len(file) - tiles > 1 and kind == "heic":
         header.losses.append(f"all but the main one of its {len(file)} pictures")

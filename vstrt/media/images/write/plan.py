@@ -3,16 +3,19 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vstrt.errors import UsageError
 from vstrt.media.clock import time_base_for
 from vstrt.media.encode.target import Target
 from vstrt.media.images.arrays import planar_format
 from vstrt.media.images.colour import profile_of_codes, space_of
+from vstrt.media.images.exif import PREFIX, TAG, Exif
 from vstrt.media.images.kinds import AVIF, GIF, JPEG, PNG, ImageFormat
-from vstrt.media.images.metadata import Metadata
+from vstrt.media.images.metadata import APP13, XMP_PREFIX, Metadata
 from vstrt.media.images.write.encoding import ImageEncoding
 from vstrt.media.images.write.stills import Style
 from vstrt.media.info import Adaptation, ClipInfo
@@ -21,7 +24,7 @@ from vstrt.options.settings import Settings
 from vstrt.reasons import Reasons
 
 _USUAL_DPI = 72.0
-_JPEG_SEGMENT = 65400
+_JPEG_SEGMENT = 65533
 
 
 def _options(form: ImageFormat, given: Mapping[str, str]) -> dict[str, int]:
@@ -76,9 +79,28 @@ def _with_shape(metadata: Metadata, aspect: Fraction) -> Metadata:
     return replace(metadata, dpi=(across, float(across * aspect)))
 
 
+def _restated(metadata: Metadata, form: ImageFormat, width: int, height: int) -> Metadata:
+    """With EXIF that fits the new, upright picture, and holds the density and IPTC where nothing else can."""
+    changes: dict[int, NDArray[Any] | None] = {}
+    is_square = metadata.sample_aspect == 1 and len(set(metadata.dpi or ())) < 2
+    if metadata.dpi and (form.name not in (JPEG.name, PNG.name) or (metadata.exif and not is_square)):
+        across, down = (np.array([[round(each * 1000), 1000]], "u4") for each in metadata.dpi)
+        changes = {TAG.XResolution: across, TAG.YResolution: down, TAG.ResolutionUnit: np.array([2], "u2")}
+    if metadata.iptc and form is not JPEG:
+        changes[TAG.IPTCNAA] = np.frombuffer(metadata.iptc, "u1")
+    if not (metadata.exif or changes):
+        return metadata
+    exif = Exif(metadata.exif)
+    exif.erase_thumbnail()
+    exif.set_size(width, height)
+    exif.change({TAG.Orientation: None, **changes})
+    return replace(metadata, exif=bytes(exif.data))
+
+
 def _within_segments(metadata: Metadata) -> Metadata:
-    exif, xmp = (it if it and len(it) < _JPEG_SEGMENT else None for it in (metadata.exif, metadata.xmp))
-    return replace(metadata, exif=exif, xmp=xmp)
+    rooms = {"exif": _JPEG_SEGMENT - len(PREFIX), "xmp": _JPEG_SEGMENT - len(XMP_PREFIX), "iptc": _JPEG_SEGMENT - 28}
+    lost: dict[str, Any] = {name: None for name, room in rooms.items() if len(getattr(metadata, name) or b"") > room}
+    return replace(metadata, **lost)
 
 
 def _name_losses(target: Target, style: Style, metadata: Metadata, aspect: Fraction, why: Reasons) -> None:
@@ -86,7 +108,9 @@ def _name_losses(target: Target, style: Style, metadata: Metadata, aspect: Fract
     lost = {
         "EXIF": metadata.exif and not style.form.profile,
         "XMP": metadata.xmp and not style.form.profile,
-        "over 64 KB of EXIF or XMP": style.form is JPEG and _within_segments(metadata) != metadata,
+        "IPTC": metadata.iptc and not style.form.profile,
+        "a JPEG's comments and makers' segments": set(dict(metadata.segments)) - {APP13} and style.form is not JPEG,
+        "over 64 KB of EXIF, XMP or IPTC": style.form is JPEG and _within_segments(metadata) != metadata,
         "a PNG's texts": metadata.text_chunks and not is_png,
         "the DPI": metadata.dpi and style.form is GIF,
         "pixels that are not square": aspect != 1 and style.form.tick,
@@ -110,8 +134,9 @@ def plan_images(
     source_at: Callable[[Fraction], Metadata] = images.metadata_at if images else lambda _: first
 
     def metadata_at(time: Fraction) -> Metadata:
-        metadata = _within_segments(source_at(time)) if form is JPEG else source_at(time)
-        return _with_shape(metadata.as_srgb() if converts else metadata, aspect)
+        metadata = _with_shape(source_at(time).as_srgb() if converts else source_at(time), aspect)
+        metadata = _restated(metadata, form, layout.form.width, layout.form.height)
+        return _within_segments(metadata) if form is JPEG else metadata
 
     dtype = np.dtype({8: "uint8", 32: "float32"}.get(style.bits, "uint16"))
     colour = replace(clip.tags.colour, full_range=True)

@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 import pyvips
-from PIL import ExifTags, Image, PngImagePlugin
+from PIL import Image, PngImagePlugin
 
 from vstrt.media.images.arrays import Pixels, has_alpha, to_vips
 from vstrt.media.images.chunks import Chunk, png_chunks, png_file, put_codes_for_profile, set_avif_codes
 from vstrt.media.images.colour import srgb_profile
+from vstrt.media.images.exif import PREFIX, TAG, TIFF_LAYOUT, Exif
 from vstrt.media.images.kinds import ImageFormat
-from vstrt.media.images.metadata import Metadata
-
-TAG = ExifTags.Base
+from vstrt.media.images.metadata import APP13, XMP_PREFIX, Metadata
 
 _STRIP_BYTES = 2**18
+_APP1 = 0xE1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,22 +36,14 @@ def to_pillow(pixels: Pixels) -> Image.Image:
     return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 
 
-def _exif(metadata: Metadata) -> Image.Exif:
-    exif = Image.Exif()
-    exif.load(metadata.exif or b"")
-    if metadata.dpi:
-        exif.update({TAG.XResolution: metadata.dpi[0], TAG.YResolution: metadata.dpi[1], TAG.ResolutionUnit: 2})
-    return exif
-
-
 def pillow_arguments(style: Style, metadata: Metadata) -> dict[str, Any]:
     """What `Image.save` takes for JPEG, WebP and AVIF."""
     name, options = style.form.name, dict(style.options)
     if name == "WebP":
         options["method"] = options.pop("compression_level")
     profile = metadata.profile if name == "AVIF" and metadata.codes else metadata.any_profile
-    exif = _exif(metadata) if metadata.exif or name != "JPEG" else None  # The other two keep the density there.
-    given = {"icc_profile": profile, "exif": exif and exif.tobytes(), "xmp": metadata.xmp, "dpi": metadata.dpi}
+    exif = metadata.exif and PREFIX + metadata.exif
+    given = {"icc_profile": profile, "exif": exif, "xmp": metadata.xmp, "dpi": metadata.dpi}
     return options | {"format": name, "subsampling": style.subsampling} | {key: it for key, it in given.items() if it}
 
 
@@ -63,6 +55,16 @@ def _saved(image: Image.Image, **arguments: Any) -> bytes:
 
 def _by_pillow(pixels: Pixels, style: Style, metadata: Metadata) -> bytes:
     return _saved(to_pillow(pixels), **pillow_arguments(style, metadata))
+
+
+def _jpeg(pixels: Pixels, style: Style, metadata: Metadata) -> bytes:
+    """XMP comes ahead of its extension, since some readers take the first of the two that they meet."""
+    segments = [*[(_APP1, XMP_PREFIX + it) for it in [metadata.xmp] if it], *metadata.segments]
+    if metadata.iptc and not metadata.segments:
+        resource = len(metadata.iptc).to_bytes(4) + metadata.iptc + bytes(len(metadata.iptc) % 2)
+        segments.append((APP13, b"Photoshop 3.0\08BIM\4\4\0\0" + resource))
+    extra = b"".join(bytes([0xFF, marker]) + (len(data) + 2).to_bytes(2) + data for marker, data in segments)
+    return _saved(to_pillow(pixels), extra=extra, **pillow_arguments(style, replace(metadata, xmp=None)))
 
 
 def plain_png(pixels: Pixels, compression: int) -> list[Chunk]:
@@ -81,8 +83,8 @@ def png_notes(metadata: Metadata) -> list[Chunk]:
         colour.pop(b"sRGB", None)
     if metadata.xmp:
         texts.add(b"iTXt", b"XML:com.adobe.xmp\0\0\0\0\0" + metadata.xmp)
-    exif = metadata.exif and _exif(metadata).tobytes()
-    dot = _saved(Image.new("L", (1, 1)), format="PNG", icc_profile=profile, dpi=metadata.dpi, exif=exif, pnginfo=texts)
+    notes = {"icc_profile": profile, "dpi": metadata.dpi, "exif": metadata.exif, "pnginfo": texts}
+    dot = _saved(Image.new("L", (1, 1)), format="PNG", **notes)
     written = (chunk for chunk in png_chunks(dot) if chunk[0] not in (b"IHDR", b"IDAT"))
     return [*colour.items(), *written, *metadata.text_chunks]
 
@@ -93,29 +95,25 @@ def _png(pixels: Pixels, style: Style, metadata: Metadata) -> bytes:
 
 
 def _tiff(pixels: Pixels, style: Style, metadata: Metadata) -> bytes:
-    """Pillow's directory, and strips of zlib. Pillow itself has no deep colour, and libvips no EXIF in TIFF."""
-    height, width, channels = pixels.shape
+    """The EXIF block, with strips of zlib added. Pillow has no deep colour, and libvips no EXIF in TIFF."""
+    (height, width, channels), file = pixels.shape, Exif(metadata.exif)
     rows, is_float = max(1, _STRIP_BYTES // pixels[0].nbytes), pixels.dtype.kind == "f"
-    strips = []
-    for top in range(0, height, rows):
-        strip = pixels[top : top + rows]
-        strips.append(zlib.compress((strip if is_float else np.diff(strip, 1, 1, 0 * strip[:, :1])).tobytes(), 4))
-    lengths = tuple(map(len, strips))
-    tags = _exif(metadata)
-    tags.endian = "<"
-    optional = {
-        TAG.InterColorProfile: metadata.any_profile, TAG.XMLPacket: metadata.xmp,
-        TAG.ExtraSamples: (2,) * has_alpha(pixels),
+    parts = (pixels[top : top + rows] for top in range(0, height, rows))
+    strips = [zlib.compress(file.stored(it if is_float else np.diff(it, 1, 1, 0 * it[:, :1])), 4) for it in parts]
+    blocks = {TAG.InterColorProfile: metadata.any_profile, TAG.XMLPacket: metadata.xmp}
+    shorts = {
+        TAG.SamplesPerPixel: [channels], TAG.BitsPerSample: [8 * pixels.itemsize] * channels, TAG.Compression: [8],
+        TAG.SampleFormat: [3 if is_float else 1] * channels, TAG.PhotometricInterpretation: [2 if channels > 2 else 1],
+        TAG.PlanarConfiguration: [1], TAG.Predictor: [1 if is_float else 2], TAG.ExtraSamples: [2] * has_alpha(pixels),
     }  # fmt: skip
-    tags.update({tag: value for tag, value in optional.items() if value})
-    tags.update({
-        TAG.ImageWidth: width, TAG.ImageLength: height, TAG.SamplesPerPixel: channels,
-        TAG.BitsPerSample: (8 * pixels.itemsize,) * channels, TAG.SampleFormat: (3 if is_float else 1,) * channels,
-        TAG.PhotometricInterpretation: 2 if channels > 2 else 1, TAG.Compression: 8, TAG.PlanarConfiguration: 1,
-        TAG.Predictor: 1 if is_float else 2, TAG.RowsPerStrip: rows, TAG.StripByteCounts: lengths,
-        TAG.StripOffsets: tuple(np.cumsum((0, *lengths[:-1])).tolist()),  # Pillow adds the directory's length.
-    })  # fmt: skip
-    return b"".join([tags.tobytes().removeprefix(b"Exif\0\0"), *strips])
+    longs = {
+        TAG.ImageWidth: [width], TAG.ImageLength: [height], TAG.RowsPerStrip: [rows],
+        TAG.StripByteCounts: list(map(len, strips)), TAG.StripOffsets: list(map(file.append, strips)),
+    }  # fmt: skip
+    tags = {tag: np.frombuffer(data, "u1") for tag, data in blocks.items() if data}
+    tags |= {tag: np.array(it, "u2" if tag in shorts else "u4") for tag, it in (shorts | longs).items() if it}
+    file.change({**dict.fromkeys(TIFF_LAYOUT), **tags})
+    return bytes(file.data)
 
 
 def _avif(pixels: Pixels, style: Style, metadata: Metadata) -> bytes:
@@ -129,20 +127,18 @@ def _avif(pixels: Pixels, style: Style, metadata: Metadata) -> bytes:
 
 
 def _deep_avif(pixels: Pixels, style: Style, metadata: Metadata) -> bytes:
-    """libvips writes only the EXIF tags that it has read itself, so it reads them from a small file."""
-    notes = pillow_arguments(style, metadata) | {"format": "WEBP"}
-    dot, image = pyvips.Image.webpload_buffer(_saved(Image.new("RGB", (1, 1)), **notes)), to_vips(pixels)
-    image = image.copy(xres=dot.xres, yres=dot.yres)
-    for name in dot.get_fields():
-        if name.startswith(("exif-", "icc-", "xmp-", "resolution-")):
-            image.set_type(dot.get_typeof(name), name, dot.get(name))
-    return bytes(
-        image.heifsave_buffer(
-            compression="av1", bitdepth=style.bits, Q=max(1, style.options["quality"]),
-            effort=9 - style.options["speed"], subsample_mode="on" if style.subsampling == "4:2:0" else "off",
-            keep="all" if "exif" in notes else pyvips.ForeignKeep.ICC | pyvips.ForeignKeep.XMP,
-        )
+    """libvips would rewrite the EXIF block, so it is given a text as long, and the block is laid over that."""
+    image, exif = to_vips(pixels).copy(), metadata.exif and PREFIX + metadata.exif
+    image.set_type(pyvips.GValue.gstr_type, "exif-ifd0-ImageDescription", "." * len(exif or b""))
+    for name, block in {"icc-profile-data": metadata.any_profile, "xmp-data": metadata.xmp}.items():
+        if block:
+            image.set_type(pyvips.GValue.blob_type, name, block)
+    data: bytes = image.heifsave_buffer(
+        compression="av1", bitdepth=style.bits, Q=max(1, style.options["quality"]), effort=9 - style.options["speed"],
+        subsample_mode="on" if style.subsampling == "4:2:0" else "off",
+        keep="all" if exif else pyvips.ForeignKeep.ICC | pyvips.ForeignKeep.XMP,
     )  # fmt: skip
+    return data[: (at := data.index(PREFIX + b"II*"))] + exif + data[at + len(exif) :] if exif else data
 
 
 def _bmp(pixels: Pixels, style: Style, metadata: Metadata) -> bytes:
@@ -150,5 +146,5 @@ def _bmp(pixels: Pixels, style: Style, metadata: Metadata) -> bytes:
 
 
 ENCODERS: dict[str, Callable[[Pixels, Style, Metadata], bytes]] = {
-    "PNG": _png, "JPEG": _by_pillow, "WebP": _by_pillow, "TIFF": _tiff, "AVIF": _avif, "BMP": _bmp,
+    "PNG": _png, "JPEG": _jpeg, "WebP": _by_pillow, "TIFF": _tiff, "AVIF": _avif, "BMP": _bmp,
 }  # fmt: skip
