@@ -63,7 +63,6 @@ def test_the_finished_segments_are_used_as_they_are(resume, name):
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_a_half_finished_job_ends_with_every_frame(resume, name, monkeypatch):
-    monkeypatch.setattr("vstrt.conversion.resume.journal.__version__", "99.0")
     # The pictures can be compared only if the same weights make them.
     monkeypatch.setitem(catalogue.BUILTIN_FILES, "rife", str(RELEASED / "models/builtin-rife.safetensors"))
     log = resume(name, lost=(1, 3))
