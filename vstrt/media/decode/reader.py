@@ -19,8 +19,9 @@ from vstrt.media.containers import packet_time
 from vstrt.media.decode.container_colour import ContainerColour
 from vstrt.media.decode.damage import Losses, Watch
 from vstrt.media.decode.decoder import TailLost, cpu_frames
+from vstrt.media.decode.demuxer import Demuxer
 from vstrt.media.decode.nvdec import Nvdec
-from vstrt.media.decode.source import Demuxer, Source
+from vstrt.media.decode.source import Source
 from vstrt.media.decode.stamps import Arrivals, Timebase, has_cadence
 
 log = logging.getLogger("vstrt")
@@ -182,7 +183,7 @@ class Reader:
             if point is None or (packet.is_keyframe and (packet_time(packet) or 0) >= point):
                 point = None
                 yield packet
-        if demuxer.error:
+        if demuxer.failures:
             watch.damaged_packet()
         watch.ended()
 

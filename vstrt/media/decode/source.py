@@ -4,24 +4,23 @@ import errno
 import hashlib
 import itertools
 import os
-from collections import Counter, deque
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Mapping
 from contextlib import ExitStack
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
 
 import av
 from av.codec.hwaccel import HWAccel
 from av.container import InputContainer
-from av.format import Flags
 from av.stream import Disposition
 from av.video.stream import VideoStream
 
 from vstrt.errors import UsageError, VstrtError
-from vstrt.media.clock import DEFAULT_RATE, exact
-from vstrt.media.containers import has_flag, is_cover
+from vstrt.media.clock import DEFAULT_RATE
+from vstrt.media.containers import is_cover
 from vstrt.media.decode.changes import FileStamp
+from vstrt.media.decode.demuxer import Demuxer
 from vstrt.media.names import NUMBER, STANDARD_STREAM, numbered_files
 from vstrt.models.loading import file_digest
 
@@ -29,8 +28,6 @@ _TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}  # FFmpeg would draw these 
 _PACKETS_COUNTED = 300
 _SPARSEST_TRACK = 5
 """A track with under one frame for so many of another's is a photo, or a row of them."""
-_LONGEST_STEP = 10
-_LONGEST_STEP_BACK = Fraction(1, 2)
 
 
 def main_video(container: InputContainer, frames: Mapping[int, int]) -> VideoStream | None:
@@ -123,47 +120,3 @@ class Source:
         digests = "".join(map(file_digest, self.files))
         self.file_stamp.check(by_name=True)
         return hashlib.sha256(digests.encode()).hexdigest()
-
-
-class Demuxer:
-    """Every packet of a container, on a clock that does not jump.
-
-    Broadcasts and joined recordings restart their timestamps. All tracks move by the same amount there.
-    """
-
-    def __init__(self, container: InputContainer) -> None:
-        self._container = container
-        self.may_jump = has_flag(container.format, Flags.ts_discont)
-        self.jumped = False
-        self.error: av.FFmpegError | None = None
-        """What ended the file early, if anything did."""
-        self._recent_shifts = deque([Fraction(0)], 4)
-        self._shifts: dict[int, Fraction] = {}
-        self._expected: dict[int, Fraction] = {}
-
-    def __iter__(self) -> Iterator[av.Packet[Any]]:
-        try:
-            for packet in self._container.demux():
-                if packet.size:
-                    if self.may_jump:
-                        self._mend(packet)
-                    yield packet
-        except (av.InvalidDataError, av.EOFError) as error:
-            self.error = error
-
-    def _mend(self, packet: av.Packet[Any]) -> None:
-        index, tick, shift = packet.stream_index, exact(packet.time_base), self._recent_shifts[-1]
-        if packet.dts is not None and packet.stream and packet.stream.type in ("video", "audio"):
-            time = packet.dts * tick
-            if (expected := self._expected.get(index)) is not None:
-                shifts = (self._shifts[index], *reversed(self._recent_shifts))
-                fitting = (each for each in shifts if -_LONGEST_STEP_BACK < time + each - expected < _LONGEST_STEP)
-                shift = next(fitting, expected - time)
-                if shift not in self._recent_shifts:
-                    self._recent_shifts.append(shift)
-                    self.jumped = True
-            self._shifts[index] = shift
-            self._expected[index] = time + shift + (packet.duration or 1) * tick
-        if steps := round(self._shifts.get(index, shift) / tick):
-            packet.pts = None if packet.pts is None else packet.pts + steps
-            packet.dts = None if packet.dts is None else packet.dts + steps

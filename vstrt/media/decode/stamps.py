@@ -16,7 +16,7 @@ from av.video.stream import VideoStream
 
 from vstrt.media.clock import DEFAULT_RATE, Clock, exact, intended_rate
 from vstrt.media.containers import has_flag
-from vstrt.media.decode.source import Demuxer
+from vstrt.media.decode.demuxer import Demuxer
 
 _MOST_PACKETS = 48
 _MOST_BYTES = 2**26

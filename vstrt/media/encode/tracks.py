@@ -17,7 +17,7 @@ from av.subtitles.stream import SubtitleStream
 from vstrt.errors import UsageError
 from vstrt.media.clock import exact
 from vstrt.media.containers import has_flag, is_cover, packet_time
-from vstrt.media.decode.source import Demuxer
+from vstrt.media.decode.demuxer import Demuxer
 from vstrt.media.decode.track_source import TrackSource
 from vstrt.media.encode import labels
 from vstrt.media.encode.recode import AudioRecoder, Recoder, TextRecoder, samples_within
