@@ -7,10 +7,10 @@ import av
 
 
 @contextmanager
-def native_complaints() -> Iterator[list[tuple[int, str, str]]]:
+def native_complaints(least: int = av.logging.WARNING) -> Iterator[list[tuple[int, str, str]]]:
     """FFmpeg's log, which alone says why something does not open. A decoder's threads must not write to it."""
     level = av.logging.get_level()
-    av.logging.set_level(av.logging.WARNING)
+    av.logging.set_level(least)
     try:
         with av.logging.Capture() as lines:
             yield lines

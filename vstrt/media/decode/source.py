@@ -21,10 +21,12 @@ from vstrt.media.clock import DEFAULT_RATE
 from vstrt.media.containers import is_cover
 from vstrt.media.decode.changes import FileStamp
 from vstrt.media.decode.demuxer import Demuxer
+from vstrt.media.decode.spliced import Spliced
 from vstrt.media.names import NUMBER, STANDARD_STREAM, numbered_files
 from vstrt.models.loading import file_digest
 
 _TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}  # FFmpeg would draw these as video.
+_FLV_HEADER = 13
 _PACKETS_COUNTED = 300
 _SPARSEST_TRACK = 5
 """A track with under one frame for so many of another's is a photo, or a row of them."""
@@ -67,13 +69,16 @@ class Source:
         self.is_pipe = self._is_standard or not (self._sequence or path.is_file())
         self.files = [] if self._is_standard else list(self._sequence.values()) or [path]
         self.file_stamp = FileStamp([] if self.is_pipe else self.files)
+        self.lead_in: list[range] = []
+        """The stretches of bytes in which streams begin, once a census has found that some begin late."""
 
     def _check_sequence(self) -> None:
         for expected, (number, path) in enumerate(self._sequence.items(), min(self._sequence)):
             if number != expected:
                 raise VstrtError(f"{self.name} has no image {expected}, and goes on with {path.name}; number them anew")
 
-    def open(self, hwaccel: HWAccel | None = None) -> InputContainer:
+    def open(self, hwaccel: HWAccel | None = None, *, late: bool = False) -> InputContainer:
+        """With `late` it has the streams that a census found too. If there is a `lead_in`, never seek in that."""
         # As in the ffmpeg program, missing timestamps are left to the decoder, which knows the order of frames.
         options = {"fflags": "-genpts", "protocol_whitelist": "file"}
         try:
@@ -82,6 +87,8 @@ class Source:
             elif self._sequence:
                 options |= {"start_number": str(min(self._sequence)), "framerate": str(self.sequence_rate)}
                 container = av.open(self._pattern(), "r", "image2", container_options=options)
+            elif late and self.lead_in:
+                container = self._open_led_in(options, hwaccel)
             else:
                 container = av.open(self.path.absolute(), "r", container_options=options, hwaccel=hwaccel)
         except av.FFmpegError as error:
@@ -96,6 +103,17 @@ class Source:
             if container.format.name in _TEXT_FORMATS:
                 raise VstrtError(f"{self.name} is text, not a media file")
             on_error.pop_all()
+        return container
+
+    def _open_led_in(self, options: dict[str, str], hwaccel: HWAccel | None) -> InputContainer:
+        """FFmpeg finds the streams in the lead-in, keeps none of its packets, and is then set to the file's start."""
+        with self.open() as plain:
+            form, length = plain.format.name, sum(map(len, self.lead_in))
+        options = options | {"fflags": "-genpts+nobuffer", "probesize": str(length), "analyzeduration": str(2**50)}
+        options |= {"scan_all_pmts": "1"} if form == "mpegts" else {}
+        file = Spliced([(self.path, stretch) for stretch in (*self.lead_in, range(self.path.stat().st_size))])
+        container = av.open(file, "r", form, container_options=options, hwaccel=hwaccel)
+        container.seek(length + _FLV_HEADER * (form == "flv"), unsupported_byte_offset=True)
         return container
 
     def frames_by_track(self, container: InputContainer) -> dict[int, int]:

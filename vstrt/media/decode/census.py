@@ -1,0 +1,87 @@
+"""Reads every packet of a file that has no list of its tracks, such as a broadcast or a DVD.
+
+PyAV shows only the streams that FFmpeg met while it opened the file. So the census notes the stretches in which
+streams begin, and `Source.open(late=True)` lets FFmpeg read those first.
+"""
+
+import logging
+import re
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import av
+from av.container import InputContainer
+from av.stream import Stream
+
+from vstrt.media.complaints import native_complaints
+from vstrt.media.decode.demuxer import Demuxer
+from vstrt.media.decode.source import Source
+
+log = logging.getLogger("vstrt")
+
+UNLISTED = ("mpegts", "mpeg", "flv")
+"""The containers in which a track may begin anywhere."""
+
+_WINDOW = 2**22
+"""Bytes; enough for a key frame, and for the header of any sound."""
+_SECONDS_A_LINE = 5
+
+
+class Listener(Protocol):
+    def see(self, packet: av.Packet[Any]) -> None: ...
+
+
+def streams_met(container: InputContainer) -> int:
+    """How many streams FFmpeg has found so far. Only its description of the file counts those that PyAV hides."""
+    with native_complaints(av.logging.INFO):
+        return len(set(re.findall(r"^ +Stream #0:(\d+)", container.dumps_format(), re.MULTILINE)))
+
+
+def _is_described(stream: Stream) -> bool:
+    if isinstance(codec := stream.cctx, av.AudioCodecContext):
+        return bool(codec.channels and codec.sample_rate)
+    return bool(codec.width) if isinstance(codec, av.VideoCodecContext) else True
+
+
+def census[T: Sequence[Listener]](source: Source, listeners_for: Callable[[InputContainer], T]) -> T:
+    """Listeners that have seen every packet of every stream. If a reading finds late streams, new ones begin anew."""
+    with source.open() as container:
+        listeners = listeners_for(container)
+        beginnings, is_complete = _read(source, container, listeners)
+    while not is_complete and not set(beginnings) <= set(source.lead_in):
+        source.lead_in = sorted({*source.lead_in, *beginnings}, key=lambda stretch: stretch.start)
+        with source.open(late=True) as container:
+            listeners = listeners_for(container)
+            beginnings, is_complete = _read(source, container, listeners)
+    return listeners
+
+
+def _read(source: Source, container: InputContainer, listeners: Sequence[Listener]) -> tuple[list[range], bool]:
+    """The stretches in which streams begin, and whether the container knew all of those streams."""
+    skipped = sum(map(len, source.lead_in))
+    size, met, told = (container.size or 0) - skipped, len(container.streams), time.monotonic()
+    edges, marked, seen = [0], {0}, set[Stream]()
+
+    def close_window(edge: int) -> None:
+        nonlocal met, told
+        if (now := streams_met(container)) > met:
+            met = now
+            marked.add(len(edges) - 1)
+        edges.append(edge)
+        if time.monotonic() > told + _SECONDS_A_LINE:
+            told = time.monotonic()
+            log.info("looking through %s for its tracks: %d%%", source.name, 100 * edge // size)
+
+    for packet in Demuxer(container):
+        if packet.stream and packet.stream not in seen:
+            seen.add(packet.stream)
+            marked.add(len(edges) - 1)
+        if packet.pos is not None and packet.pos - skipped > edges[-1] + _WINDOW:
+            close_window(packet.pos - skipped)
+        for listener in listeners:
+            listener.see(packet)
+    close_window(size)
+    windows = {each for number in marked for each in (number, number + 1) if each + 1 < len(edges)}
+    is_complete = met == len(container.streams) and all(map(_is_described, seen))
+    return [range(edges[number], edges[number + 1]) for number in windows], is_complete
