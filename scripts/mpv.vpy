@@ -4,6 +4,7 @@
 #     hwdec=auto-copy
 #
 # mpv supplies video_in, container_fps and display_fps, and runs the script again at every seek.
+import math
 from fractions import Fraction
 
 import vapoursynth as vs
@@ -13,9 +14,15 @@ HIGHEST_FPS = 60.0  # Raise it if the GPU keeps up.
 
 clip = video_in
 # mpv gives the clip no rate, so the factor comes from the container's. Each frame's own duration keeps the sync.
-target = min(display_fps if display_fps > 0 else HIGHEST_FPS, HIGHEST_FPS)
-factor = Fraction(target / container_fps).limit_denominator(4) if container_fps > 0 else Fraction(2)
-factor = min(factor, Fraction(8))  # mpv's clip is so long that a far higher factor would pass VapourSynth's limit.
+factor = Fraction(2)
+if container_fps > 0:
+    # Each frame is shown for a whole number of refreshes. mpv's clip is too long for a factor far above 8.
+    display = display_fps if display_fps > 0 else HIGHEST_FPS
+    refreshes = math.ceil(0.99 * display / min(HIGHEST_FPS, 8 * container_fps))
+    exact = Fraction(display / refreshes / container_fps)
+    # As near as 59.94 is to 60, a simple factor keeps the source's own frames, and saves up to half of the work.
+    simple = exact.limit_denominator(5)
+    factor = simple if abs(simple / exact - 1) < 0.0011 else exact.limit_denominator(1000)
 if factor > 1:
     clip = vs.core.vstrt.RIFE(
         clip,

@@ -19,17 +19,18 @@ __all__ = [
     "convert",
     "counters",
     "process",
+    "upscale",
 ]
 
 # Each is imported on first use, so that `import vstrt` loads neither VapourSynth nor PyAV.
 _LAZY = dict.fromkeys(["RIFE", "Enhance", "Model", "Upscale"], "vstrt.plugin.functions")
-_LAZY |= dict.fromkeys(["between", "process"], "vstrt.library")
+_LAZY |= dict.fromkeys(["between", "process", "upscale"], "vstrt.library")
 _LAZY |= {"convert": "vstrt.conversion.command", "Summary": "vstrt.conversion.progress"}
 
 if TYPE_CHECKING:
     from vstrt.conversion.command import convert
     from vstrt.conversion.progress import Summary
-    from vstrt.library import between, process
+    from vstrt.library import between, process, upscale
     from vstrt.plugin.functions import RIFE, Enhance, Model, Upscale
 else:
 

@@ -1,8 +1,8 @@
-"""`vstrt.process` and `vstrt.between`: PyAV frames or NumPy arrays in, the same kind out."""
+"""`vstrt.process`, `between` and `upscale`: PyAV frames, PIL images or arrays in, the same kind out."""
 
 import itertools
 import os
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -13,13 +13,15 @@ import numpy as np
 from av import VideoFrame
 from av.container import InputContainer
 from av.rational import AVRational
-from numpy.typing import NDArray
+from PIL.Image import Image
 
 from vstrt.errors import UsageError
 from vstrt.frames.colour import Colour
 from vstrt.frames.format import FrameFormat, Plane
 from vstrt.frames.guess import output_colour
+from vstrt.frames.pictures import Array, Pictures, as_array, describe, is_array
 from vstrt.media.clock import DEFAULT_RATE, exact, intended_rate, ticks, time_base_for
+from vstrt.media.filters import graph
 from vstrt.media.filters.given import prefiltered
 from vstrt.media.filters.prefilter import check_crop, check_without_file
 from vstrt.media.pixels import FrameCanvas, Intake, Layout, is_pixel_format
@@ -33,7 +35,6 @@ from vstrt.render.stream import Canvas, Stream, timing_for
 from vstrt.timeline.steps import Moment, SourceFrame, Timing
 from vstrt.worker.host.session import Session
 
-type Array = NDArray[Any]
 type Ratio = int | float | Fraction | AVRational
 
 
@@ -53,7 +54,7 @@ class Results[T]:
         return self._frames
 
 
-def process[T: (VideoFrame, Array)](
+def process[T: (VideoFrame, Image, Array)](
     frames: Iterable[T],
     *,
     rife: ModelName | None = None,
@@ -67,8 +68,9 @@ def process[T: (VideoFrame, Array)](
 ) -> Results[T]:
     """Interpolate or upscale frames, or both. Use it as `with process(frames) as results: for frame in results`.
 
-    Frames are PyAV's, or arrays of height x width (gray), x 3 (RGB) or x 4 (RGBA) in uint8, uint16, or float16
-    or float32 from 0 to 1. Results are new objects in the same format; PyAV's carry their timestamps.
+    Frames are PyAV's, PIL images, or arrays and CPU tensors: gray, RGB or RGBA, with channels last or first, in uint8,
+    uint16, or floats from 0 to 1. Results are new objects in the same format, and NumPy arrays for tensors. PyAV's are
+    upright, and carry their timestamps.
 
     A model is a path, a catalogue name, "builtin" or "default"; `restore` and `upscale` take lists too. With no model,
     the rate is doubled; with those two alone it stays. `fps` needs timestamps or `source_fps`. `size` is the output's
@@ -80,7 +82,7 @@ def process[T: (VideoFrame, Array)](
     return Results(_process(_iterate(frames), work.lean(), _ratio("source_fps", source_fps), pix_fmt))
 
 
-def between[T: (VideoFrame, Array)](
+def between[T: (VideoFrame, Image, Array)](
     a: T,
     b: T,
     t: float = 0.5,
@@ -97,20 +99,58 @@ def between[T: (VideoFrame, Array)](
     """
     if not isinstance(t, Real) or not 0 <= t <= 1:
         raise UsageError(f"t must be a number from 0 to 1, not {t!r}")
-    if timed := sorted(options.keys() & Settings.tagged(Tag.STREAM)):
-        raise UsageError(f"between makes one picture, so it has no option {timed[0]}")
+    _refuse(options, Tag.STREAM, "between makes one picture")
     models = {"rife": DEFAULT_MODEL if rife is None else rife, "upscale": upscale}
     work = _work({"scene_threshold": 0, **models, "size": size, **options}, pix_fmt)
-    frames = _Frames(a, work, pix_fmt) if isinstance(a, VideoFrame) else _Arrays(a, work, pix_fmt)
-    pair = [SourceFrame(n, Fraction(n), Fraction(1), frames.planes(n, each)) for n, each in enumerate((a, b))]
-    with Session(frames.job) as session:
-        result: T = Stream(session, work, Timing(), frames.colour, frames.canvas).frame_at(Fraction(float(t)), pair)
-        session.close(keep=True)
+    result: T = _picture_at(Fraction(float(t)), [a, b], work, pix_fmt)
     if isinstance(result, VideoFrame) and a.pts is not None and b.pts is not None and a.time_base and b.time_base:
         start, end = a.pts * exact(a.time_base), b.pts * exact(b.time_base)
         result.time_base = time_base = time_base_for(1 / exact(a.time_base))
         result.pts = ticks(start + (end - start) * Fraction(float(t)), time_base)
     return result
+
+
+def upscale[T: (VideoFrame, Image, Array)](
+    picture: T,
+    model: ModelName | Sequence[ModelName] | None = None,
+    *,
+    size: tuple[int, int] | str | None = None,
+    pix_fmt: str | None = None,
+    **options: Unpack[ProcessKeywords],
+) -> T:
+    """One picture, upscaled by a model or by several in turn. It is a frame as for `process`.
+
+    With no model, the default one runs. The worker is kept for the next call.
+    """
+    if isinstance(picture, str | os.PathLike):
+        raise UsageError(f"upscale takes a picture, not the name {os.fspath(picture)}; vstrt.convert takes files")
+    _refuse(options, Tag.STREAM | Tag.TIME, "upscale works on one picture")
+    if "upscale" in options or (isinstance(model, Sequence) and not model):
+        raise UsageError("upscale takes its model, or a list of one or more, as model=")
+    work = _work({"upscale": DEFAULT_MODEL if model is None else model, "size": size, **options}, pix_fmt)
+    result: T = _picture_at(Fraction(0), [picture], work, pix_fmt)
+    if isinstance(result, VideoFrame) and picture.time_base:
+        result.time_base, result.pts, result.duration = picture.time_base, picture.pts, picture.duration
+    return result
+
+
+def _refuse(options: Mapping[str, object], tags: Tag, reason: str) -> None:
+    if useless := sorted(options.keys() & Settings.tagged(tags)):
+        raise UsageError(f"{reason}, so it has no option {useless[0]}")
+
+
+def _picture_at(position: Fraction, given: list[Any], work: Work, pix_fmt: str | None) -> Any:
+    given = [_upright(each) if isinstance(each, VideoFrame) else each for each in given]
+    like = (_Frames if isinstance(given[0], VideoFrame) else _Arrays)(given[0], work, pix_fmt)
+    frames = [SourceFrame(n, Fraction(n), Fraction(1), like.planes(n, each)) for n, each in enumerate(given)]
+    with Session(like.job) as session:
+        result = Stream(session, work, Timing(), like.colour, like.canvas).frame_at(position, frames)
+        session.close(keep=True)
+    return result
+
+
+def _upright(frame: VideoFrame) -> VideoFrame:
+    return graph.apply(frame, *turns) if (turns := graph.upright(frame)) else frame
 
 
 def _work(given: dict[str, Any], pix_fmt: str | None) -> Work:
@@ -130,10 +170,11 @@ def _ratio(name: str, value: Ratio | None) -> Fraction | None:
 
 
 def _iterate(frames: Iterable[Any]) -> Iterator[Any]:
-    if isinstance(frames, np.ndarray) and (frames.ndim < 3 or frames.shape[2:] in ((1,), (3,), (4,))):
-        raise UsageError(f"the array {frames.shape} is one picture, and its rows are no frames; pass [picture]")
-    if isinstance(frames, str | os.PathLike | InputContainer | VideoFrame):
-        raise UsageError(f"process takes an iterable of frames, as from decode(video=0), not {_describe(frames)}")
+    frames = as_array(frames) if is_array(frames) and not isinstance(frames, Iterable) else frames
+    if len(shape := tuple(getattr(frames, "shape", (0,) * 4))) < 3 or shape[2:] in ((1,), (3,), (4,)):
+        raise UsageError(f"the array {shape} is one picture, and its rows are no frames; see vstrt.upscale")
+    if isinstance(frames, str | os.PathLike | InputContainer | VideoFrame | Image):
+        raise UsageError(f"process takes an iterable of frames, as from decode(video=0), not {describe(frames)}")
     return iter(frames)
 
 
@@ -203,8 +244,8 @@ def _process_frames(frames: Iterator[Any], work: Work, period: Fraction | None, 
                 yield frame
 
 
-def _channels(array: Array) -> list[Plane]:
-    return [array] if array.ndim == 2 else list(array.transpose(2, 0, 1))
+def _channels(samples: Array) -> list[Plane]:
+    return list(samples.transpose(2, 0, 1))
 
 
 @dataclass(frozen=True)
@@ -212,40 +253,24 @@ class _ArrayCanvas:
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     colour: Colour
+    pictures: Pictures
 
     def blank(self) -> tuple[Array, list[Plane]]:
-        array = np.empty(self.shape, self.dtype)
-        return array, _channels(array)
+        samples = np.empty(self.shape, self.dtype)
+        return samples, _channels(samples)
 
-    def finish(self, array: Array) -> Array:
-        return array
-
-
-def _describe(value: object) -> str:
-    return f"{value.shape} {value.dtype}" if isinstance(value, np.ndarray) else f"a {type(value).__name__}"
-
-
-def _array_format(array: object) -> FrameFormat:
-    if not (
-        isinstance(array, np.ndarray)
-        and array.ndim in (2, 3)
-        and array.shape[2:] in ((), (1,), (3,), (4,))
-        and array.dtype in (np.uint8, np.uint16, np.float16, np.float32)
-    ):
-        raise UsageError(
-            "a frame must be a PyAV VideoFrame, or an array of height x width x 1, 3 or 4 "
-            f"in uint8, uint16, float16 or float32, not {_describe(array)}"
-        )
-    height, width = array.shape[:2]
-    family: Any = "gray" if array.shape[2:] in ((), (1,)) else "rgb"
-    return FrameFormat(width, height, family, array.itemsize * 8, array.dtype.kind == "f")
+    def finish(self, samples: Array) -> Any:
+        return self.pictures.picture(samples)
 
 
 class _Arrays:
-    """The job for arrays like the first, and the way to their planes and back."""
+    """The job for arrays or PIL images like the first, and the way to their planes and back."""
 
-    def __init__(self, first: Any, work: Work, pix_fmt: str | None) -> None:
-        form, self._like = _array_format(first), _describe(first)
+    def __init__(self, first: object, work: Work, pix_fmt: str | None) -> None:
+        self._pictures = Pictures(first)
+        samples = self._pictures.samples(0, first)
+        (height, width, channels), dtype = samples.shape, samples.dtype
+        form = FrameFormat(width, height, "gray" if channels == 1 else "rgb", dtype.itemsize * 8, dtype.kind == "f")
         if pix_fmt or work.matrix_out:
             name = "pix_fmt" if pix_fmt else "matrix_out"
             raise UsageError(f"{name} is for PyAV frames; arrays keep their type, so pass float32 ones for more depth")
@@ -256,13 +281,12 @@ class _Arrays:
         width, height, left, top = crop
         form, self._kept = form.resized(width, height), np.s_[top : top + height, left : left + width]
         self.job, self.colour = job_for(form, work), Colour(work.options.matrix or "709", full_range=True)
-        shape = self.job.output.height, self.job.output.width, *first.shape[2:]
-        self.canvas: Canvas[Any] = _ArrayCanvas(shape, first.dtype, self.colour)
+        shape = self.job.output.height, self.job.output.width, channels
+        self.canvas: Canvas[Any] = _ArrayCanvas(shape, dtype, self.colour, self._pictures)
 
-    def planes(self, number: int, array: Any) -> list[Plane]:
-        if _describe(array) != self._like:
-            raise UsageError(f"frame {number} is {_describe(array)}, but the first was {self._like}; make them alike")
-        return [plane.copy() for plane in _channels(array[self._kept])]  # A caller may fill one buffer many times.
+    def planes(self, number: int, picture: object) -> list[Plane]:
+        """They are copies, since a caller may fill one buffer many times."""
+        return [plane.copy() for plane in _channels(self._pictures.samples(number, picture)[self._kept])]
 
 
 def _process_arrays(arrays: Iterator[Any], like: _Arrays, work: Work, period: Fraction | None) -> Iterator[Any]:

@@ -3,6 +3,7 @@ import subprocess
 import sys
 import threading
 from fractions import Fraction
+from pathlib import Path
 
 import av
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 import vapoursynth as vs
 
 import vstrt
-from tests.media.files import VIDEO, ffmpeg, shape
+from tests.media.files import VIDEO, ffmpeg, shape, video
 from tests.plugin.support import clip_of, decode, planes
 from tests.support import ROOT
 from tests.worker.support import until, workers
@@ -150,8 +151,9 @@ def test_an_error_of_the_source_reaches_the_caller(models):
         ([flat(0)], {"fps": 60}, "needs source_fps"),
         ([flat(0)], {"size": 64}, "size must be"),
         ([flat(0)], {"tiles": 64}, "no option tiles"),
-        ([flat(0, (3, 16, 16))], {}, r"not \(3, 16, 16\) uint8"),
-        ([flat(0, dtype=np.float64)], {}, "float64"),
+        ([flat(0, (2, 16, 16))], {}, r"not \(2, 16, 16\) uint8"),
+        ([flat(0, dtype=np.int64)], {}, "int64"),
+        ([flat(0, dtype=float), flat(200, dtype=float)], {}, "frame 1 reaches 200; divide it by 255"),
         (["in.mkv"], {}, "not a str"),
         ("in.mkv", {}, "takes an iterable of frames"),
         (flat(0, (16, 16, 3)), {}, "is one picture"),
@@ -163,10 +165,35 @@ def test_bad_input(models, frames, options, message):
         run(frames, rife=models["blend"], **options)
 
 
+def turn(path):
+    """As a phone held upright does: a quarter clockwise."""
+    data = bytearray(Path(path).read_bytes())
+    at = data.index(b"tkhd") + 44
+    data[at : at + 20] = np.array([0, 65536, 0, -65536, 0], ">i4").tobytes()
+    Path(path).write_bytes(data)
+
+
+def test_a_phones_frames_come_out_upright(convert, models):
+    ffmpeg(f"{VIDEO} -frames:v 2 in.mp4")
+    turn("in.mp4")
+    with av.open("in.mp4") as file:
+        a, b = file.decode(video=0)
+    upright = np.rot90(a.to_ndarray()[:48], -1)
+    for result in run([a, b], rife=models["blend"])[0], vstrt.between(a, b, 0, rife=models["blend"], backend="cpu"):
+        assert np.array_equal(result.to_ndarray()[:64], upright) and not result.rotation
+    assert np.array_equal(run([a], factor=1, crop=(48, 60, 0, 0))[0].to_ndarray()[:60], upright[:60])
+    large = vstrt.upscale(b, models["double"], backend="cpu")
+    assert (large.width, large.height, large.time) == (96, 128, b.time)
+
+
 def test_the_example_runs_without_vapoursynth(convert, models):
-    ffmpeg(f"{VIDEO} in.mp4")
+    colours = "setparams=color_primaries=bt2020:color_trc=smpte2084:colorspace=bt2020nc"
+    ffmpeg(f"{VIDEO} -vf {colours},setsar=4/3 -chroma_sample_location topleft in.mp4")
+    turn("in.mp4")
     command = [sys.executable, "-X", "importtime", ROOT / "scripts/pyav_example.py", "in.mp4", "out.mp4"]
     done = subprocess.run([*command, models["blend"]], capture_output=True, text=True, check=True)
-    assert shape("out.mp4") == (50, 64, 48)
+    assert shape("out.mp4") == (50, 48, 64)
+    tags = {"color_primaries": "bt2020", "color_transfer": "smpte2084", "color_space": "bt2020nc"}
+    assert video("out.mp4").items() >= (tags | {"sample_aspect_ratio": "3:4", "chroma_location": "topleft"}).items()
     assert "vstrt.render.renderer" in done.stderr
     assert "vapoursynth" not in done.stderr

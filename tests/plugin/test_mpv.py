@@ -5,6 +5,8 @@ import subprocess
 import sys
 
 import psutil
+import pytest
+import vapoursynth as vs
 
 from tests.support import ROOT
 
@@ -23,7 +25,7 @@ def seek(script, container_fps):
     video_in = vs.core.std.BlankClip(width=64, height=64, format=vs.YUV420P8, length=2**27 - 2, fpsnum=0)
     video_in = video_in.std.BlankClip(length=1, color=[20, 128, 128]) + video_in
     video_in = video_in.std.SetFrameProps(_DurationNum=1, _DurationDen=24, _Matrix=1)
-    names = {"video_in": video_in, "container_fps": container_fps, "display_fps": 143.9}
+    names = {"video_in": video_in, "container_fps": container_fps, "display_fps": 119.9}
     exec(script, names)
     names.clear()
     return vs.get_output().clip.get_frame(1).props["_DurationDen"]
@@ -38,6 +40,21 @@ for number in range(50):
     me = psutil.Process()
     print(json.dumps([rate, [child.pid for child in me.children()], me.num_fds()]))
 """
+
+
+@pytest.mark.parametrize(
+    ("source", "display", "shown"),
+    [
+        (25, 60, 60), (50, 60, 60), (25, 59.95, 59.95), (24, 60.2, 60.2), (24, 144, 48), (25, 165, 55), (25, 0, 60),
+        (30000 / 1001, 60, 60000 / 1001), (60, 144, 60), (5, 60, 30),
+    ],
+)  # fmt: skip
+def test_the_rate_is_the_displays_or_a_whole_fraction(rife, source, display, shown):
+    rate = {"fpsnum": round(source * 1001), "fpsden": 1001}
+    names = {"video_in": vs.core.std.BlankClip(width=64, height=64, format=vs.YUV420P8, **rate)}
+    script = (ROOT / "scripts/mpv.vpy").read_text().replace("ENGINE = None", f"ENGINE = {str(rife)!r}")
+    exec(script.replace("clip.set_output()", ""), names := names | {"container_fps": source, "display_fps": display})
+    assert float(names.pop("clip").fps) == pytest.approx(shown, abs=0.005)
 
 
 def test_fifty_seeks_share_one_worker_which_ends_with_the_player(rife):

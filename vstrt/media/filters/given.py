@@ -8,6 +8,7 @@ from typing import NamedTuple
 from av import VideoFrame
 
 from vstrt.media.clock import DEFAULT_RATE, Clock, Timed, exact, intended_rate
+from vstrt.media.filters.graph import upright
 from vstrt.media.filters.prefilter import Prefilter
 from vstrt.media.pulldown import even_out
 from vstrt.options.remaster import PrefilterOptions
@@ -42,6 +43,6 @@ def prefiltered(
     if retimes and not period:
         period = _likely_period(opening, tick)
     clock = Clock(tick, period, (first.pts or 0) * tick)
-    prefilter = Prefilter(options, first, period or 1 / DEFAULT_RATE, clock.anchor, matrix=matrix)
+    prefilter = Prefilter(options, first, period or 1 / DEFAULT_RATE, clock.anchor, turns=upright(first), matrix=matrix)
     made = prefilter(even_out(clock.stamp(itertools.chain(opening, frames)), may_begin_early=False))
     return Given(made, Fraction(0), prefilter.period) if retimes else Given(made, tick, period)
