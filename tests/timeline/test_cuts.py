@@ -1,6 +1,7 @@
 import av
 import numpy as np
 import pytest
+from evaluation import scenes
 
 from tests.timeline.support import Listed
 from vstrt.frames.format import FrameFormat
@@ -62,6 +63,20 @@ def test_a_fast_pan_is_no_cut(bikes, across, down):
     noise = np.random.default_rng(0).integers(0, 256, (500, 900), np.uint8)
     for picture in np.pad(bikes[150], ((0, 200), (0, 200)), "reflect"), noise:
         assert starts([picture[int(n * down * 136) :, int(n * across * 240) :][:136, :240] for n in range(6)]) == []
+
+
+@pytest.mark.parametrize("overlay", ["subtitle", "logo and bars"])
+def test_what_stands_still_over_a_fast_pan_makes_no_cut_and_hides_none(bikes, overlay):
+    def covered(frames):
+        frames = np.array(frames)
+        if overlay == "subtitle":
+            return scenes.over(frames[..., None], scenes.subtitle(scenes.FIRST, frames[0, ..., None]))[..., 0]
+        frames[:, 20:40, 200:224], frames[:, 26:34, 206:218], frames[:, :, :16] = 235, 16, 16
+        return frames
+
+    for number in 10, 100, 150, 200:
+        assert starts(covered([bikes[number, 100:, 48 * n :][:136, :240] for n in range(9)])) == []
+    assert starts(covered(bikes[:, ::2, 80:560:2])) == BIKES_CUTS
 
 
 @pytest.mark.parametrize("length", [5, 12])

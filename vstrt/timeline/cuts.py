@@ -121,10 +121,30 @@ def _after_motion(a: _Picture, b: _Picture) -> Iterator[float]:
         return
     pair /= contrast
     down, across, strength = _pan(pair)
-    if max(abs(down), abs(across)) > 1:  # A logo or a subtitle that outlasts a cut peaks at no shift.
+    if max(abs(down), abs(across)) > 1:  # A logo or a subtitle peaks at no shift, in a pan and across a cut alike.
         yield _CHANCE_PEAK / strength
         yield _unmatched(_overlap(pair[0], down, across), _overlap(pair[1], -down, -across))
     yield _unmatched(pair[0], pair[1])
+    down, across, strength = _pan(_without_overlays(pair))
+    if max(abs(down), abs(across)) > 1:
+        yield _CHANCE_PEAK / strength
+
+
+def _without_overlays(pair: _Picture) -> _Picture:
+    """The detail of both pictures, faded out where they share it, and no stronger in one place than in another."""
+    detail = pair - _blurred(pair)
+    energy, unshared = _blurred(_blurred((detail**2).sum(0))), _blurred(_blurred((detail[0] - detail[1]) ** 2))
+    weight = np.minimum(unshared / (energy + 1e-6), 1) / (_blurred(_blurred(detail**2)) + 1e-5)
+    faded: _Picture = detail * np.sqrt(weight)
+    return faded
+
+
+def _blurred(values: _Picture) -> _Picture:
+    """The means of 3 x 3, over the last two axes."""
+    wide = np.pad(values, [(0, 0)] * (values.ndim - 2) + [(1, 1)] * 2, "edge")
+    rows = wide[..., :-2, :] + wide[..., 1:-1, :] + wide[..., 2:, :]
+    means: _Picture = (rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]) / 9
+    return means
 
 
 @lru_cache(maxsize=8)
