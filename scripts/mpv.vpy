@@ -21,7 +21,7 @@ if container_fps > 0:
     refreshes = math.ceil(0.99 * display / min(HIGHEST_FPS, 8 * container_fps))
     exact = Fraction(display / refreshes / container_fps)
     # As near as 59.94 is to 60, a simple factor keeps the source's own frames, and saves up to half of the work.
-    simple = exact.limit_denominator(5)
+    simple = exact.limit_denominator(2)
     factor = simple if abs(simple / exact - 1) < 0.0011 else exact.limit_denominator(1000)
 if factor > 1:
     clip = vs.core.vstrt.RIFE(

@@ -110,7 +110,7 @@ def _tiff(pixels: Pixels, style: Style, metadata: Metadata) -> bytes:
         TAG.ImageWidth: [width], TAG.ImageLength: [height], TAG.RowsPerStrip: [rows],
         TAG.StripByteCounts: list(map(len, strips)), TAG.StripOffsets: list(map(file.append, strips)),
     }  # fmt: skip
-    tags = {tag: np.frombuffer(data, "u1") for tag, data in blocks.items() if data}
+    tags: dict[int, Any] = {tag: np.frombuffer(data, "u1") for tag, data in blocks.items() if data}
     tags |= {tag: np.array(it, "u2" if tag in shorts else "u4") for tag, it in (shorts | longs).items() if it}
     file.change({**dict.fromkeys(TIFF_LAYOUT), **tags})
     return bytes(file.data)
