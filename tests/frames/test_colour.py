@@ -2,10 +2,12 @@
 
 import itertools
 
+import av
 import numpy as np
 import pytest
 import vapoursynth as vs
 
+import vstrt
 from tests.plugin.support import clip_of, read, worst
 from vstrt.frames.colour import Colour, from_image, to_image
 from vstrt.frames.guess import MATRIX_CODES
@@ -40,3 +42,15 @@ def test_conversions_agree_with_resize_to_one_level(format, colour):
 
     (decoded,) = read(encoded.resize.Bicubic(format=vs.RGBS, range_s="full", **CATMULL_ROM))
     assert worst(to_image(expected, form, colour), decoded) <= 2 ** -(10 if form.is_float else form.bits)
+
+
+@pytest.mark.parametrize("size", [None, (512, 64)], ids=["passed through", "made by the worker"])
+def test_a_deep_ramp_keeps_its_local_means_at_eight_bits_and_gray_stays_gray(size):
+    ramp = np.rint(np.linspace(160, 184, 256))
+    planes = np.concatenate([np.tile(ramp, (64, 1)), np.full((32, 256), 512)]).astype(np.uint16)
+    frame = av.VideoFrame.from_ndarray(planes, "yuv420p10le")
+    with vstrt.process([frame] * 2, rife="builtin", factor=1, pix_fmt="yuv420p", size=size, matrix="709") as made:
+        first, second = (each.to_ndarray() for each in made)
+    assert np.abs(first[:64].reshape(64, 32, -1).mean((0, 2)) - ramp.reshape(32, 8).mean(1) / 4).max() < 0.05
+    assert (first[64:] == 128).all()
+    assert np.array_equal(first, second)

@@ -14,7 +14,7 @@ import onnxruntime
 
 from vstrt.backends.base import Backend, Progress, Runner, Wait
 from vstrt.errors import VstrtError
-from vstrt.frames.colour import Colour, from_image, luma_weights, to_image
+from vstrt.frames.colour import Colour, from_image, loses_depth, luma_weights, to_image
 from vstrt.frames.format import Image
 from vstrt.frames.resample import resize
 from vstrt.models.loading import network_of
@@ -132,7 +132,9 @@ class _CpuRunner(Runner):
         if image.shape[1:] != (output.height, output.width):
             image = resize(image, output.width, output.height)
             self._lap("resize")
-        from_image(image, output, request.colour, output.view(self._memory, request.output))
+        from_image(
+            image, output, request.colour, output.view(self._memory, request.output), loses_depth(job.source, output)
+        )
         self._lap("to planes")
 
     def _interpolate(self, left: SharedFrame, right: SharedFrame, t: float) -> Image:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from vstrt.frames.format import FrameFormat, Image, Planes
+from vstrt.frames.format import FrameFormat, Image, Plane, Planes
 from vstrt.frames.resample import Taps, taps
 
 _RED_AND_BLUE = {
@@ -17,6 +17,9 @@ _RED_AND_BLUE = {
 }
 # Where a chroma sample lies between its first and last luma sample, across and down, by H.273 code.
 _SITING = [(0.0, 0.5), (0.5, 0.5), (0.0, 0.0), (0.5, 0.0), (0.0, 1.0), (0.5, 1.0)]
+_Y, _X = np.mgrid[:8, :8]
+_RANKS = sum((2 * ((_X ^ _Y) >> bit & 1) + (_Y >> bit & 1)) << 4 - 2 * bit for bit in range(3))
+_BAYER = np.array((_RANKS + 0.5) / 64 - 0.5, np.float32)
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,19 @@ def chroma_taps(form: FrameFormat, colour: Colour, *, up: bool) -> tuple[Taps, T
     return along(form.width, form.sub_w, across), along(form.height, form.sub_h, down)
 
 
+def loses_depth(source: FrameFormat, output: FrameFormat) -> bool:
+    """Whether the output has fewer levels than the source, so that it is dithered. Raw planes never are."""
+    return not output.is_float and output.family != "raw" and output.bits < (16 if source.is_float else source.bits)
+
+
+def _store(target: Plane, samples: Image, form: FrameFormat, dither: bool) -> None:
+    """Ordered dither depends on a sample's place alone, and leaves a whole level as it is."""
+    if dither:
+        height, width = samples.shape
+        samples = samples + np.tile(_BAYER, (-(-height // 8), -(-width // 8)))[:height, :width]
+    target[...] = samples if form.is_float else np.rint(np.nan_to_num(samples)).clip(0, 2**form.bits - 1)
+
+
 def change_depth(planes: Planes, form: FrameFormat, into: Planes, output: FrameFormat, colour: Colour) -> None:
     """The same picture in a format that differs only in its samples' type. No plane is resampled."""
     (before, old_zeros), (after, new_zeros) = encoding(form, colour), encoding(output, colour)
@@ -70,7 +86,7 @@ def change_depth(planes: Planes, form: FrameFormat, into: Planes, output: FrameF
             np.left_shift(plane, output.bits - form.bits, out=target, dtype=target.dtype)
             continue
         samples = plane.astype(np.float32) * np.float32(gain) + np.float32(new - old * gain)
-        target[...] = samples if output.is_float else np.rint(np.nan_to_num(samples)).clip(0, 2**output.bits - 1)
+        _store(target, samples, output, loses_depth(form, output))
 
 
 def raw_peak(form: FrameFormat) -> float:
@@ -93,7 +109,7 @@ def to_image(planes: Planes, form: FrameFormat, colour: Colour) -> Image:
     return image
 
 
-def from_image(image: Image, form: FrameFormat, colour: Colour, into: Planes) -> None:
+def from_image(image: Image, form: FrameFormat, colour: Colour, into: Planes, dither: bool = False) -> None:
     """The inverse of `to_image`. Integer samples are rounded and kept within their bits."""
     if form.family == "raw":
         values, offset = list(image * np.float32(raw_peak(form))), np.zeros(len(image))
@@ -104,5 +120,4 @@ def from_image(image: Image, form: FrameFormat, colour: Colour, into: Planes) ->
         across, down = chroma_taps(form, colour, up=False)
         values[1:] = [across.apply(down.apply(plane, -2), -1) for plane in values[1:]]
     for target, plane, zero in zip(into, values, offset, strict=False):
-        samples = plane + np.float32(zero)
-        target[...] = samples if form.is_float else np.rint(samples).clip(0, 2**form.bits - 1)
+        _store(target, plane + np.float32(zero), form, dither)

@@ -19,7 +19,7 @@ from vstrt.backends.cuda.frames.convert import (
 from vstrt.backends.cuda.stages.color_fix import can_fix, colour_fixer
 from vstrt.backends.cuda.stages.ensemble import both_ways
 from vstrt.backends.cuda.stages.protect import Protector
-from vstrt.frames.colour import Colour
+from vstrt.frames.colour import Colour, loses_depth
 from vstrt.stages.halving import by_halving
 from vstrt.stages.job import Job, Stage
 
@@ -108,7 +108,8 @@ class Pipeline:
         if picture.size != (output.width, output.height):
             resizer = Resizer(self.stream, picture.image, output.width, output.height)
             picture = Picture(resizer.output)
-        self._pack, self._resizer = Packer(self.stream, output, picture, self._planes), resizer
+        dither = loses_depth(self._job.source, output)
+        self._pack, self._resizer = Packer(self.stream, output, picture, self._planes, dither), resizer
 
     def take(self, host_address: int, colour: Colour) -> None:
         """Make the first image of a source frame."""

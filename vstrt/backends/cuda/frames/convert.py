@@ -103,12 +103,12 @@ class Unpacker:
 class Packer:
     """`frames.colour.from_image` on the GPU, from one picture into one buffer."""
 
-    def __init__(self, stream: Stream, form: FrameFormat, picture: Picture, into: Buffer) -> None:
+    def __init__(self, stream: Stream, form: FrameFormat, picture: Picture, into: Buffer, dither: bool = False) -> None:
         # A block has a thread for each column. With subsampling, some are for the margin that the taps need.
         tile = (240, 32 if form.sub_h else 16) if form.sub_w or form.sub_h else (256, 8)
         across, down = (len(weights) for _, weights in _chroma_filters(form, Colour()))
         defines = {"TILE_W": tile[0], "TILE_H": tile[1], "TAPS_X": across, "TAPS_Y": down, **picture.defines}
-        kernel = stream.context.kernel("pack.cu", "pack", {**_format_defines(form), **defines})
+        kernel = stream.context.kernel("pack.cu", "pack", {**_format_defines(form), **defines, "DITHER": dither})
         grid = blocks(form.width, form.height, each=tile)
 
         @cache

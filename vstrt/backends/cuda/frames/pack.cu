@@ -14,7 +14,16 @@ template <int LENGTH> __device__ inline unsigned mirrored(int i) {
     return i < 0 ? 0 : i;
 }
 
-__device__ inline void store(char* plane, Index i, float value) {
+// Bayer's matrix of 8 x 8, as in frames/colour.py.
+__device__ inline float dither(int x, int y) {
+    int rank = 0;
+    for (int bit = 0; bit < 3; bit++) rank += (2 * ((x ^ y) >> bit & 1) + (y >> bit & 1)) << (4 - 2 * bit);
+    return (rank + .5f) / 64 - .5f;
+}
+
+// The sample (x, y) goes to place i.
+__device__ inline void store(char* plane, Index i, float value, int x, int y) {
+    if constexpr (DITHER) value += dither(x, y);
     ((SAMPLE*)plane)[i] = PEAK ? (SAMPLE)__float2uint_rn(fminf(value, PEAK)) : (SAMPLE)value;
 }
 
@@ -29,7 +38,7 @@ __device__ inline bool pack_pixels(Picture picture, char* __restrict__ frame, co
         for (int c = 0; c < PLANES; c++) values[c] = RAW ? picture(c, x, y) * (PEAK ? PEAK : 1) : from_rgb(c, picture(x, y));
         for (int c = 0; c < PLANES; c++) {
             finite &= is_finite(values[c]);
-            store(frame + c * (Index)PLANE_1, (Index)y * WIDTH + x, values[c]);
+            store(frame + c * (Index)PLANE_1, (Index)y * WIDTH + x, values[c], x, y);
         }
     }
     return finite;
@@ -62,7 +71,7 @@ __device__ inline bool pack_subsampled(Picture picture, char* __restrict__ frame
 #pragma unroll
     for (int row = 0; row < ROWS; row++) {
         finite &= is_finite(luma[row]);
-        if ((unsigned)(down.first + row) < height) store(own, (Index)row * WIDTH, luma[row]);
+        if ((unsigned)(down.first + row) < height) store(own, (Index)row * WIDTH, luma[row], x, top + down.first + row);
     }
     __syncthreads();
 
@@ -78,8 +87,8 @@ __device__ inline bool pack_subsampled(Picture picture, char* __restrict__ frame
             sum = {sum.x + across.weights[k] * value.x, sum.y + across.weights[k] * value.y};
         }
         if (y >= CHROMA_H) break;
-        store(frame + PLANE_1, (Index)y * CHROMA_W + small_x, sum.x);
-        store(frame + PLANE_2, (Index)y * CHROMA_W + small_x, sum.y);
+        store(frame + PLANE_1, (Index)y * CHROMA_W + small_x, sum.x, small_x, y);
+        store(frame + PLANE_2, (Index)y * CHROMA_W + small_x, sum.y, small_x, y);
     }
     return finite;
 }
