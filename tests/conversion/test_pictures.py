@@ -48,7 +48,7 @@ def test_untagged_anamorphic_sd_keeps_its_colours_and_shape_in_hd(convert):
     convert("in.mp4 out.mp4 --upscale @double --preset ultrafast")
     stream = video("out.mp4")
     assert (stream["width"], stream["height"], stream["display_aspect_ratio"]) == (1440, 960, "16:9")
-    assert [stream[f"color_{tag}"] for tag in ("space", "primaries", "transfer")] == ["smpte170m"] * 3
+    assert [stream[f"color_{tag}"] for tag in ("space", "primaries", "transfer")] == ["bt709", "smpte170m", "smpte170m"]
     assert np.abs(shown_colour("out.mp4") - ORANGE).max() <= 4
 
 

@@ -1,6 +1,7 @@
 """A surveyed source with its plan, and the pipeline that makes the plan's frames."""
 
 import logging
+import os
 import time
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -10,16 +11,19 @@ from functools import partial
 
 from av import VideoFrame
 
+from vstrt.conversion import pace
+from vstrt.conversion.encoder import Encoders
 from vstrt.conversion.plan import Machine, plan_conversion
 from vstrt.conversion.resume import v1
 from vstrt.media.decode.clip import Clip, Span
 from vstrt.media.decode.source import Source
-from vstrt.media.encode import nvenc
+from vstrt.media.encode import nvenc, trial
 from vstrt.media.encode.target import Target
 from vstrt.media.encode.tracks import plan_tracks
 from vstrt.media.filters import graph
 from vstrt.media.pixels import FrameCanvas
 from vstrt.media.threads import Producer, interruptibly
+from vstrt.models.store.locate import finding_once, lacks_default
 from vstrt.options.settings import Settings
 from vstrt.render.prepare import job_for
 from vstrt.render.stream import Stream
@@ -45,11 +49,18 @@ class Conversion:
         self.settings, self.target = settings, target
         settings, reading = v1.going_on(target, settings)
         self.clip = clip = interruptibly(lambda: Clip(source, settings, reading))
-        machine = Machine(
-            lambda form, work, aspect: job_for(form, work, sample_aspect=aspect), has_rate or clip.has_rate,
-            nvenc.refusal_at, partial(plan_tracks, clip.info, clip.track_source, target),
+        encoders = Encoders(
+            cores=os.cpu_count() or 1, nvenc_refusal=partial(nvenc.refusal_at, device=settings.work.options.device[0]),
+            failure=lambda tried: trial.failure(tried, target, clip.samples(trial.FRAMES)),
         )  # fmt: skip
-        self.plan = plan_conversion(clip.info, settings, target, machine)
+        machine = Machine(
+            lacks_default=lacks_default, job_for=lambda form, work, aspect: job_for(form, work, sample_aspect=aspect),
+            has_rate=has_rate or clip.has_rate, encoders=encoders,
+            tracks=partial(plan_tracks, clip.info, clip.track_source, target),
+        )  # fmt: skip
+        with finding_once():
+            self.plan = plan_conversion(clip.info, settings, target, machine)
+        self._has_advised = False
         self.busy: Counter[str] = Counter()
         """Milliseconds that each stage has worked."""
         self.waited = 0.0
@@ -75,13 +86,25 @@ class Conversion:
                     )  # fmt: skip
                     yield from pictures
 
+    def _advising[T](self, items: Iterator[T], busy: Callable[[], dict[str, float]]) -> Iterator[T]:
+        """Say once what holds the job back, when it has run long enough to tell."""
+        due = time.perf_counter() + pace.SECONDS_TO_JUDGE
+        for item in items:
+            yield item
+            if not self._has_advised and time.perf_counter() > due:
+                due += pace.SECONDS_TO_JUDGE
+                if advice := pace.advice(busy(), self.plan, self.settings):
+                    self._has_advised = True
+                    log.info("%s", advice)
+
     @contextmanager
     def running[T](self, span: Span, encode: Callable[[Frames], Generator[T]]) -> Iterator[Iterator[T]]:
         """Decode, infer and `encode` the span, each in a thread. The caller writes what comes out."""
         plan, clip, job, asked = self.plan, self.clip, self.plan.job, time.perf_counter()
         depth = max(2, min(_MOST_QUEUED, _BYTES_QUEUED // max(job.source.nbytes, job.output.nbytes)))
         profiled = graph.profile_alone(clip.first) if self.target.is_images else None
-        canvas = FrameCanvas(plan.drawn, plan.encoding.tags, plan.encoding.pix_fmt, profiled)
+        size = plan.encoding.width, plan.encoding.height
+        canvas = FrameCanvas(plan.drawn, plan.encoding.tags, plan.encoding.pix_fmt, profiled, size)
         with Session(job) as session:
             if job.stages:
                 session.infos()  # An engine's build is no part of any stage's pace.
@@ -93,13 +116,16 @@ class Conversion:
             decoding = Producer("decoding", self._minding(pictures) if plan.may_thin_out else pictures, depth)
             inference = Producer("inference", stream.frames(decoding, span.start, span.end, wrap), depth, decoding)
             encoding = Producer("encoding", encode(inference), depth, inference)
+
+            def busy() -> dict[str, float]:
+                seconds = {"writing": time.perf_counter() - began - encoding.awaited.seconds}
+                return seconds | {stage.name: stage.busy for stage in (decoding, inference, encoding)}
+
             try:
-                yield iter(encoding)
+                yield self._advising(iter(encoding), busy)
                 session.close(keep=True)
             finally:
-                seconds = {"writing": time.perf_counter() - began - encoding.awaited.seconds}
-                seconds |= {stage.name: stage.busy for stage in (decoding, inference, encoding)}
-                self.busy.update({name: round(1000 * spent) for name, spent in seconds.items()})
+                self.busy.update({name: round(1000 * spent) for name, spent in busy().items()})
                 for stage in decoding, inference, encoding:
                     stage.stop()
                 session.close()

@@ -54,7 +54,7 @@ def _for_ffmpeg_alone(form: ImageFormat, settings: Settings) -> list[str]:
         "--codec": settings.codec not in (None, *form.codecs),
         "--crf": settings.crf is not None,
         "--preset": settings.preset is not None,
-        "--matrix-out": settings.work.matrix_out is not None,
+        "--matrix-out": settings.work.matrix_out not in (None, "keep"),
         f"--pix-fmt {settings.pix_fmt}": settings.pix_fmt not in (None, *form.pix_fmts),
         **{f"--encoder-option {name}": name not in form.options for name in settings.encoder_options},
     }

@@ -6,17 +6,17 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from vstrt.conversion import images
-from vstrt.conversion.rates import least_step, time_base_of, usable_rate
+from vstrt.conversion.encoder import Encoders, plan_encoding
+from vstrt.conversion.rates import usable_rate
 from vstrt.errors import UsageError
 from vstrt.frames.format import FrameFormat
-from vstrt.frames.guess import guess_matrix
-from vstrt.media.encode import header, nvenc
+from vstrt.media.encode import header
 from vstrt.media.encode.encoding import Encoding
-from vstrt.media.encode.modes import ONE_MATRIX, choose_mode, choose_tags
 from vstrt.media.encode.target import Target
 from vstrt.media.info import Adaptation, ClipInfo
-from vstrt.media.pixels import LOSES_ALPHA, Layout, family_of, has_alpha
-from vstrt.options.settings import DEFAULT_MODEL, Settings, Work
+from vstrt.media.pixels import LOSES_ALPHA, Layout, has_alpha
+from vstrt.models.store.catalogue import DEFAULTS, Role
+from vstrt.options.settings import DEFAULT_MODEL, ModelName, Settings, Work
 from vstrt.reasons import Reason, Reasons
 from vstrt.render.stream import timing_for
 from vstrt.stages.job import Job
@@ -28,11 +28,13 @@ _SQUARE_ENOUGH = Fraction(1, 200)
 class Machine(NamedTuple):
     """The questions that a plan may ask, whose answers cost too much to find beforehand."""
 
+    lacks_default: Callable[[Role], bool]
+    """Whether the built-in model has to stand in for the default one."""
     job_for: Callable[[FrameFormat, Work, Fraction], Job]
     """Opens the models, for frames of a format and a sample aspect."""
     has_rate: Callable[[Fraction], bool]
     """Whether all the clip's frames have a rate."""
-    nvenc_refusal: Callable[[int, int, Fraction], nvenc.Refusal]
+    encoders: Encoders
     tracks: Callable[[Reasons], dict[int, str]]
 
 
@@ -53,6 +55,8 @@ class ConversionPlan:
     in_segments: bool
     may_thin_out: bool
     """The output has a constant rate that nobody asked for, so a faster stretch of the source would lose frames."""
+    stand_ins: tuple[str, ...]
+    """The default models for which built-in ones stand in."""
     reasons: tuple[Reason, ...]
 
 
@@ -65,6 +69,7 @@ def plan_conversion(clip: ClipInfo, settings: Settings, target: Target, machine:
         )
     is_one_picture = images.is_one_picture(clip, target, settings.work)
     work = _work(settings.work, is_one_picture=is_one_picture).lean(machine.has_rate)
+    work, stand_ins = _with_stand_ins(work, machine.lacks_default, why)
     job = machine.job_for(clip.layout.form, work, clip.sample_aspect)
     timing = timing_for(work, clip.origin, clip.period)
     rate = usable_rate(target, settings.codec, (timing.fps or timing.factor / clip.period) / work.slow)
@@ -76,7 +81,7 @@ def plan_conversion(clip: ClipInfo, settings: Settings, target: Target, machine:
     if images.is_written_by_libraries(clip, target, settings, why, still=still):
         encoding, adaptation = images.encoding_for(clip, target, settings, layout, aspect, rate, why, still=still)
     else:
-        encoding = _encoding(clip, target, settings, layout, aspect, rate, machine, why)
+        encoding = plan_encoding(clip, target, settings, layout, aspect, rate, machine.encoders, why)
         adaptation = images.adaptation_for_ffmpeg(clip, target, encoding.codec, alpha=has_alpha(encoding.pix_fmt))
     if not has_alpha(encoding.pix_fmt):
         layout, adaptation = layout.without_alpha(), adaptation._replace(keeps_alpha=False)
@@ -88,7 +93,7 @@ def plan_conversion(clip: ClipInfo, settings: Settings, target: Target, machine:
     return ConversionPlan(
         clip=clip, target=target, adaptation=adaptation, work=work, job=replace(job, output=drawn.form),
         timing=replace(timing, fps=rate * work.slow) if target.needs_constant_rate else timing,
-        encoding=encoding, drawn=drawn, tracks=tracks, in_segments=settings.in_segments,
+        stand_ins=stand_ins, encoding=encoding, drawn=drawn, tracks=tracks, in_segments=settings.in_segments,
         may_thin_out=target.needs_constant_rate and not timing.fps and timing.factor >= 1, reasons=tuple(why),
     )  # fmt: skip
 
@@ -97,6 +102,21 @@ def _work(asked: Work, *, is_one_picture: bool) -> Work:
     if is_one_picture and not (asked.asks_for_rate or asked.restore or asked.upscale):
         asked = replace(asked, upscale=(DEFAULT_MODEL,))
     return asked.with_defaults()
+
+
+def _with_stand_ins(work: Work, lacks_default: Callable[[Role], bool], why: Reasons) -> tuple[Work, tuple[str, ...]]:
+    """The built-in upscaler enlarges twice, and the default one four times, so it runs twice for the same size."""
+    uses: dict[Role, tuple[object, ...]] = {"rife": (work.rife,), "upscale": (*work.restore, *work.upscale)}
+    lacking = [role for role, names in uses.items() if DEFAULT_MODEL in names and lacks_default(role)]
+    for role in lacking:
+        why.say("models", f"the built-in model stands in for {DEFAULTS[role]}")
+
+    def doubled(names: tuple[ModelName, ...]) -> tuple[ModelName, ...]:
+        return tuple(each for name in names for each in [name] * (2 if name == DEFAULT_MODEL else 1))
+
+    if "upscale" in lacking and not work.size:
+        work = replace(work, restore=doubled(work.restore), upscale=doubled(work.upscale))
+    return work, tuple(DEFAULTS[role] for role in lacking)
 
 
 def _explain_steps(asked: Work, work: Work, job: Job, why: Reasons) -> None:
@@ -122,27 +142,3 @@ def _sample_aspect(clip: ClipInfo, work: Work, job: Job) -> Fraction:
     if aspect == clip.sample_aspect:
         return aspect
     return Fraction(1) if abs(aspect - 1) < _SQUARE_ENOUGH else aspect.limit_denominator(4096)
-
-
-def _encoding(
-    clip: ClipInfo, target: Target, settings: Settings, layout: Layout, aspect: Fraction, rate: Fraction,
-    machine: Machine, why: Reasons,
-) -> Encoding:  # fmt: skip
-    form, time_base = layout.form, time_base_of(target, rate)
-    step = least_step(target, rate, time_base)
-    refusal = machine.nvenc_refusal(form.width, form.height, rate)
-    codec, pix_fmt, options = choose_mode(target, settings, clip, layout, rate, refusal, why)
-    tags = choose_tags(codec, pix_fmt, clip.layout, layout, clip.tags)
-    if matrix := settings.work.matrix_out:
-        if family_of(pix_fmt) != "yuv" or (codec in ONE_MATRIX and matrix != tags.colour.matrix):
-            raise UsageError(f"{codec} in {pix_fmt} has no choice of matrix; leave --matrix-out out")
-        tags = tags.with_colour(replace(tags.colour, matrix=matrix), "yuv")
-    if target.is_y4m and (clip.hdr or tags.colour.matrix != guess_matrix(form.width, form.height)):
-        told = [f"matrix {tags.matrix}", f"primaries {tags.primaries}", f"transfer {tags.transfer}"]
-        told += clip.hdr.parameters("libx265")
-        why.warn("colour", f"y4m carries no colour tags or HDR data; tell the encoder: {', '.join(told)}")
-    return Encoding(
-        codec=codec, options=options, pix_fmt=pix_fmt, width=form.width, height=form.height, sample_aspect=aspect,
-        tags=tags, hdr=clip.hdr, rate=rate, time_base=time_base, least_step=step, zero=clip.zero,
-        slow=settings.work.slow,
-    )  # fmt: skip

@@ -26,14 +26,16 @@ class Summary:
     """The stage that set it."""
     damage: str = ""
     """What a damaged source has lost, in words."""
+    stand_ins: tuple[str, ...] = ()
+    """The default models that could not be had, for which built-in ones stood in."""
     files: Mapping[Path, "Summary"] = field(default_factory=dict)
 
     def __str__(self) -> str:
         text = f"wrote {self.frames} frame(s) of {self.width}x{self.height} in {self.seconds:.1f} s"
-        if not self.made:
-            return text
-        rate = self.made / max(self.seconds - self.startup_seconds, 1e-3)
-        return f"{text}: {self.startup_seconds:.1f} s to start, then {rate:.1f} fps; {self.pace} set the pace"
+        if self.made:
+            rate = self.made / max(self.seconds - self.startup_seconds, 1e-3)
+            text += f": {self.startup_seconds:.1f} s to start, then {rate:.1f} fps; {self.pace} set the pace"
+        return text + "".join(f"; the built-in model stood in for {name}" for name in self.stand_ins)
 
 
 class Tally:

@@ -3,6 +3,8 @@
 import math
 from fractions import Fraction
 
+import av
+
 from vstrt.errors import UsageError
 from vstrt.media.clock import storable, time_base_for
 from vstrt.media.encode.target import Target
@@ -11,6 +13,8 @@ from vstrt.options.kinds import LARGEST_RATIO
 _MILLISECONDS = 1000
 _MPEG4_TICKS = 2**16 - 1
 _MP4_TICKS = 2**31 - 1
+_NTSC = Fraction(30000, 1001)
+_DV_RATES = {480: [_NTSC], 576: [Fraction(25)], 720: [Fraction(50), 2 * _NTSC], 1080: [Fraction(25), _NTSC]}
 
 
 def usable_rate(target: Target, codec: str | None, rate: Fraction) -> Fraction:
@@ -25,6 +29,17 @@ def usable_rate(target: Target, codec: str | None, rate: Fraction) -> Fraction:
     if target.format == "avi" and codec in (None, "mpeg4") and rate < _MPEG4_TICKS < rate.numerator:
         return 1 / (1 / rate).limit_denominator(_MPEG4_TICKS)
     return storable(rate)
+
+
+def check_rate(target: Target, codec: str, height: int, rate: Fraction) -> None:
+    """Some formats have only a few rates. At any other, their encoders fail, or the file plays at the wrong speed."""
+    fixed = {"dv": _DV_RATES.get(height), "h261": [_NTSC]}.get(target.format)
+    rates = fixed or [Fraction(it.numerator, it.denominator) for it in av.Codec(codec, "w").frame_rates or ()]
+    if rates and rate not in rates:
+        raise UsageError(
+            f"{codec} in {target.name} cannot hold {float(rate):.5g} frames a second; write a .mkv or .mp4 file with "
+            f"another codec, or give --fps {min(rates, key=lambda each: abs(each - rate))}"
+        )
 
 
 def time_base_of(target: Target, rate: Fraction) -> Fraction:

@@ -79,7 +79,7 @@ def convert_file(
     summary = Summary(
         frames=tally.done, made=tally.made, seconds=time.perf_counter() - began,
         startup_seconds=planned - began + conversion.waited, width=plan.encoding.width, height=plan.encoding.height,
-        pace=conversion.pace, damage=damage.describe(losses),
+        stand_ins=plan.stand_ins, pace=conversion.pace, damage=damage.describe(losses),
     )  # fmt: skip
     if summary.damage:
         log.warning("%s is damaged or cut short: %s; the output has what could be decoded", source.name, summary.damage)

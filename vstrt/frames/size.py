@@ -17,9 +17,10 @@ def _fitted(shape: Fraction, width: int, height: int) -> tuple[int, int]:
 
 
 def output_size(
-    asked: tuple[int, int] | str | None, made: tuple[int, int], shape: Fraction, *, square_pixels: bool
+    asked: tuple[int, int] | Fraction | str | None, made: tuple[int, int], shape: Fraction, *, square_pixels: bool
 ) -> tuple[int, int]:
-    """`made` is the size that the models give, and `shape` the picture's width over its height as it is displayed.
+    """`made` is the source's size if one is `asked`, or else what the models give. `shape` is the picture's width over
+    its height as it is displayed.
 
     Text gives square pixels. 1080p is the largest size within 1920x1080, or within 1080x1920 for an upright picture.
     """
@@ -31,6 +32,9 @@ def output_size(
                 )
             )
         return asked
+    if isinstance(asked, Fraction):
+        scaled = int if asked.denominator == 1 else _even
+        made, asked = (scaled(made[0] * asked), scaled(made[1] * asked)), None
     if asked is None:
         if not square_pixels or Fraction(*made) == shape:
             return made

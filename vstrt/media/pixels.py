@@ -202,21 +202,29 @@ class FrameCanvas:
     pix_fmt: str
     profiled: VideoFrame | None = None
     """A tiny frame with an ICC profile. PyAV passes side data on only to a frame that is scaled from another."""
+    size: tuple[int, int] | None = None
+    """The frames' own, where an odd side of a 4:2:0 layout is made even by repeating the last line."""
 
     @property
     def colour(self) -> Colour:
         return self.tags.colour
 
     def blank(self) -> tuple[VideoFrame, list[Plane]]:
-        width, height = self.layout.form.width, self.layout.form.height
+        form = self.layout.form
+        width, height = self.size or (form.width, form.height)
         if self.profiled is None:
             frame = VideoFrame(width, height, self.layout.name)
         else:
             frame = VideoReformatter().reformat(self.profiled, width, height, self.layout.name, interpolation="POINT")
         self.tags.put_on(frame)
-        return frame, self.layout.planes(frame)
+        first, *rest = self.layout.planes(frame)
+        return frame, [first[: form.height, : form.width], *rest]
 
     def finish(self, frame: VideoFrame) -> VideoFrame:
+        width, height = self.layout.form.width, self.layout.form.height
+        if (frame.width, frame.height) != (width, height):
+            luma = self.layout.planes(frame)[0]
+            luma[:, width:], luma[height:] = luma[:, width - 1 : width], luma[height - 1]
         if self.pix_fmt == "pal8":
             return filters.with_palette(frame)
         if self.pix_fmt != self.layout.name:

@@ -28,7 +28,7 @@ class RifeKeywords(_CommonKeywords, total=False):
     scene_threshold: float
     dedup: bool
     matrix: Literal["601", "709", "2020"] | None
-    matrix_out: Literal["601", "709", "2020"] | None
+    matrix_out: Literal["601", "709", "2020", "keep"] | None
     protect: bool
     ensemble: bool
     format: SupportsInt | None
@@ -38,7 +38,7 @@ class UpscaleKeywords(_CommonKeywords, total=False):
     width: int | None
     height: int | None
     matrix: Literal["601", "709", "2020"] | None
-    matrix_out: Literal["601", "709", "2020"] | None
+    matrix_out: Literal["601", "709", "2020", "keep"] | None
     color_fix: bool | None
     scene_threshold: float
     window_index: int | Sequence[int] | None
@@ -75,7 +75,7 @@ class ProcessKeywords(_CommonKeywords, total=False):
     crop: tuple[int, int, int, int] | str | None
     vf: str | None
     matrix: Literal["601", "709", "2020"] | None
-    matrix_out: Literal["601", "709", "2020"] | None
+    matrix_out: Literal["601", "709", "2020", "keep"] | None
 
 
 class ConvertKeywords(ProcessKeywords, total=False):

@@ -19,6 +19,8 @@ type Rectangle = tuple[int, int, int, int]
 
 _SLOWEST = 100
 _NAMED_SIZES = {"4k": "2160p", "8k": "4320p"}
+_LARGEST_FACTOR = 16
+_FACTOR = r"[0-9]{0,2}\.?[0-9]{1,6}"
 _SIDE = "[1-9][0-9]{0,8}"
 
 
@@ -35,16 +37,20 @@ def _crop(value: Any) -> str | Rectangle:
     return width, height, left, top
 
 
-def _size(value: Any) -> str | tuple[int, int]:
-    """A width and a height, or else text such as 1080p, 1920x or x1080."""
+def _size(value: Any) -> str | Fraction | tuple[int, int]:
+    """A width and a height, a factor, or else text such as 1080p, 1920x or x1080."""
+    if isinstance(value, Fraction) and 0 < value <= _LARGEST_FACTOR:
+        return value
     if not isinstance(value, str):
         size: tuple[int, int] = kinds.SIZE.check(value)
         return size
     text = "".join(value.lower().split()).replace("\N{MULTIPLICATION SIGN}", "x")
     if both := re.fullmatch(f"({_SIDE})x({_SIDE})", text):
         return int(both[1]), int(both[2])
+    if re.fullmatch(f"{_FACTOR}x|x{_FACTOR}", text) and 0 < (factor := Fraction(text.strip("x"))) <= _LARGEST_FACTOR:
+        return factor
     if text not in _NAMED_SIZES and not re.fullmatch(f"{_SIDE}[px]|x{_SIDE}", text):
-        raise Expected("a width and a height such as 1920x1080, or one of 1080p, 2160p, 4k, 1920x and x1080")
+        raise Expected("a width and a height such as 1920x1080, a factor up to 16x, or 1080p, 4k, 1920x or x1080")
     return _NAMED_SIZES.get(text, text)
 
 

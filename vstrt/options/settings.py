@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from vstrt.errors import UsageError
-from vstrt.options import MATRIX, RifeOptions, RunOptions, kinds, remaster
+from vstrt.options import RifeOptions, RunOptions, kinds, remaster
 from vstrt.options.declare import BUT_MODEL, COMMAND, FrontEnd, Group, Tag, Topic, option
 from vstrt.options.remaster import PrefilterOptions
 
@@ -43,11 +43,12 @@ class Work(Group):
         shapes=True, place=23,
     )  # fmt: skip
     matrix_out: str | None = option(
-        None, MATRIX, "601, 709 or 2020; converts a YUV output to this matrix, and tags it",
+        None, kinds.choice("601", "709", "2020", "keep"),
+        "601, 709 or 2020 converts a YUV output to this matrix; `convert` takes 709 when SD becomes HD, unless keep",
         shapes=True, only=BUT_MODEL, place=24, tags=Tag.ENCODING, topic=Topic.ENCODING,
     )  # fmt: skip
-    size: tuple[int, int] | str | None = option(
-        None, remaster.OUTPUT_SIZE, "resize the result, as in 1920x1080, 1080p, 4k, 1920x or x1080",
+    size: tuple[int, int] | Fraction | str | None = option(
+        None, remaster.OUTPUT_SIZE, "resize the result, as in 1920x1080, 1080p, 4k, 2x, 1920x or x1080",
         shapes=True, only=_STREAMS, tags=Tag.UPSCALER,
     )  # fmt: skip
     square_pixels: bool = option(
@@ -76,6 +77,8 @@ class Work(Group):
 
     def with_defaults(self) -> Self:
         """Interpolate unless restoring or upscaling alone was asked for."""
+        if self.matrix_out == "keep":
+            return replace(self, matrix_out=None).with_defaults()
         if self.color_fix is None:
             return replace(self, color_fix=False).with_defaults()
         if self.color_fix and not (self.restore or self.upscale):

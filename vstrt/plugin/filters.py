@@ -36,6 +36,8 @@ def enhance(clip: vs.VideoNode, **given: Any) -> Recipe:
 
 def _pictures(clip: vs.VideoNode, given: dict[str, Any]) -> Recipe:
     form, work, own = form_of(clip), Work.build(given), FilterOptions.build(given)
+    if work.matrix_out == "keep":
+        work = replace(work, matrix_out=None)
     output = clip.format if own.format is None else _format(own.format)
     like = form_with(output, 1, 1)
     if work.matrix_out and like.family != "yuv":

@@ -3,6 +3,7 @@
 No machine that runs these has NVENC. The cards here are tables of what the makers' documents say opens.
 """
 
+import itertools
 import json
 import logging
 from fractions import Fraction
@@ -29,7 +30,7 @@ RTX_50 = RTX_40 | {H264: RTX_30[H264] | {"p010le", "nv16", "p210le"}, HEVC: RTX_
 
 
 def card(formats, refused=None):
-    def refusal_at(width, height, rate):
+    def refusal_at(width, height, rate, device=0):
         def refusal(mode):
             if max(width, height) > (4096 if mode.codec == H264 else 8192):
                 return "too wide"
@@ -73,13 +74,19 @@ def warnings(caplog):
         ("yuv411p", {}, "yuv420p", None),
         ("yuv410p", {"codec": "x265"}, "yuv420p", None),
         ("yuv411p", {"codec": "ffv1"}, "yuv422p", None),
-        ("yuv422p", {}, "yuv422p", "--pix-fmt yuv420p avoids"),
+        ("yuv422p", {}, "yuv420p", None),
+        ("yuv444p10le", {}, "yuv420p10le", None),
+        ("yuv420p10le", {"name": "out.3gp"}, "yuv420p", "holds 8 bits"),
+        ("yuv422p", {"name": "out.mpg"}, "yuv420p", None),
+        ("yuv422p", {"codec": "x264"}, "yuv422p", "--pix-fmt yuv420p avoids"),
         ("yuv422p", {"pix_fmt": "yuv422p"}, "yuv422p", None),
         ("yuv420p10le", {}, "yuv420p10le", None),
         ("yuv420p10le", {"codec": "x264"}, "yuv420p10le", "--pix-fmt yuv420p avoids"),
-        ("yuv420p12le", {}, "yuv420p12le", "--pix-fmt yuv420p10le avoids"),
+        ("yuv420p12le", {}, "yuv420p10le", None),
+        ("yuv420p12le", {"codec": "x265"}, "yuv420p12le", "--pix-fmt yuv420p10le avoids"),
         ("yuv420p", {"size": (641, 361)}, "yuv444p", "an even --size"),
-        ("yuv420p", {"size": (7680, 4320)}, "yuv420p", "--codec x265 avoids"),
+        ("yuv420p", {"size": (7680, 4320)}, "yuv420p", None),
+        ("yuv420p", {"size": (7680, 4320), "encoder_options": {"tune": "film"}}, "yuv420p", "--codec x265 avoids"),
     ],
 )
 def test_the_default_plays_or_warns(planned, caplog, source, settings, written, advice):
@@ -118,8 +125,13 @@ def test_what_nvenc_cannot_do_is_refused_with_its_reason(planned, settings):
 @pytest.mark.parametrize(
     ("settings", "expected"),
     [
-        ({}, {"rc": "vbr", "cq": "20", "b": "0", "maxrate": "124416000"}),
-        ({"crf": 14}, {"rc": "vbr", "cq": "14", "b": "0", "maxrate": "230000000"}),
+        ({}, {"rc": "vbr", "cq": "20", "b": "0", "maxrate": "48000000", "level": "4.2"}),
+        ({"crf": 32}, {"rc": "vbr", "cq": "32", "b": "0", "maxrate": "31104000", "level": "4.2"}),
+        (
+            {"codec": HEVC, "size": (3840, 2160)},
+            {"rc": "vbr", "cq": "20", "b": "0", "maxrate": "153600000", "level": "5.1", "tier": "1"}
+            | {"split_encode_mode": "forced"},
+        ),
         ({"crf": 0}, {"rc": "constqp", "qp": "0"}),
         ({"encoder_options": {"qp": "17"}}, {"rc": "constqp", "qp": "17"}),
         ({"crf": 17, "encoder_options": {"rc": "constqp"}}, {"rc": "constqp", "qp": "17"}),
@@ -153,11 +165,16 @@ def test_the_list_of_what_opens():
     assert list(call_in_worker("vstrt.media.encode.nvenc:what_opens")) == [H264, HEVC, AV1]
 
 
-def test_every_option_is_one_that_ffmpegs_encoder_has():
+def test_every_option_and_value_is_one_that_ffmpegs_encoder_has():
     for codec in nvenc.CODECS:
-        known = av.Codec(codec, "w").create().supported_options
-        used = {name for crf in (0, 20) for each in nvenc.rate_controls(codec, crf, {}, Fraction(1)) for name in each}
-        assert used <= {option.name for option in (*known.private, *known.generic)}
+        supported = av.Codec(codec, "w").create().supported_options
+        known = {each.name: [it.name for it in each.choices] for each in (*supported.generic, *supported.private)}
+        for crf, height, rate in itertools.product((0, 20), (480, 2160, 4320), (30, 60, 120)):
+            for options in nvenc.rate_controls(codec, crf, {}, height * 16 // 9, height, Fraction(rate)):
+                assert {*options, "gpu"} <= known.keys()
+                assert all(
+                    options[name] in known[name] for name in options.keys() & {"rc", "level", "split_encode_mode"}
+                )
         assert set(nvenc.FORMATS.values()) <= {form.name for form in av.Codec(codec, "w").video_formats}
 
 

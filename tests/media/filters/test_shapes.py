@@ -79,6 +79,12 @@ def test_black_alone_has_no_picture():
         (" 4K", "16/9", (3840, 2160)),
         ("1920x", "4/3", (1920, 1440)),
         ("x1080", "239/100", (2582, 1080)),
+        ("2x", "4/3", (1440, 960)),
+        ("1.5X", "4/3", (1080, 720)),
+        ("x2", "4/3", (1440, 960)),
+        (".33x", "4/3", (238, 158)),
+        ("16x", "4/3", (11520, 7680)),
+        ("18x", "1", (18, 18)),
         ("1921 \N{MULTIPLICATION SIGN} 1081", "1", (1921, 1081)),
     ],
 )
@@ -88,7 +94,7 @@ def test_sizes(text, shape, expected):
     )
 
 
-@pytest.mark.parametrize("text", ["1080", "2k", "x", "0x", "1080i", "-2x1080", "x1080p", ""])
+@pytest.mark.parametrize("text", ["1080", "2k", "x", "0x", "1080i", "-2x1080", "x1080p", "", "16.5x", "1,5x", "2"])
 def test_other_sizes_are_refused(text):
     with pytest.raises(UsageError, match="1080p"):
         parsed(OUTPUT_SIZE, text, "--size")

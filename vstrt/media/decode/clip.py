@@ -208,6 +208,13 @@ class Clip:
                     until = self.info.end
                 yield Timed(frame, since, until - since)
 
+    def samples(self, count: int) -> list[VideoFrame]:
+        """Frames as they are stored, from the middle where that can be reached, since many clips open in black."""
+        if self.source.is_pipe or self.info.likely_end is None:
+            return [self.first] * count
+        with self._decoding(), closing(self._reader.near((self.info.origin + self.info.likely_end) / 2)) as frames:
+            return [timed.frame for timed in itertools.islice(frames, count)] or [self.first] * count
+
     def has_rate(self, rate: Fraction) -> bool:
         """Whether every frame lasts the same, at this rate. It reads a file's packets if the header says so."""
         if rate * self.info.period != 1 or (self._prefilter.stateful and not self._prefilter.is_even):

@@ -52,6 +52,8 @@ class Encoding:
     """The source's time at the output's timestamp 0."""
     slow: Fraction = Fraction(1)
     """Seconds of the output for one of the source."""
+    device: int = 0
+    """The GPU whose NVENC is used."""
 
     def timestamp(self, time: Fraction) -> int:
         """Of a time on the source's clock."""
@@ -79,7 +81,7 @@ class Encoding:
         encoder.field_order = 1  # Progressive.
         if encoder.codec.canonical_name == "hevc" and target.is_mp4:
             encoder.codec_tag = "hvc1"  # The only one that Apple's players take.
-        encoder.options = dict(self.options)
+        encoder.options = {**({"gpu": str(self.device)} if self.codec in nvenc.CODECS else {}), **self.options}
         with ExitStack() as stack:
             lines = [] if again else stack.enter_context(native_complaints())
             if sys.platform == "linux" and self.codec == "libsvtav1":

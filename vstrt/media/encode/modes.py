@@ -10,11 +10,13 @@ from vstrt.errors import UsageError
 from vstrt.frames.colour import Colour
 from vstrt.frames.guess import MATRIX_CODES, guess_matrix
 from vstrt.media.encode import nvenc
+from vstrt.media.encode.encoding import Encoding
+from vstrt.media.encode.levels import level_for, plays_as_h264
 from vstrt.media.encode.nvenc import Mode
 from vstrt.media.encode.target import Target
 from vstrt.media.hdr import Hdr
 from vstrt.media.info import ClipInfo
-from vstrt.media.pixels import UNTAGGED, Layout, Tags, bits_of, closest_format, family_of, has_alpha
+from vstrt.media.pixels import UNTAGGED, Layout, Tags, bits_of, closest_format, family_of, has_alpha, is_pixel_format
 from vstrt.options.settings import Settings
 from vstrt.reasons import Reasons
 
@@ -42,7 +44,12 @@ _Y4M_FORMATS = [
 ]
 _HDR_TRANSFERS = (16, 18)
 _COARSE_CHROMA = ("411", "410")
-_WIDEST_PLAYABLE_H264 = 4096
+_EDITING_CODECS = ("prores", "prores_raw", "dnxhd", "cfhd", "hqx", "apv")
+_TAKE_H264 = ("mpegts", "flv", "nut", "3gp", "3g2")
+"""FFmpeg's own choice for these is older, or does not play."""
+_PROGRAM_STREAMS = ("mpeg", "vob", "svcd", "dvd")
+_NEED_EVEN_SIDES = ("libx264", "libx265")
+_BY_NVENC = {"libx264": nvenc.H264, "libx265": nvenc.HEVC}
 
 
 def _kind(codec: str) -> str:
@@ -54,33 +61,86 @@ def choose_mode(
     why: Reasons,
 ) -> Mode:  # fmt: skip
     """The encoder, pixel format and options for frames in this layout."""
-    form = layout.form
+    form, asked = layout.form, settings.pix_fmt
     deep = form.bits > 8 or clip.tags.transfer in _HDR_TRANSFERS
+    beyond_h264 = "above 8 bits" if deep else ""
+    if not (beyond_h264 or settings.encoder_options):  # Those may be x264's own.
+        if asked and is_pixel_format(asked) and bits_of(asked) > 8:
+            beyond_h264 = "above 8 bits"
+        elif not plays_as_h264(form.width, form.height, rate):
+            beyond_h264 = "at a size or rate that televisions do not play as H.264"
+    codec = _choose_codec(target, settings.codec, hevc=bool(beyond_h264), deep=deep, transparent=clip.is_transparent)
+    if settings.codec or target.only_codec:
+        why.say("encoder", f"as {'--codec' if settings.codec else 'the name'} asks")
+    else:
+        need = "with alpha" if clip.is_transparent and target.format in _FOR_ALPHA else beyond_h264
+        why.say("encoder", f"the usual one for {target.format} {need}".strip())
     if any(kind in clip.pix_fmt for kind in _COARSE_CHROMA):  # DV: no more chroma than 4:2:0 has.
         usual = Layout.nearest("yuv420p", form.width, form.height)
     else:
         usual = layout
-    codec = _choose_codec(target, settings.codec, deep=deep, transparent=clip.is_transparent)
-    if settings.codec or target.only_codec:
-        why.say("encoder", f"as {'--codec' if settings.codec else 'the name'} asks")
-    else:
-        need = " with alpha" if clip.is_transparent else " above 8 bits" * deep
-        why.say("encoder", f"the usual one for {target.format}{need}")
     if _kind(codec) == "nvenc":
         codecs = [codec] if settings.codec != "nvenc" else _nvenc_codecs(target, deep=deep)
         candidates = _nvenc_modes(target, codecs, settings, usual, rate)
         mode = nvenc.choose(candidates, refusal, f"{form.width}x{form.height}", why)
     else:
-        pix_fmt = _choose_pixel_format(target, codec, settings.pix_fmt, usual if codec in _QUALITY else layout)
+        pix_fmt = _choose_pixel_format(target, codec, asked, usual if codec in _QUALITY else layout)
         mode = Mode(codec, pix_fmt, _choose_options(target, codec, settings, clip.hdr))
+        if not (settings.codec or target.only_codec):
+            mode = _playable(mode, target, settings, clip, layout, rate, why)
     if settings.pix_fmt is None and (bits := bits_of(mode.pix_fmt)) < min(form.bits, 10):
         why.warn("encoder", f"{mode.codec} holds {bits} bits, so the source's {form.bits} are reduced")
     if clip.hdr and mode.codec not in _PARAMETERS and not target.is_matroska and not target.is_y4m:
         lost = "the HDR mastering data and light levels"
         why.warn("encoder", f"{mode.codec} in {target.name} loses {lost}; write a .mkv file")
     if mode.codec in _QUALITY or _kind(mode.codec) == "nvenc":
-        _mind_players(mode, settings, form.width, form.height, why)
+        _mind_players(mode, settings, form.width, form.height, rate, why)
     return mode
+
+
+def _playable(
+    mode: Mode, target: Target, settings: Settings, clip: ClipInfo, layout: Layout, rate: Fraction, why: Reasons
+) -> Mode:
+    """As televisions and browsers take it, for a user who has named no codec."""
+    width, height = layout.form.width, layout.form.height
+    if mode.codec == "libx264" and settings.preset and (level := level_for("h264", width, height, rate)):
+        mode = mode._replace(options={"level": level.name} | mode.options)  # A slow preset would raise it.
+    if settings.pix_fmt or has_alpha(mode.pix_fmt) or not (mode.codec in _QUALITY or target.format in _PROGRAM_STREAMS):
+        return mode
+    plain = _plain_format(mode)
+    if mode.pix_fmt == plain or (isinstance(settings.work.size, tuple) and not _divides(plain, width, height)):
+        return mode
+    if clip.source.codec in _EDITING_CODECS and mode.codec in _QUALITY:
+        why.say("encoder", f"{mode.pix_fmt} is kept, since the source is an editing master")
+        return mode
+    why.say("encoder", f"{plain}, since televisions and browsers do not play {mode.pix_fmt}")
+    return mode._replace(pix_fmt=plain)
+
+
+def _plain_format(mode: Mode) -> str:
+    return "yuv420p10le" if bits_of(mode.pix_fmt) > 8 and mode.codec not in ("libx264", nvenc.H264) else "yuv420p"
+
+
+def encoded_size(mode: Mode, layout: Layout, settings: Settings, why: Reasons) -> tuple[int, int]:
+    """The layout's, unless the encoder cannot subsample an odd side."""
+    width, height = layout.form.width, layout.form.height
+    if mode.codec not in _NEED_EVEN_SIDES or "420" not in mode.pix_fmt or _divides(mode.pix_fmt, width, height):
+        return width, height
+    if isinstance(settings.work.size, tuple):
+        raise UsageError(f"{mode.codec} needs an even size for {mode.pix_fmt}, not --size {width}x{height}")
+    why.say("size", f"the last line of {width}x{height} is repeated, since 4:2:0 needs even sides")
+    return width + width % 2, height + height % 2
+
+
+def nvenc_in_place_of(usual: Encoding) -> list[Mode]:
+    """The ways in which NVENC may write the same format as x264 or x265, within its level. The best is first."""
+    codec = _BY_NVENC[usual.codec]
+    controls = nvenc.rate_controls(codec, None, {}, usual.width, usual.height, usual.rate)
+    return [
+        Mode(codec, nvenc.FORMATS[usual.pix_fmt], control | _DEFAULTS["nvenc"])
+        for control in controls
+        if "level" in control and usual.pix_fmt in nvenc.FORMATS
+    ]
 
 
 def _nvenc_codecs(target: Target, *, deep: bool) -> list[str]:
@@ -94,27 +154,29 @@ def _nvenc_modes(target: Target, codecs: list[str], settings: Settings, layout: 
         formats = nvenc.pixel_formats(form)
     else:
         formats = [_choose_pixel_format(target, codecs[0], nvenc.FORMATS.get(asked, asked), layout)]
-    given, pixels_a_second = settings.encoder_options, form.width * form.height * rate
+    given = settings.encoder_options
     codecs = [codec for codec in codecs if not _unknown_options(codec, given)] or codecs
 
     def options(codec: str) -> list[dict[str, str]]:
         usual = _choose_options(target, codec, replace(settings, crf=None), Hdr())
-        return [control | usual for control in nvenc.rate_controls(codec, settings.crf, given, pixels_a_second)]
+        controls = nvenc.rate_controls(codec, settings.crf, given, form.width, form.height, rate)
+        return [control | usual for control in controls]
 
     return list(nvenc.modes(codecs, formats, options))
 
 
-def _mind_players(mode: Mode, settings: Settings, width: int, height: int, why: Reasons) -> None:
-    """Televisions, phones and browsers take 4:2:0 alone, and H.264 only at 8 bits and up to 4096 pixels."""
+def _mind_players(mode: Mode, settings: Settings, width: int, height: int, rate: Fraction, why: Reasons) -> None:
+    """Televisions, phones and browsers take 4:2:0 alone, and H.264 only at 8 bits."""
     is_h264, form = mode.codec in ("libx264", nvenc.H264), av.VideoFormat(mode.pix_fmt)
     unusual = (form.chroma_width(2), form.chroma_height(2)) != (1, 1) or bits_of(mode.pix_fmt) > (8 if is_h264 else 10)
     if unusual and settings.pix_fmt is None:
-        plain = "yuv420p10le" if bits_of(mode.pix_fmt) > 8 and not is_h264 else "yuv420p"
+        plain = _plain_format(mode)
         cure = f"--pix-fmt {plain}" if _divides(plain, width, height) else f"an even --size, not {width}x{height},"
         made = f"{mode.codec} in {mode.pix_fmt}"
         why.warn("encoder", f"the output is {made}, which some devices cannot play; {cure} avoids that")
-    if is_h264 and settings.codec is None and max(width, height) > _WIDEST_PLAYABLE_H264:
-        why.warn("encoder", f"most devices cannot play H.264 of {width}x{height}; --codec x265 avoids that")
+    if is_h264 and settings.codec is None and not plays_as_h264(width, height, rate):
+        made = f"H.264 of {width}x{height} at {float(rate):.5g} fps"
+        why.warn("encoder", f"most devices cannot play {made}; --codec x265 avoids that")
 
 
 def _holds(target: Target, codec: str) -> bool:
@@ -126,7 +188,7 @@ def _holds(target: Target, codec: str) -> bool:
     return True
 
 
-def _choose_codec(target: Target, name: str | None, *, deep: bool, transparent: bool) -> str:
+def _choose_codec(target: Target, name: str | None, *, hevc: bool, deep: bool, transparent: bool) -> str:
     if target.only_codec:
         if name and _ALIASES.get(name, name) != target.only_codec:
             raise UsageError(f"{target.name} sets the codec by its name; leave --codec out, or write a .mkv file")
@@ -139,8 +201,10 @@ def _choose_codec(target: Target, name: str | None, *, deep: bool, transparent: 
         name = next(iter(_nvenc_codecs(target, deep=deep)), nvenc.H264)
     elif name is None and transparent and target.format in _FOR_ALPHA:
         name = _FOR_ALPHA[target.format]
-    elif name is None and (usual == "h264" or target.format in ("mpegts", "flv", "nut")):
-        name = "hevc" if deep and ("hevc" in held or target.format == "mpegts") else "h264"
+    elif name is None and (usual == "h264" or target.format in _TAKE_H264):
+        name = "hevc" if hevc and ("hevc" in held or target.format == "mpegts") else "h264"
+    elif name is None and target.format in _PROGRAM_STREAMS:
+        name = "mpeg2video"
     elif name is None:
         name = "av1" if target.format == "webm" else usual
     try:
@@ -168,14 +232,14 @@ def _choose_pixel_format(target: Target, codec: str, asked: str | None, layout: 
     form, wanted = layout.form, layout.name
     offered = [name for name in offered if not av.VideoFormat(name).has_palette and bits_of(name) >= 8] or offered
     if codec != "mjpeg":
-        offered = [name for name in offered if "yuvj" not in name]
+        offered = [name for name in offered if "yuvj" not in name] or offered
     if codec in _QUALITY or target.is_y4m:
         alpha = layout.alpha and codec == "libvpx-vp9" and target.format in ("matroska", "webm")
         offered = [name for name in offered if family_of(name) == "yuv" and has_alpha(name) == alpha]
         if form.family != "yuv" or alpha:
             wanted = "yuva420p" if alpha else "yuv420p10le" if form.bits > 8 else "yuv420p"
     name = closest_format(wanted, offered)
-    if codec in ("libx264", "libx265") and not _divides(name, form.width, form.height):
+    if codec in _NEED_EVEN_SIDES and not _divides(name, form.width, form.height):
         name = closest_format(wanted, [each for each in offered if _divides(each, form.width, form.height)] or [name])
     return name
 

@@ -9,6 +9,7 @@ import av
 from vstrt.errors import UsageError, VstrtError
 from vstrt.frames.format import FrameFormat
 from vstrt.media.complaints import native_complaints
+from vstrt.media.encode.levels import level_for
 from vstrt.reasons import Reasons
 
 H264, HEVC, AV1 = CODECS = ("h264_nvenc", "hevc_nvenc", "av1_nvenc")
@@ -21,8 +22,9 @@ FORMATS = {
 _QUALITY = 20
 _QP_STEPS_TO_DOUBLE = 6
 _AV1_QP_A_STEP = 4
-# 96% of what the high tier of HEVC and AV1 allows at levels 5.2 and 6.2; NVENC is reported to refuse the full value.
-_LEVEL_5_BITS, _LEVEL_6_BITS = 230_000_000, 760_000_000
+_SHARE_OF_A_LEVEL = 0.96  # NVENC is reported to refuse a level's full bitrate.
+_LEAST_CEILING = 20e6
+_LEAST_SPLIT = 720
 _WIDTHS = (8192, 4096)
 
 
@@ -48,14 +50,21 @@ def pixel_formats(form: FrameFormat) -> list[str]:
     return list(dict.fromkeys(FORMATS[f"yuv{chroma}p{depth}"] for depth in depths for chroma in fitting))
 
 
-def _ceiling(quality: float, pixels_a_second: Fraction) -> int:
-    """Bits a second, well above what this quality takes. Without one, NVENC keeps to the lowest level's."""
-    ample = float(pixels_a_second) * 2 ** ((_QUALITY - quality) / _QP_STEPS_TO_DOUBLE)
-    return round(min(ample, max(_LEVEL_5_BITS, 0.45 * ample), _LEVEL_6_BITS))
+def _limits(codec: str, quality: float, width: int, height: int, rate: Fraction) -> dict[str, str] | None:
+    """A bitrate well above what this quality takes, within the level that the size and rate need.
+
+    Without one, NVENC keeps to the bitrate of the lowest level.
+    """
+    if (level := level_for(codec.removesuffix("_nvenc"), width, height, rate)) is None:
+        return None
+    ample = max(float(width * height * rate) * 2 ** ((_QUALITY - quality) / _QP_STEPS_TO_DOUBLE), _LEAST_CEILING)
+    is_high_tier = bool(level.high_tier_bits_a_second) and ample > _SHARE_OF_A_LEVEL * level.bits_a_second
+    most = _SHARE_OF_A_LEVEL * (level.high_tier_bits_a_second if is_high_tier else level.bits_a_second)
+    return {"maxrate": str(round(min(ample, most))), "level": level.name} | ({"tier": "1"} if is_high_tier else {})
 
 
 def rate_controls(
-    codec: str, crf: float | None, given: Mapping[str, str], pixels_a_second: Fraction
+    codec: str, crf: float | None, given: Mapping[str, str], width: int, height: int, rate: Fraction
 ) -> list[dict[str, str]]:
     """Options that leave the bitrate free, best first. The user's `given` ones go on top of them."""
     control = given.get("rc")
@@ -72,9 +81,10 @@ def rate_controls(
     varying = {"rc": "vbr", "cq": f"{quality:g}", "b": "0"}
     if given.keys() & {"maxrate", "level"}:
         return [varying]
-    ample = varying | {"maxrate": str(max(_ceiling(quality, pixels_a_second), 20_000_000))}
-    high_tier = [] if codec == H264 else [ample | {"tier": "1"}]
-    return [ample, *high_tier, *([] if control or "cq" in given else [constant])]
+    limited = [varying | limits] if (limits := _limits(codec, quality, width, height, rate)) else []
+    # Only when forced does a card with several engines share a frame among them at our preset. H.264 cannot.
+    split = [each | {"split_encode_mode": "forced"} for each in limited if codec != H264 and height >= _LEAST_SPLIT]
+    return [*split, *limited, *([] if limited and (control or "cq" in given) else [constant])]
 
 
 def modes(
@@ -102,7 +112,7 @@ def choose(candidates: Sequence[Mode], refusal: Refusal, size: str, why: Reasons
     raise VstrtError(f"NVENC cannot encode {size}: {told}; vstrt doctor lists what it can, or use --codec x265")
 
 
-def refusal_at(width: int, height: int, rate: Fraction) -> Refusal:
+def refusal_at(width: int, height: int, rate: Fraction, device: int = 0) -> Refusal:
     """Asks the real encoder. Each session ends before the next begins, since a GeForce allows few at once."""
 
     def refusal(mode: Mode) -> str | None:
@@ -110,7 +120,7 @@ def refusal_at(width: int, height: int, rate: Fraction) -> Refusal:
             return "this build of PyAV lacks it"
         encoder = av.Codec(mode.codec, "w").create("video")
         encoder.width, encoder.height, encoder.pix_fmt = width, height, mode.pix_fmt
-        encoder.framerate, encoder.time_base, encoder.options = rate, 1 / rate, dict(mode.options)
+        encoder.framerate, encoder.time_base, encoder.options = rate, 1 / rate, {"gpu": str(device), **mode.options}
         with native_complaints() as lines:
             try:
                 encoder.open()

@@ -27,6 +27,7 @@ _IMAGE_CODECS = {
     ".webp": "libwebp", ".exr": "exr", ".dpx": "dpx", ".ppm": "ppm", ".tga": "targa", ".jpe": "mjpeg",
     ".jfif": "mjpeg", ".avif": "av1",
 }  # fmt: skip
+_ONE_RATE = (_Y4M, "avi", "mxf", "mpeg", "vob", "svcd", "dvd", "dv", "gxf", "ogg", "ogv", "rm", "wtv")
 _LONGEST_NAME = 200
 _LOCK = "lock"
 
@@ -59,7 +60,7 @@ class Target:
         self.is_matroska = self.format in ("matroska", "webm")
         self.is_mp4 = self.format in ("mp4", "mov", "ipod")
         self.only_codec = "rawvideo" if self.is_y4m else _IMAGE_CODECS[suffix] if self.is_images else None
-        self.needs_constant_rate = self.format in (_Y4M, "avi", "mxf", "mpeg", "vob", "svcd", "dvd") or (
+        self.needs_constant_rate = self.format in _ONE_RATE or (
             not self.is_images and has_flag(av.ContainerFormat(self.format, "w"), Flags.no_timestamps)
         )
         name = self.path.name

@@ -32,11 +32,16 @@ def find_model(engine: str | os.PathLike[str] | None, role: Role) -> Path:
 @contextmanager
 def finding_once() -> Iterator[None]:
     """Within it each model is looked for once, so many files do not each hash it, or try a download and warn."""
-    token = _finder.set(cache(_find))
+    token = _finder.set(_finder.get(cache(_find)))
     try:
         yield
     finally:
         _finder.reset(token)
+
+
+def lacks_default(role: Role) -> bool:
+    """Whether the built-in model has to stand in for it."""
+    return find_model(None, role) == shipped_file(BUILTIN_FILES[role])
 
 
 def _find(name: str | None, role: Role) -> Path:
@@ -81,9 +86,9 @@ def _default(role: Role) -> Path:
         builtin = shipped_file(BUILTIN_FILES[role])
         log.warning(
             "the default model %s is not available\n%s\n"
-            "USING THE SMALL BUILT-IN MODEL FOR %s. THE RESULT WILL BE WORSE%s.\n%s\n"
+            "USING THE SMALL BUILT-IN MODEL FOR %s. THE RESULT WILL BE WORSE.%s\n%s\n"
             'Name the model "builtin" to choose it without this warning.\n%s',
-            DEFAULTS[role], _RULE, _PURPOSES[role].upper(), ", AND 2x, NOT 4x" if role == "upscale" else "",
+            DEFAULTS[role], _RULE, _PURPOSES[role].upper(), " A PASS IS 2x, NOT 4x." * (role == "upscale"),
             error, _RULE,
         )  # fmt: skip
         return builtin
