@@ -26,7 +26,7 @@ def visit(browser, page_file):
     """Opens the page with no network. It must ask for nothing, and raise no error or dialog."""
     events, contexts = [], []
 
-    def call(device):
+    def call(device, file=page_file):
         contexts.append(browser.new_context(**device, offline=True, permissions=["clipboard-read", "clipboard-write"]))
         page = contexts[-1].new_page()
         page.set_default_timeout(20000)
@@ -34,7 +34,7 @@ def visit(browser, page_file):
             page.on(kind, lambda event: events.append(event))
         page.on("console", lambda message: message.type != "error" or events.append(message))
         page.on("request", lambda it: it.url.startswith("data:") or it.is_navigation_request() or events.append(it))
-        page.goto(page_file.as_uri())
+        page.goto(file.as_uri())
         return page
 
     yield call
@@ -137,6 +137,64 @@ def test_a_loop_plays_slows_and_steps(visit):
     playwright.expect(viewer.locator(".frame")).not_to_have_text("3 of 24", timeout=20000)
 
 
+def test_keys_work_the_picture_after_a_list_was_clicked(visit):
+    page = visit(DESK | {"reduced_motion": "reduce"})
+    viewer = page.locator(".viewer").last
+    speed, right = viewer.get_by_label("Speed"), viewer.get_by_label("Right side")
+    for frame, (control, keys) in enumerate([(speed, ["ArrowUp", "Enter"]), (right, ["Enter"])], 2):
+        control.click()
+        for key in *keys, "ArrowRight":
+            page.keyboard.press(key)
+        assert viewer.locator(".frame").inner_text() == f"{frame} of 24"
+    assert (speed.input_value(), right.input_value()) == ("0.5", "1")
+    right.focus()
+    page.keyboard.press("Space")
+    assert viewer.locator(".play").inner_text() == "Pause"
+
+    viewer.get_by_label("Zoom out").focus()
+    for key in "Shift+Tab", "Shift+Tab", "ArrowUp":  # With the keyboard alone, a list keeps its keys.
+        page.keyboard.press(key)
+    assert right.input_value() == "0"
+
+
+def test_keys_go_to_the_viewer_in_sight_and_a_chosen_side_is_shown(visit):
+    page = visit(DESK)
+    first, last = page.locator(".viewer").all()
+    first.locator("canvas").hover()
+    page.mouse.move(2, 400)
+    page.mouse.wheel(0, 900)
+    page.wait_for_function("() => scrollY >= 850")
+    page.keyboard.press("1")
+    assert [each.get_by_label("Wipe", exact=True).input_value() for each in (first, last)] == ["0.5", "0"]
+    last.get_by_label("Left side").select_option("1")
+    assert last.get_by_label("Wipe", exact=True).input_value() == "0.5"
+
+
+def test_each_step_is_one_frame_of_the_result_and_says_its_origin(visit, upright_page):
+    page = visit(DESK | {"reduced_motion": "reduce"}, upright_page)
+    viewer, pictures, origins = page.locator(".viewer"), [], []
+    page.keyboard.press("2")
+    for _ in range(15):
+        colour(viewer, 0.5)
+        pictures.append(viewer.locator("canvas").evaluate("it => it.toDataURL()"))
+        origins.append(viewer.locator(".origin").inner_text())
+        page.keyboard.press("ArrowRight")
+    assert len(set(pictures)) == 15 and viewer.locator(".frame").inner_text() == "1 of 15"
+    assert origins == ["generated" if number % 5 else "source frame" for number in range(18, 33)]
+
+
+def test_on_a_phone_an_upright_clip_leaves_room_for_controls_and_names(visit, upright_page):
+    page = visit(PHONE, upright_page)
+    box, session = page.locator("canvas").bounding_box(), page.context.new_cdp_session(page)
+    for kind, apart in ("touchStart", 20), ("touchMove", 40), ("touchMove", 80), ("touchEnd", 0):
+        points = [{"id": n, "x": 180 + (2 * n - 1) * apart, "y": box["y"] + 100} for n in range(2 * bool(apart))]
+        session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+    page.locator("canvas.zoomed").wait_for()
+    for control in page.locator(".sides, canvas, .tools").all():
+        playwright.expect(control).to_be_in_viewport(ratio=0.99)
+    assert page.get_by_label("Right side").bounding_box()["width"] > 270
+
+
 def test_on_a_phone_all_fits_and_two_fingers_zoom(visit):
     page = visit(PHONE)
     viewer = page.locator(".viewer").first
@@ -157,4 +215,5 @@ def test_on_a_phone_all_fits_and_two_fingers_zoom(visit):
     playwright.expect(viewer.locator(".zoom")).to_have_text(re.compile(r"14\d\d%"), timeout=20000)
     assert column(viewer, 0.1) == pytest.approx(14, abs=1)
     viewer.get_by_text("Fit").tap()
+    viewer.locator("canvas:not(.zoomed)").wait_for()
     assert column(viewer, 0.1) == pytest.approx(4, abs=1)

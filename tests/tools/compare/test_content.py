@@ -1,6 +1,8 @@
 """What the page holds, and what the command refuses."""
 
 import re
+import shlex
+import shutil
 import subprocess
 from fractions import Fraction
 from pathlib import Path
@@ -41,13 +43,13 @@ def test_a_loop_has_every_output_frame_at_its_time(page_file):
     assert [pixels(number)[..., 2].mean() for _, number in model] == pytest.approx(80 + 2 * np.arange(24), abs=0.7)
 
 
-def test_the_command_works_in_a_shell_as_it_stands(page_file):
+def test_the_command_works_in_a_shell_as_it_stands(page_file, tmp_path):
     broken, upscaler, interpolator = read(page_file)[0]["models"]
     assert broken["label"] == BROKEN and "a web page" in broken["error"]
     assert re.fullmatch(r"[0-9.]+ fps; the whole file would take about [0-9.]+ s.*", upscaler["speed"])
-    assert interpolator["command"].endswith("--codec ffv1 --factor 4 --backend cpu")
-    subprocess.run(upscaler["command"], shell=True, cwd=page_file.parent, check=True)
-    assert shape(page_file.parent / f"{Path(SOURCE).stem}-{Path(MODEL).stem}.mkv") == (26, 96, 64)
+    assert all(flag in interpolator["command"] for flag in ("--codec ffv1", "--factor 4", "--backend cpu"))
+    subprocess.run(upscaler["command"], shell=True, cwd=tmp_path, check=True)
+    assert shape(tmp_path / f"{Path(SOURCE).stem}-{Path(MODEL).stem}.mkv") == (26, 96, 64)
 
 
 def test_the_whole_files_time_follows_from_the_timed_stretch(monkeypatch):
@@ -59,8 +61,8 @@ def test_the_whole_files_time_follows_from_the_timed_stretch(monkeypatch):
 
     monkeypatch.setattr(trial, "_timed", timed)
     conversion = SimpleNamespace(
-        clip=SimpleNamespace(origin=Fraction(0), period=Fraction(1, 25)),
-        encoding=SimpleNamespace(width=1920, height=1080, rate=Fraction(50)),
+        clip=SimpleNamespace(info=SimpleNamespace(origin=Fraction(0), period=Fraction(1, 25))),
+        plan=SimpleNamespace(encoding=SimpleNamespace(width=1920, height=1080, rate=Fraction(50))),
     )
     pace = trial.measure(conversion, SimpleNamespace(time=Fraction(1800)), Fraction(3600))
     assert page.Result("it", "rife", pace=pace).speed == (
@@ -90,12 +92,25 @@ def test_at_chooses_the_frame_that_a_player_shows_then(compare):
     assert blues == pytest.approx([56, 200], abs=2)
 
 
+def test_models_of_one_name_get_outputs_of_their_own(compare, models):
+    Image.fromarray(picture(3)).save("in.png")
+    names = ["a/model.onnx", "b/model.onnx", "b/a/model.onnx"]
+    for name in map(Path, names):
+        name.parent.mkdir()
+        shutil.copy(models["double"], name)
+    Path("same.cube").write_text("LUT_1D_SIZE 2\n0 0 0\n1 1 1\n")
+    compare(f"in.png {' '.join(names)} --vf lut1d=same.cube")
+    commands = [shlex.split(each["command"]) for each in read(Path("in-compare.html"))[0]["models"]]
+    assert [words[6] for words in commands] == ["in-a-model.png", "in-b-model.png", "in-a-model-2.png"]
+    assert commands[0][:3] == ["cd", str(Path.cwd()), "&&"]
+
+
 def test_a_still_image_is_upscaled_and_an_interpolator_says_why_not(compare):
     Image.fromarray(picture(3)).save("in.png")
     compare("in.png @blend @double")
     data, pixels = read(Path("in-compare.html"))
     assert "one picture" in data["models"][0]["error"]
-    assert data["models"][1]["command"].startswith("vstrt convert in.png in-double.png --upscale")
+    assert data["models"][1]["command"].startswith(f"vstrt convert {Path.cwd()}/in.png in-double.png --upscale")
     ((_, made),) = data["sections"][0]["views"][2]["samples"][0]
     assert np.array_equal(pixels(made), picture(3).repeat(2, 0).repeat(2, 1))
 

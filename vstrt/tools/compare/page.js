@@ -5,6 +5,7 @@ const pictures = document.querySelectorAll("script.picture");
 const MOST_PIXELS_PER_PIXEL = 32;
 const GRIP = 24; // CSS pixels on each side of the wipe, within which a drag moves it.
 const INSTANT = 1e-6;
+const ROUNDING = 1.1e-3; // Containers store a source frame's time to the millisecond.
 
 const clamp = (value, least, most) => Math.min(most, Math.max(least, value));
 const fromTemplate = (id) => document.getElementById(id).content.firstElementChild.cloneNode(true);
@@ -52,7 +53,8 @@ class Viewer {
     for (const side of ["left", "right"]) {
       const select = this.part(`.${side}`);
       views.forEach((view, index) => select.add(new Option(`${index + 1}. ${view.label}`, index)));
-      select.onchange = () => this.set({ [side]: Number(select.value) });
+      const hidden = side === "left" ? 0 : 1; // The wipe's place at which this side is out of sight.
+      select.onchange = () => this.set({ [side]: Number(select.value), ...(this.wipe === hidden && { wipe: 0.5 }) });
     }
   }
 
@@ -78,7 +80,7 @@ class Viewer {
     this.part(".wipe").oninput = (event) => this.set({ wipe: Number(event.target.value) });
     this.canvas.onpointerdown = (event) => this.press(event);
     this.canvas.onpointermove = (event) => this.drag(event);
-    this.canvas.onpointerup = this.canvas.onpointercancel = (event) => this.pointers.delete(event.pointerId);
+    this.canvas.onpointerup = this.canvas.onpointercancel = (event) => this.release(event);
     this.canvas.ondblclick = (event) => this.zoomBy(2, this.point(event));
     this.canvas.addEventListener("wheel", (event) => this.wheel(event), { passive: false });
     new ResizeObserver(() => this.set({})).observe(this.canvas);
@@ -128,6 +130,20 @@ class Viewer {
     this.wiping = this.pointers.size === 1 && (near || this.zoom <= 1);
   }
 
+  /** Fingers on a zoomed picture cannot scroll the page, so the controls are brought into reach. */
+  release(event) {
+    this.pointers.delete(event.pointerId);
+    if (event.pointerType === "touch" && this.zoom > 1 && !this.pointers.size) {
+      this.part(".tools").scrollIntoView({ block: "nearest" });
+    }
+  }
+
+  /** The share of the canvas's height that is on the screen. */
+  inSight() {
+    const { top, bottom, height } = this.canvas.getBoundingClientRect();
+    return Math.max(0, Math.min(bottom, innerHeight) - Math.max(top, 0)) / height;
+  }
+
   drag(event) {
     const from = this.pointers.get(event.pointerId);
     if (!from) return;
@@ -149,14 +165,33 @@ class Viewer {
     return this.section.views[side].samples[this.sample];
   }
 
-  /** The times at which either side changes. */
+  /** The side whose frames are stepped through: a model's, where one is shown. */
+  result() {
+    return this.right < this.section.firstModel ? this.left : this.right;
+  }
+
+  /** The times of the result's frames. */
   moments() {
-    const times = [...this.shots(this.left), ...this.shots(this.right)].map(([time]) => time);
-    return [...new Set([0, ...times])].filter((time) => time < this.section.lengths[this.sample]).sort((a, b) => a - b);
+    return this.shots(this.result()).map(([time]) => time).filter((time) => time < this.section.lengths[this.sample]);
   }
 
   position() {
-    return this.moments().findLastIndex((time) => time <= this.time + INSTANT);
+    return Math.max(0, this.moments().findLastIndex((time) => time <= this.time + INSTANT));
+  }
+
+  /** The time and the picture's number that a side shows with the result's current frame. */
+  shot(side) {
+    const shots = this.shots(side);
+    const now = (this.moments()[this.position()] ?? 0) + (side < this.section.firstModel ? ROUNDING : INSTANT);
+    return shots.findLast(([time]) => time <= now) ?? shots[0] ?? [];
+  }
+
+  /** Where the result's current frame comes from. */
+  origin() {
+    const [time, number] = this.shot(this.result());
+    const sources = this.shots(0);
+    if (sources.some(([own]) => Math.abs(own - time) < ROUNDING)) return "source frame";
+    return sources.some(([, own]) => own === number) ? "repeated" : "generated";
   }
 
   step(by) {
@@ -204,10 +239,7 @@ class Viewer {
   }
 
   draw() {
-    const images = [this.left, this.right].map((side) => {
-      const shots = this.shots(side);
-      return this.images.get((shots.findLast(([time]) => time <= this.time + INSTANT) ?? shots[0])?.[1]);
-    });
+    const images = [this.left, this.right].map((side) => this.images.get(this.shot(side)[1]));
     const loading = images.some((image) => image && !image.complete);
     this.canvas.setAttribute("aria-busy", loading);
     if (loading) return;
@@ -234,7 +266,9 @@ class Viewer {
         pen.fillRect(edges[1] - half, 0, 2 * half, down);
       }
     }
-    if (this.isLoop) this.part(".frame").value = `${this.position() + 1} of ${this.moments().length}`;
+    if (!this.isLoop) return;
+    this.part(".frame").value = `${this.position() + 1} of ${this.moments().length}`;
+    this.part(".origin").value = this.part(".origin").dataset.origin = this.origin();
   }
 }
 
@@ -263,24 +297,39 @@ document.querySelector("header p").textContent = data.facts;
 data.models.forEach(showModel);
 
 const viewers = data.sections.map((section) => new Viewer(section));
-let active = viewers[0]; // The keys go to the one that was last pointed at or used.
+let used = viewers[0]; // The one that was last pointed at or used.
 for (const viewer of viewers) {
   document.querySelector("main").append(viewer.root);
   viewer.set({});
-  for (const kind of ["pointermove", "focusin"]) viewer.root.addEventListener(kind, () => (active = viewer));
+  for (const kind of ["pointermove", "focusin"]) viewer.root.addEventListener(kind, () => (used = viewer));
 }
 
+/** The viewer that gets the keys: the one in use while it is in sight, or else the one that is most so. */
+function active() {
+  if (used?.inSight() > 0.5) return used;
+  return viewers.filter((viewer) => viewer.inSight() > 0).sort((a, b) => b.inSight() - a.inSight())[0];
+}
+
+// A control keeps Space and the arrows only if Tab led to it. After a click they go on working the picture.
+let tabbed = false;
+addEventListener("pointerdown", () => (tabbed = false), true);
+addEventListener("change", (event) => tabbed || event.target.blur());
 addEventListener("keydown", (event) => {
   const key = event.key.toLowerCase();
-  const ownedByControl = key === " " ? "button:focus-visible, select" : key.startsWith("arrow") && "input, select";
-  if (event.ctrlKey || event.metaKey || event.altKey || (ownedByControl && event.target.matches(ownedByControl))) return;
-  if (active && Object.hasOwn(active.keys, key)) {
+  tabbed ||= key === "tab";
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  const moves = /^(arrow.*|home|end|page.*)$/.test(key);
+  if ((key === " " || moves) && event.target.matches(moves ? "input, select" : "button, select")) {
+    if (tabbed) return;
     event.preventDefault();
-    active.keys[key]();
+    event.target.blur();
+  }
+  const keys = active()?.keys ?? {};
+  if (Object.hasOwn(keys, key)) {
+    event.preventDefault();
+    keys[key]();
   }
 });
-// A control that was clicked gives up the focus, so that Space and the arrows go on working the picture.
-addEventListener("click", (event) => event.detail && event.target.matches("button, input") && event.target.blur());
 
 let lastTick;
 function tick(now) {

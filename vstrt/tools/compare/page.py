@@ -29,11 +29,13 @@ class Result:
     role: Role | None
     """None if it could not be opened."""
     error: str = ""
-    file: str = ""
+    file: Path = Path()
     architecture: str = ""
     size: tuple[int, int] = (0, 0)
     rate: Fraction = Fraction(0)
     pace: Pace | None = None
+    flags: Sequence[str] = ()
+    """Those that `vstrt convert` needs for this result."""
     command: str = ""
     shots: Sequence[Sequence[Shot]] = ()
     """For each sample."""
@@ -88,7 +90,7 @@ def render(sections: Sequence[Section], results: Sequence[Result], about: About)
 
     def facts(result: Result) -> str:
         rate = f" at {float(result.rate):.5g} fps" if result.role == "rife" else ""
-        file = [result.file] if result.file != Path(result.name).name else []
+        file = [result.file.name] if result.file.name != Path(result.name).name else []
         return ", ".join([*file, result.architecture, "{}x{}".format(*result.size) + rate])
 
     data = {

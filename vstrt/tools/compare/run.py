@@ -2,10 +2,12 @@
 
 import logging
 import os
+import re
 import shlex
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
@@ -60,6 +62,7 @@ def compare(request: Request, output: Path) -> list[page.Result]:
         results = []
         for result in _with_roles(request):
             results.append(result if result.error else _tried(result, request, target, samples, end))
+    results = list(_with_commands(results, request.source, target.path.suffix))
     content = page.render(_sections(clip, samples, results), results, _about(clip, end))
     with writing(str(output)), atomic_path(output) as scratch:
         scratch.write_text(content, "utf-8")
@@ -118,24 +121,38 @@ def _tried(result: page.Result, request: Request, target: Target, samples: list[
     except Exception as error:
         return _failed(result, error)
     flags = [word for option, words in request.flags.items() if option not in {*unused, "overwrite"} for word in words]
-    encoding, model = conversion.plan.encoding, conversion.plan.job.models[0]
+    encoding, model = conversion.plan.encoding, conversion.plan.job.models[-1]
     return replace(
         result,
-        file=model.path.name,
+        file=model.path,
         architecture=model.description.architecture,
         size=(encoding.width, encoding.height),
         rate=encoding.rate,
         pace=pace,
         shots=shots,
-        command=_command(request.source, f"-{model.path.stem}{target.path.suffix}", [f"--{role}", name, *flags]),
+        flags=[f"--{role}", str(Path(name).absolute()) if Path(name).is_file() else name, *flags],
         longest=float(trial.loop_limit(conversion)),
     )
 
 
-def _command(source: Path, ending: str, flags: Sequence[str]) -> str:
-    output = (source.stem + ending).replace("%", "_")
-    files = [f"./{name}" if name.startswith("-") else name for name in (str(source), output)]
-    words = ["vstrt", "convert", *files, *flags]
+def _with_commands(results: Sequence[page.Result], source: Path, suffix: str) -> Iterator[page.Result]:
+    """Each works in any folder, and names an output of its own there."""
+    stems, taken = Counter(each.file.stem.casefold() for each in results), Counter[str]()
+    for each in results:
+        folder = [each.file.absolute().parent.name] * (stems[each.file.stem.casefold()] > 1)
+        name = "-".join([source.stem, *folder, each.file.stem]).replace("%", "_")
+        taken[name.casefold()] += 1
+        name += f"-{taken[name.casefold()]}" * (taken[name.casefold()] > 1) + suffix
+        output = f"./{name}" if name.startswith("-") else name
+        command = _quoted("vstrt", "convert", str(source.absolute()), output, *each.flags)
+        # A path inside a flag, as in a filter's arguments, cannot be rewritten safely.
+        pieces = (piece for flag in each.flags[2:] for piece in [flag, *re.split(r"[=:,;'\"]", flag)])
+        if any(os.path.isfile(piece) and not Path(piece).is_absolute() for piece in pieces):  # noqa: PTH113
+            command = f"{_quoted('cd', str(Path.cwd()))} && {command}"
+        yield each if each.error else replace(each, command=command)
+
+
+def _quoted(*words: str) -> str:
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 
