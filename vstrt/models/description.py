@@ -41,6 +41,10 @@ class Description:
     """For a model that crops: the pixels that its graph reflects first, at the left, top, right and bottom."""
 
     @property
+    def interpolates(self) -> bool:
+        return self.kind == "rife"
+
+    @property
     def window(self) -> int:
         """How many RGB frames lie along its channels, oldest first."""
         is_window = self.kind == "image" and self.out_channels == 3 and self.in_channels % 3 == 0

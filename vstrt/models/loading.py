@@ -11,7 +11,7 @@ from vstrt.models.architectures.rife_export import ExportedRife
 from vstrt.models.architectures.table import ARCHITECTURES, detect_architecture
 from vstrt.models.checkpoints.tensors import Container, read_checkpoint
 from vstrt.models.description import ModelFile, Network
-from vstrt.models.recognition.verdicts import Verdict, read_verdict, write_verdict
+from vstrt.models.recognition.verdicts import Recognition, read_verdict, write_verdict
 
 if TYPE_CHECKING:
     from vstrt.models.onnx.network import OnnxNetwork
@@ -116,15 +116,15 @@ def _from_onnx(path: Path, flow_scale: float, channels: int | None) -> Network:
     return own
 
 
-def _recognise(network: "OnnxNetwork", folder: Path) -> Verdict:
+def _recognise(network: "OnnxNetwork", folder: Path) -> Recognition:
     from vstrt.models.recognition.match import match_rife
 
     data_files = {file.relative_to(folder).as_posix(): file_digest(file) for file in network.data_files}
     try:
         tensors, export = match_rife(network)
     except Mismatch as mismatch:
-        return Verdict(data_files=data_files, tensors={}, reason=str(mismatch))
-    return Verdict(data_files=data_files, tensors=tensors, export=export)
+        return Recognition(data_files=data_files, tensors={}, reason=str(mismatch))
+    return Recognition(data_files=data_files, tensors=tensors, export=export)
 
 
 def _from_checkpoint(path: Path, container: Container, flow_scale: float) -> Network:

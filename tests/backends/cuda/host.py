@@ -120,7 +120,7 @@ class HostContext(Context):
     def kernel(self, file, name, defines):
         flags = define_flags(defines)
         library = self._folder / (hashlib.sha256(repr((file, name, flags)).encode()).hexdigest() + ".so")
-        cooperative = int(any(word in sources()[file] for word in (b"__syncthreads", b"meet<")))
+        cooperative = int(any(word in sources()[file] for word in (b"__syncthreads", b"barrier<")))
         main = f'#include "{file}"\nextern "C" void run(int* g, void** a) {{ launch({name}, g, a, {cooperative}); }}'
         if not library.exists():
             command = ["g++", "-std=c++17", "-w", "-shared", "-fPIC", "-fvisibility-inlines-hidden", "-fno-gnu-unique"]

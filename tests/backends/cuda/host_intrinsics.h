@@ -89,20 +89,20 @@ static Barrier block_barrier, warp_barriers[THREADS_AT_MOST / 32];
 [[gnu::noinline]] static void pass(void** from, void** to) { if (!__builtin_setjmp(from)) jump(to); }
 [[gnu::noinline]] static void begin() { if (!__builtin_setjmp(scheduler)) setcontext(&start); }
 
-inline void meet(Barrier& barrier, int count) {
+inline void arrive_and_wait(Barrier& barrier, int count) {
     int round = barrier.round;
     if (++barrier.arrived == count) barrier = {0, round + 1};
     while (barrier.round == round) pass(threads[thread_index()], scheduler);
 }
-inline void __syncthreads() { meet(block_barrier, 256); }
-template <int THREADS> void meet() { meet(block_barrier, THREADS); }
+inline void __syncthreads() { arrive_and_wait(block_barrier, 256); }
+template <int THREADS> void barrier() { arrive_and_wait(block_barrier, THREADS); }
 
-// What every lane of the warp passed. Two buffers take turns, so one meeting is enough.
+// What every lane of the warp passed. Two buffers take turns, so one barrier is enough.
 template <class T> const T* from_all_lanes(T own) {
     static T values[THREADS_AT_MOST / 32][2][32];
     T* all = values[threadIdx.y][warp_barriers[threadIdx.y].round % 2];
     all[threadIdx.x] = own;
-    meet(warp_barriers[threadIdx.y], 32);
+    arrive_and_wait(warp_barriers[threadIdx.y], 32);
     return all;
 }
 

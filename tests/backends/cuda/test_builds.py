@@ -10,7 +10,7 @@ from tests.backends.cuda.convnet.support import every_function, lowered_form
 from tests.backends.cuda.host import HostContext
 from tests.support import ONNX, ROOT
 from tests.weights import RIFE_VARIANTS, compact_tensors, rife_tensors, save, seeded, tiny_compact, tiny_rrdb
-from vstrt.backends.cuda.convnet.chain import Shape
+from vstrt.backends.cuda.convnet.chain import BlockShape
 from vstrt.backends.cuda.device.nvrtc import KERNELS, compile_kernels
 from vstrt.backends.cuda.engine.engine_files import build_engine, engine_graph
 from vstrt.backends.cuda.engine.runtime import Runtime
@@ -56,9 +56,9 @@ def orders(tmp_path_factory):
     FusedRife(context, "builtin", load_network(find_model("builtin", "rife")), (1920, 1080), (1920, 1088))
     FusedRife(context, "rife", RifeNetwork(seeded(RIFE_VARIANTS["4.25"]["tensors"])), (1920, 1080), (1920, 1088))
     for precise in False, True:
-        lowered_form(context, every_function(), (7, 5), [Shape(1, 1, 1, 1, 1, 2, precise)])
+        lowered_form(context, every_function(), (7, 5), [BlockShape(1, 1, 1, 1, 1, 2, precise)])
     network = CompactNetwork(compact_tensors(2))
-    small = lowered_form(context, network, (16, 16), [Shape(1, 1, 1, 1, 1, 2)])
+    small = lowered_form(context, network, (16, 16), [BlockShape(1, 1, 1, 1, 1, 2)])
     model = ModelFile(path=ONNX, digest="", description=network.description)
     stage = Stage(role="upscale", name="upscale", model=model, size=(16, 16))
     yuv, rgb = FrameFormat(16, 16, sub_w=1, sub_h=1), FrameFormat(16, 16, "rgb", 16, True)

@@ -11,7 +11,7 @@ from vstrt.backends.describe import chosen_form
 from vstrt.cli.main import run
 from vstrt.errors import VstrtError
 from vstrt.frames.format import FrameFormat
-from vstrt.models.architectures.layers import Layer, emit_layers
+from vstrt.models.architectures.layers import ConvLayer, emit_layers
 from vstrt.models.loading import load_network
 from vstrt.models.onnx.builder import GraphBuilder
 from vstrt.options import RunOptions
@@ -27,7 +27,7 @@ def write_model(path):
     """Convolutions that add their input, between two that change the number of channels."""
 
     def layer(name, inputs, outputs, **more):
-        return Layer(weight=0.3 * seeded_tensor(name, [outputs, inputs, 3, 3]), bias=np.full(outputs, 0.1), **more)
+        return ConvLayer(weight=0.3 * seeded_tensor(name, [outputs, inputs, 3, 3]), bias=np.full(outputs, 0.1), **more)
 
     body = [layer(f"{n}", WIDTH, WIDTH, residual=True, slope=0.2) for n in range(SKIPS)]
     g, shape = GraphBuilder(), [1, 3, "height", "width"]

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from tests.convnets import Convnet, Map, random_convnet
+from tests.models.lowering.interpret import interpret
 from tests.weights import compact_tensors, rrdb_tensors, span_tensors
 from vstrt.backends.cpu import run_graph
 from vstrt.models.architectures.compact import CompactNetwork
 from vstrt.models.architectures.rrdb import RrdbNetwork
 from vstrt.models.architectures.span import SpanNetwork
 from vstrt.models.loading import load_network
-from vstrt.models.lowering.interpret import interpret, quick_maths_db
 from vstrt.models.lowering.lower import lower
 from vstrt.models.lowering.nodes import Unsupported
 from vstrt.models.lowering.program import Layer
@@ -115,27 +115,3 @@ def test_the_node_in_the_way_is_named(make, reason):
     net = Convnet(3, (8, 8))
     with pytest.raises(Unsupported, match=reason):
         lower(net.finish(make(net, net.conv(net.input, 3))), net.size)
-
-
-def test_sums_that_cancel_are_found_to_need_fp32():
-    def score(offset):
-        net = Convnet(3, (640, 360))
-        x = net.op("Conv", net.conv(net.input, 32), np.full((3, 32, 3, 3), 0.01), np.full(3, offset), pads=[1] * 4)
-        return quick_maths_db(lower(net.finish(net.op("Sub", x, offset)), net.size))
-
-    assert score(0) > 65 > 45 > score(50)
-
-
-def test_a_tanh_whose_error_is_magnified_is_found_to_need_fp32():
-    def score(gain):
-        net = Convnet(3, (64, 64))
-        x = net.op("Sub", net.op("Tanh", net.op("Add", net.op("Mul", net.input, 0.1), 2.0)), 0.966)
-        return quick_maths_db(lower(net.finish(net.conv(net.op("Mul", x, gain), 3)), net.size))
-
-    assert score(0.5) > 65 > 55 > score(50.0)
-
-
-@pytest.mark.parametrize(("name", "is_enough"), [("span-2x", True), ("span-4x", False)])
-def test_quick_maths_is_judged_as_an_h100_found_it(real_models, name, is_enough):
-    """There it left 67 and 54 dB."""
-    assert (quick_maths_db(lower(load_network(real_models / f"{name}.onnx"), (64, 64))) >= 60) == is_enough

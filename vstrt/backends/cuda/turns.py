@@ -56,7 +56,7 @@ class Turns:
 
 
 @dataclass
-class _Entry:
+class _Result:
     buffer: Buffer
     ready: Event
     made: int = -1
@@ -70,7 +70,7 @@ class Results:
 
     def __init__(self, turns: Turns, buffers: list[Buffer]) -> None:
         self._turns = turns
-        self._entries: OrderedDict[Hashable, _Entry] = OrderedDict()
+        self._entries: OrderedDict[Hashable, _Result] = OrderedDict()
         self.each_bytes = buffers[0].size
         for buffer in buffers:
             self.add(buffer)
@@ -79,7 +79,7 @@ class Results:
         return len(self._entries)
 
     def add(self, buffer: Buffer) -> None:
-        self._entries[object()] = _Entry(buffer, self._turns.stream.record())
+        self._entries[object()] = _Result(buffer, self._turns.stream.record())
 
     def find(self, key: Hashable) -> Buffer | None:
         """The result, for the current turn to read."""

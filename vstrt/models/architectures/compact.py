@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from vstrt.models.architectures.layers import Layer, LayerReader, Mismatch, Tensors, emit_layers
+from vstrt.models.architectures.layers import ConvLayer, LayerReader, Mismatch, Tensors, emit_layers
 from vstrt.models.architectures.native import NativeNetwork
 from vstrt.models.description import Description
 from vstrt.models.onnx.builder import GraphBuilder
@@ -18,7 +18,7 @@ class CompactNetwork(NativeNetwork):
 
     def __init__(self, tensors: Tensors) -> None:
         reader = LayerReader(tensors)
-        layers: list[Layer] = []
+        layers: list[ConvLayer] = []
         count = reader.count("body.{}.weight") // 2
         for index in range(count):
             layer = reader.conv(f"body.{2 * index}", layers[-1].outputs if layers else None)

@@ -6,6 +6,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from vstrt.models.convolution import Convolution, Geometry
 from vstrt.models.onnx.builder import GraphBuilder
 
 type Tensors = Mapping[str, NDArray[Any]]
@@ -15,23 +16,13 @@ class Mismatch(Exception):
     """The tensors are not those of the architecture that they resemble. The message says how."""
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Layer:
-    """`activation(conv(x) + x)` if `residual`, else `activation(conv(x))`. The padding is 1."""
+@dataclass(frozen=True, eq=False)
+class ConvLayer(Convolution):
+    """`activation(conv(x) + x)` if `residual`, else `activation(conv(x))`."""
 
-    weight: NDArray[Any]
-    """out x in/groups x 3 x 3, or if `transposed` in x out x 4 x 4."""
-    bias: NDArray[Any]
-    stride: int = 1
-    groups: int = 1
-    transposed: bool = False
     residual: bool = False
     slope: float | NDArray[Any] | None = None
     """Of the activation below zero: one number, one per channel (PReLU), or None for no activation."""
-
-    @property
-    def outputs(self) -> int:
-        return len(self.bias)
 
     def emit(self, g: GraphBuilder, x: str) -> str:
         y = g.op(
@@ -40,8 +31,8 @@ class Layer:
             g.constant(self.weight),
             g.constant(self.bias),
             kernel_shape=self.weight.shape[2:],
-            strides=[self.stride] * 2,
-            pads=[1] * 4,
+            strides=[self.axes[0].stride] * 2,
+            pads=[self.axes[0].before] * 4,
             group=self.groups,
         )
         if self.residual:
@@ -57,7 +48,7 @@ class Layer:
         return g.op("Add", g.op("Relu", y), g.op("Mul", g.op("Min", y, g.constant(0)), slope))
 
 
-def emit_layers(g: GraphBuilder, x: str, layers: Iterable[Layer]) -> str:
+def emit_layers(g: GraphBuilder, x: str, layers: Iterable[ConvLayer]) -> str:
     for layer in layers:
         x = layer.emit(g, x)
     return x
@@ -92,15 +83,19 @@ class LayerReader:
         self._unread.pop(name, None)
         return value
 
-    def conv(self, name: str, inputs: int | None, outputs: int | None = None, **options: Any) -> Layer:
-        """A 3x3 convolution. `options` are further fields of `Layer`."""
+    def conv(
+        self, name: str, inputs: int | None, outputs: int | None = None, stride: int = 1, **options: Any
+    ) -> ConvLayer:
+        """A 3x3 convolution. `options` are further fields of `ConvLayer`."""
         weight = self.tensor(f"{name}.weight", outputs, inputs, 3, 3)
-        return Layer(weight=weight, bias=self.tensor(f"{name}.bias", len(weight)), **options)
+        return ConvLayer(
+            weight=weight, bias=self.tensor(f"{name}.bias", len(weight)), axes=(Geometry(3, stride),) * 2, **options
+        )
 
-    def deconv(self, name: str, inputs: int) -> Layer:
+    def deconv(self, name: str, inputs: int) -> ConvLayer:
         """A 4x4 transposed convolution that doubles the size."""
         weight = self.tensor(f"{name}.weight", inputs, None, 4, 4)
-        return Layer(weight=weight, bias=self.tensor(f"{name}.bias", weight.shape[1]), stride=2, transposed=True)
+        return ConvLayer(weight, self.tensor(f"{name}.bias", weight.shape[1]), (Geometry(4, 2),) * 2, transposed=True)
 
     def finish(self) -> None:
         """A tensor that no layer took means another architecture, which would run and give a wrong picture."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from vstrt.errors import VstrtError
 from vstrt.models.description import Description, Network
-from vstrt.models.onnx.builder import GraphBuilder, Node
+from vstrt.models.onnx.builder import GraphBuilder, Operator
 
 if TYPE_CHECKING:
     import onnx
@@ -63,7 +63,7 @@ class _Map:
         return self.channels / self.step**2
 
 
-def _result(g: GraphBuilder, node: Node, inputs: list[_Map]) -> _Map:
+def _result(g: GraphBuilder, node: Operator, inputs: list[_Map]) -> _Map:
     channels, step, reach = inputs[0].channels, inputs[0].step, max(each.reach for each in inputs)
     block = node.attributes.get("blocksize", 1)
     match node.op_type:
@@ -91,7 +91,7 @@ def _result(g: GraphBuilder, node: Node, inputs: list[_Map]) -> _Map:
             return _Map(max(each.channels for each in inputs), step, reach)
 
 
-def _peak(nodes: list[Node], maps: dict[str, _Map]) -> float:
+def _peak(nodes: list[Operator], maps: dict[str, _Map]) -> float:
     """The most elements alive at once, when nodes run in order and a tensor is freed after its last use."""
     last_use = {name: node for node in nodes for name in node.inputs if name in maps}
     live = peak = maps["input"].volume

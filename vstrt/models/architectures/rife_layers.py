@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from vstrt.models.architectures.layers import Layer, LayerReader, Mismatch, Tensors, emit_layers
+from vstrt.models.architectures.layers import ConvLayer, LayerReader, Mismatch, Tensors, emit_layers
 from vstrt.models.onnx.builder import GraphBuilder
 
 SLOPE = 0.2
@@ -72,13 +72,13 @@ class Conventions:
 
 @dataclass(frozen=True, kw_only=True)
 class Block:
-    stem: tuple[Layer, ...]
+    stem: tuple[ConvLayer, ...]
     """Two convolutions of stride 2."""
-    body: tuple[Layer, ...]
+    body: tuple[ConvLayer, ...]
     """The checkpoint's `beta` is already multiplied into weight and bias."""
     skip: bool
     """Whether the body's input is added to its output."""
-    head: Layer
+    head: ConvLayer
     """A transposed convolution."""
 
     def emit(self, g: GraphBuilder, x: str) -> str:
@@ -92,7 +92,7 @@ def is_rife(tensors: Tensors) -> bool:
     return "block0.conv0.0.0.weight" in tensors
 
 
-def read_rife(tensors: Tensors) -> tuple[RifeSpec, tuple[Layer, ...], tuple[Block, ...]]:
+def read_rife(tensors: Tensors) -> tuple[RifeSpec, tuple[ConvLayer, ...], tuple[Block, ...]]:
     """The structure, the encoder's layers and the blocks. Tensors used only in training are passed over."""
     reader = LayerReader({name: value for name, value in tensors.items() if re.match(r"(block\d+|encode)\.", name)})
     encoder = _encoder(reader)
@@ -127,7 +127,7 @@ def read_rife(tensors: Tensors) -> tuple[RifeSpec, tuple[Layer, ...], tuple[Bloc
     return spec, encoder, blocks
 
 
-def _encoder(reader: LayerReader) -> tuple[Layer, ...]:
+def _encoder(reader: LayerReader) -> tuple[ConvLayer, ...]:
     names = [f"encode.cnn{n}" for n in range(reader.count("encode.cnn{}.weight"))]
     names = names or [f"encode.{n}" for n in range(7) if f"encode.{n}.weight" in reader]
     if not names:
@@ -140,7 +140,7 @@ def _encoder(reader: LayerReader) -> tuple[Layer, ...]:
 
 
 def _block(reader: LayerReader, prefix: str, residual: bool, prelu: bool) -> Block:
-    def plain(name: str, inputs: int | None, outputs: int | None, stride: int) -> Layer:
+    def plain(name: str, inputs: int | None, outputs: int | None, stride: int) -> ConvLayer:
         layer = reader.conv(f"{name}.0", inputs, outputs, stride=stride)
         return replace(layer, slope=reader.tensor(f"{name}.1.weight", layer.outputs) if prelu else SLOPE)
 
@@ -157,10 +157,10 @@ def _block(reader: LayerReader, prefix: str, residual: bool, prelu: bool) -> Blo
     )
 
 
-def _residual(reader: LayerReader, name: str, width: int) -> Layer:
+def _residual(reader: LayerReader, name: str, width: int) -> ConvLayer:
     layer = reader.conv(f"{name}.conv", None, width, residual=True, slope=SLOPE)
     groups, rest = divmod(width, layer.weight.shape[1])
     if rest:
         raise Mismatch(f"{name}.conv takes {layer.weight.shape[1]} channels, but the block has {width}")
-    beta = reader.tensor(f"{name}.beta", 1, width, 1, 1).ravel()
-    return replace(layer, weight=layer.weight * beta[:, None, None, None], bias=layer.bias * beta, groups=groups)
+    beta = reader.tensor(f"{name}.beta", 1, width, 1, 1)
+    return replace(layer.scaled(beta), groups=groups)

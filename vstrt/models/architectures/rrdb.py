@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from vstrt.models.architectures.layers import Layer, LayerReader, Mismatch, Tensors, emit_layers
+from vstrt.models.architectures.layers import ConvLayer, LayerReader, Mismatch, Tensors, emit_layers
 from vstrt.models.architectures.native import NativeNetwork
 from vstrt.models.description import Description
 from vstrt.models.onnx.builder import GraphBuilder
@@ -71,7 +71,7 @@ class RrdbNetwork(NativeNetwork):
         return emit_layers(g, x, self._tail)
 
 
-def _dense_layers(reader: LayerReader, prefix: str, width: int) -> list[Layer]:
+def _dense_layers(reader: LayerReader, prefix: str, width: int) -> list[ConvLayer]:
     layers = []
     inputs = width
     for n in range(1, 5):
@@ -80,7 +80,7 @@ def _dense_layers(reader: LayerReader, prefix: str, width: int) -> list[Layer]:
     return [*layers, reader.conv(f"{prefix}.conv5", inputs, width)]
 
 
-def _emit_dense(g: GraphBuilder, x: str, layers: list[Layer]) -> str:
+def _emit_dense(g: GraphBuilder, x: str, layers: list[ConvLayer]) -> str:
     parts = [x]
     for layer in layers:
         parts.append(layer.emit(g, g.concat(parts)))

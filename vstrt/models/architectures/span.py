@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from vstrt.models.architectures.layers import Layer, LayerReader, Mismatch, Tensors
+from vstrt.models.architectures.layers import ConvLayer, LayerReader, Mismatch, Tensors
 from vstrt.models.architectures.native import NativeNetwork
 from vstrt.models.description import Description
 from vstrt.models.onnx.builder import GraphBuilder
@@ -67,7 +67,7 @@ def _silu(g: GraphBuilder, x: str) -> str:
     return g.op("Mul", x, g.op("Sigmoid", x))
 
 
-def _merged(reader: LayerReader, name: str, inputs: int | None, outputs: int | None) -> Layer:
+def _merged(reader: LayerReader, name: str, inputs: int | None, outputs: int | None) -> ConvLayer:
     """1x1, 3x3 and 1x1 in a row, beside a 1x1. `eval_conv` is their merge, but may be stale, so it is a last resort."""
     if f"{name}.sk.weight" not in reader:
         return reader.conv(f"{name}.eval_conv", inputs, outputs)
@@ -82,4 +82,4 @@ def _merged(reader: LayerReader, name: str, inputs: int | None, outputs: int | N
     weight[:, :, 1, 1] += skip
     bias = after @ (middle.weight.sum(axis=(2, 3)) @ reader.tensor(f"{name}.conv.0.bias", len(before)) + middle.bias)
     bias += reader.tensor(f"{name}.conv.2.bias", outputs) + reader.tensor(f"{name}.sk.bias", outputs)
-    return Layer(weight=weight.astype(np.float32), bias=bias.astype(np.float32))
+    return ConvLayer(weight=weight.astype(np.float32), bias=bias.astype(np.float32))

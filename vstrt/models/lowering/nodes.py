@@ -3,18 +3,26 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from vstrt.models.convolution import Convolution
+
 type Floats = NDArray[np.float32]
 type Ints = NDArray[np.int64]
 type Padding = Literal["zero", "reflect", "edge"]
-type Function = Literal["add", "mul", "max", "min", "leaky", "tanh", "softplus"]
-"""`leaky(x, slope)` is `x * slope` below zero, and else `x`."""
+type Function = Literal["add", "mul", "fma", "max", "min", "leaky", "tanh"] | Scalar
+"""Those with a name work on two halves at once. `leaky(x, slope)` is `x * slope` below zero, and else `x`."""
 
 _serials = count()
+
+
+class Scalar(NamedTuple):
+    """A function that is worked out in FP32: CUDA's expression of `x`, and of `y` if it has two operands."""
+
+    code: str
 
 
 class Unsupported(Exception):
@@ -38,7 +46,7 @@ class Node:
         return self.sources[0]
 
 
-class Input(Node):
+class GraphInput(Node):
     pass
 
 
@@ -50,9 +58,8 @@ class Constant(Node):
 
 @dataclass(frozen=True, eq=False)
 class Conv(Node):
-    weight: Floats
-    """outputs x inputs x 3 x 3. A 1x1 convolution has only the centre."""
-    bias: Floats
+    convolution: Convolution
+    """Dense and 3x3. A 1x1 convolution has only the centre."""
     padding: Padding
 
 
@@ -94,7 +101,7 @@ class Nearest(Node):
 
 
 @dataclass(frozen=True, eq=False)
-class Window(Node):
+class Region(Node):
     """A crop, or with `padding` a window that reaches past its source."""
 
     left: int
@@ -147,10 +154,6 @@ def apply(function: Function, *operands: Node | ArrayLike) -> Node:
     return Apply(sources, channels, size, function)
 
 
-def sigmoid(x: Node) -> Node:
-    return affine(apply("tanh", affine(x, 0.5)), 0.5, 0.5)
-
-
 def select(sources: Sequence[Node], picks: ArrayLike) -> Node:
     indices = np.asarray(picks, np.int64).ravel()
     if len(sources) == 1 and np.array_equal(indices, np.arange(sources[0].channels)):
@@ -172,16 +175,18 @@ def nearest(x: Node, factor: int) -> Node:
     return x if factor == 1 else Nearest((x,), x.channels, (x.size[0] * factor, x.size[1] * factor), factor)
 
 
-def window(x: Node, left: int, top: int, size: tuple[int, int], padding: Padding | None = None) -> Node:
-    return x if (left, top, size) == (0, 0, x.size) else Window((x,), x.channels, size, left, top, padding)
+def region(x: Node, left: int, top: int, size: tuple[int, int], padding: Padding | None = None) -> Node:
+    return x if (left, top, size) == (0, 0, x.size) else Region((x,), x.channels, size, left, top, padding)
 
 
-def conv(x: Node, weight: Floats, bias: Floats, padding: Padding = "zero") -> Node:
+def conv(x: Node, own: Convolution, padding: Padding = "zero") -> Node:
     """After a nearest resize several taps read the same pixel, so it is done before it, with those taps added up."""
     if not isinstance(x, Nearest):
-        return Conv((x,), len(weight), x.size, weight, bias, padding)
+        return Conv((x,), own.outputs, x.size, own, padding)
     read = (np.arange(x.factor)[:, None] + np.arange(-1, 2)) // x.factor + 1
     merge = np.eye(3, dtype=np.float32)[read]
-    phases = np.einsum("oiab,yac,xbd->oyxicd", weight, merge, merge, optimize=True).reshape(-1, x.channels, 3, 3)
-    small = conv(x.source, phases, np.repeat(bias, x.factor**2), "zero" if padding == "zero" else "edge")
+    phases = np.einsum("oiab,yac,xbd->oyxicd", own.weight, merge, merge, optimize=True).reshape(-1, x.channels, 3, 3)
+    small = conv(
+        x.source, Convolution(phases, np.repeat(own.bias, x.factor**2)), "zero" if padding == "zero" else "edge"
+    )
     return shuffle(small, x.factor)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 from vstrt.models.lowering.nodes import Floats, Function, Ints, Padding
 
@@ -88,30 +87,30 @@ class Moment:
 
 
 @dataclass(frozen=True, eq=False)
-class Call:
-    function: Function | Literal["fma"]
-    operands: tuple["Formula", ...]
+class Operation:
+    function: Function
+    operands: tuple["Expression", ...]
 
 
-type Formula = Sum | View | Values | Moment | Call
+type Expression = Sum | View | Values | Moment | Operation
 
 
-def parts(formula: Formula, seen: set[Formula] | None = None) -> Iterator[Formula]:
+def parts(expression: Expression, seen: set[Expression] | None = None) -> Iterator[Expression]:
     """Each part once, after its operands."""
     seen = set() if seen is None else seen
-    if formula not in seen:
-        seen.add(formula)
-        for operand in formula.operands if isinstance(formula, Call) else ():
+    if expression not in seen:
+        seen.add(expression)
+        for operand in expression.operands if isinstance(expression, Operation) else ():
             yield from parts(operand, seen)
-        yield formula
+        yield expression
 
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """A step that works out a formula, with one `Sum` at most, for each pixel and channel of its target."""
+    """A step that works out an expression, with one `Sum` at most, for each pixel and channel of its target."""
 
     target: View
-    formula: Formula
+    epilogue: Expression
 
     @property
     def size(self) -> tuple[int, int]:
@@ -119,8 +118,8 @@ class Layer:
         return width // self.target.zoom, height // self.target.zoom
 
     @cached_property
-    def parts(self) -> tuple[Formula, ...]:
-        return tuple(parts(self.formula))
+    def parts(self) -> tuple[Expression, ...]:
+        return tuple(parts(self.epilogue))
 
     @cached_property
     def terms(self) -> tuple[Term, ...]:
@@ -138,7 +137,7 @@ class Layer:
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class InputLayer:
     """A step that takes channels from the input.
 
     Channel i of pixel (x, y) is `scale[i] * input[c, zoom * y + dy, zoom * x + dx] + shift[i]`, for
@@ -156,7 +155,7 @@ class Entry:
     repeat: int
 
 
-type Step = Entry | Layer | Moments
+type Step = InputLayer | Layer | Moments
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,6 @@
 """Reads an ONNX graph of static shapes into nodes, operator by operator."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import reduce
 from itertools import pairwise
 from typing import Any
 
@@ -10,10 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import ModelProto, NodeProto, TensorProto
 
+from vstrt.models.convolution import Convolution
 from vstrt.models.lowering import nodes
-from vstrt.models.lowering.layout import Layout
-from vstrt.models.lowering.nodes import Floats, Node, Padding, Unsupported, affine, apply, select, sigmoid
+from vstrt.models.lowering.arrangement import Arrangement
+from vstrt.models.lowering.nodes import Node, Padding, Unsupported, affine, select
+from vstrt.models.lowering.pointwise import POINTWISE
 from vstrt.models.onnx.edit import attribute, label
+from vstrt.models.onnx.geometry import traced_geometry
 from vstrt.models.onnx.trace import Tracer
 
 _PADDINGS: dict[str, Padding] = {"constant": "zero", "reflect": "reflect", "edge": "edge"}
@@ -22,15 +23,15 @@ _LARGEST_FOLD = 2**20
 _LARGEST_FACTOR = 8
 
 
-class Reader:
+class GraphReader:
     """`read` gives the graph's result. `labels` names the ONNX node that each node came from."""
 
     def __init__(self, model: ModelProto) -> None:
         _, channels, height, width = (dim.dim_value for dim in model.graph.input[0].type.tensor_type.shape.dim)
         self._trace = Tracer(model).trace(channels, width, height, _LARGEST_FOLD)
-        self.input = nodes.Input((), channels, (width, height))
-        self._layouts = {"input": Layout.of(self.input)}
-        self._settled: dict[Layout, Node] = {}
+        self.input = nodes.GraphInput((), channels, (width, height))
+        self._arrangements = {"input": Arrangement.of(self.input)}
+        self._settled: dict[Arrangement, Node] = {}
         self.labels: dict[Node, str] = {}
 
     def read(self) -> Node:
@@ -38,9 +39,11 @@ class Reader:
             try:
                 results = self._results(op)
                 for name, result in zip(op.output, results if isinstance(results, list) else [results], strict=False):
-                    layout = self._layouts[name] = result if isinstance(result, Layout) else Layout.of(result)
-                    self.labels.setdefault(layout.node, label(op))
-                    if layout.dims != self._trace.tensors[name].dims:
+                    arrangement = self._arrangements[name] = (
+                        result if isinstance(result, Arrangement) else Arrangement.of(result)
+                    )
+                    self.labels.setdefault(arrangement.node, label(op))
+                    if arrangement.dims != self._trace.tensors[name].dims:
                         raise Unsupported("it changes the tensor's size")
                     if name == "output":
                         return self._map(name)
@@ -48,17 +51,17 @@ class Reader:
                 raise Unsupported(f"{label(op)}: {error}") from None
         raise Unsupported("its result does not depend on the picture")
 
-    def _results(self, op: NodeProto) -> Node | Layout | list[Layout]:
+    def _results(self, op: NodeProto) -> Node | Arrangement | list[Arrangement]:
         match op.op_type:
             case "Identity" | "Dropout" | "CastLike" | "Cast":
                 if self._trace.tensors[op.output[0]].element_type != TensorProto.FLOAT:
                     raise Unsupported("it makes integers of the picture")
-                return self._layout(op.input[0])
+                return self._arrangement(op.input[0])
             case "Reshape" | "Squeeze" | "Unsqueeze" | "Flatten":
-                return self._layout(op.input[0]).reshaped(self._trace.tensors[op.output[0]].dims)
+                return self._arrangement(op.input[0]).reshaped(self._trace.tensors[op.output[0]].dims)
             case "Transpose":
-                layout = self._layout(op.input[0])
-                return layout.transposed(attribute(op, "perm") or range(len(layout.axes))[::-1])
+                arrangement = self._arrangement(op.input[0])
+                return arrangement.transposed(attribute(op, "perm") or range(len(arrangement.axes))[::-1])
             case "Conv":
                 return self._conv(op)
             case "Concat":
@@ -82,20 +85,20 @@ class Reader:
                 return affine(self._map(op.input[0]), scale, shift - mean * scale)
             case "InstanceNormalization" | "GroupNormalization":
                 return self._normalise(op)
-        if op.op_type not in _POINTWISE:
+        if op.op_type not in POINTWISE:
             raise Unsupported("there is no kernel for this operator")
         return self._pointwise(op)
 
-    def _layout(self, name: str) -> Layout:
-        if name not in self._layouts:
+    def _arrangement(self, name: str) -> Arrangement:
+        if name not in self._arrangements:
             raise Unsupported(f"it takes the constant '{name}' for a picture")
-        return self._layouts[name]
+        return self._arrangements[name]
 
     def _map(self, name: str) -> Node:
-        layout = self._layout(name)
-        if layout not in self._settled:
-            self._settled[layout] = layout.settled()
-        return self._settled[layout]
+        arrangement = self._arrangement(name)
+        if arrangement not in self._settled:
+            self._settled[arrangement] = arrangement.settled()
+        return self._settled[arrangement]
 
     def _constant(self, name: str) -> NDArray[Any]:
         if (value := self._trace.tensors[name].value) is None:
@@ -105,45 +108,46 @@ class Reader:
     def _optional(self, op: NodeProto, index: int, default: Any) -> Any:
         return self._constant(op.input[index]) if len(op.input) > index and op.input[index] else default
 
-    def _pointwise(self, op: NodeProto) -> Node | Layout:
+    def _pointwise(self, op: NodeProto) -> Node | Arrangement:
         """Operands that are all laid out alike stay so, as graphs from TensorFlow work with the channels last."""
-        layouts = {name: self._layouts[name] for name in op.input if name in self._layouts}
-        first = self._layout(next(iter(layouts), op.input[0]))
-        constants = {name: self._constant(name) for name in op.input if name and name not in layouts}
+        arrangements = {name: self._arrangements[name] for name in op.input if name in self._arrangements}
+        first = self._arrangement(next(iter(arrangements), op.input[0]))
+        constants = {name: self._constant(name) for name in op.input if name and name not in arrangements}
         axis = first.channel_axis
-        stays = all(first.is_like(each) for each in layouts.values()) and (
+        stays = all(first.is_like(each) for each in arrangements.values()) and (
             axis is not None or (len(first.axes) != 4 and all(value.size == 1 for value in constants.values()))
         )
-        operands: dict[str, Any] = {name: each.node if stays else self._map(name) for name, each in layouts.items()}
+        operands: dict[str, Any] = {
+            name: each.node if stays else self._map(name) for name, each in arrangements.items()
+        }
         from_end = axis - len(first.axes) if stays and axis is not None else -3
         for name, value in constants.items():
             if value.size != (*[1] * 8, *value.shape)[from_end]:
                 raise Unsupported(f"its constant '{name}' varies over the picture")
             operands[name] = value.astype(np.float32).ravel()
-        result: Node = _POINTWISE[op.op_type](op, *map(operands.get, op.input))
+        result: Node = POINTWISE[op.op_type](op, *map(operands.get, op.input))
         if stays and result.channels != first.node.channels:  # A constant has widened one channel.
             return result
         return replace(first, node=result) if stays else result
 
     def _conv(self, op: NodeProto) -> Node:
         x, weight = self._map(op.input[0]), self._constant(op.input[1])
-        if not set(weight.shape[2:]) <= {1, 3}:
-            raise Unsupported(f"its kernel is {weight.shape[3]}x{weight.shape[2]}, not 3x3 or 1x1")
-        for name in "strides", "dilations":
-            if set(attribute(op, name, [1])) != {1}:
-                raise Unsupported(f"its {name} are not 1")
-        down, across = (side // 2 for side in weight.shape[2:])
-        same = attribute(op, "auto_pad", "").startswith("SAME")
-        pads = [down, across] * 2 if same else attribute(op, "pads", [0] * 4)
+        across, down = (traced_geometry(op, axis, self._trace) for axis in (3, 2))
+        if not {across.taps, down.taps} <= {1, 3}:
+            raise Unsupported(f"its kernel is {across.taps}x{down.taps}, not 3x3 or 1x1")
+        if {across.stride, down.stride, across.dilation, down.dilation} != {1}:
+            raise Unsupported("its strides or dilations are not 1")
         padding: Padding = "zero"
-        if pads != [down, across] * 2:
-            if any(pads) or not (isinstance(x, nodes.Window) and x.padding and (x.left, x.top) == (-across, -down)):
+        reach = across.taps // 2, down.taps // 2
+        if not (across.is_centred and down.is_centred):
+            if any(across[3:] + down[3:]) or not (
+                isinstance(x, nodes.Region) and x.padding and (-x.left, -x.top) == reach
+            ):
                 raise Unsupported("its padding does not keep the picture's size")
             padding, x = x.padding, x.source
-        dense, groups = np.zeros((len(weight), x.channels, 3, 3), np.float32), attribute(op, "group", 1)
-        for rows, columns in zip(*(np.split(np.arange(n), groups) for n in dense.shape[:2]), strict=True):
-            dense[rows[:, None], columns, 1 - down : 2 + down, 1 - across : 2 + across] = weight[rows]
-        return nodes.conv(x, dense, self._optional(op, 2, np.zeros(len(weight), np.float32)), padding)
+        weight = np.pad(weight, ((0, 0), (0, 0), (1 - reach[1],) * 2, (1 - reach[0],) * 2))
+        bias = self._optional(op, 2, np.zeros(len(weight), np.float32))
+        return nodes.conv(x, Convolution(weight, bias, groups=attribute(op, "group", 1)).dense(), padding)
 
     def _shuffle(self, op: NodeProto) -> Node:
         x, factor = self._map(op.input[0]), attribute(op, "blocksize")
@@ -184,118 +188,64 @@ class Reader:
             raise Unsupported("it does more than pad the picture's sides")
         (top, left), (bottom, right) = pads[:, 2:].tolist()
         size = left + x.size[0] + right, top + x.size[1] + bottom
-        return nodes.window(x, -left, -top, size, _PADDINGS[mode] if pads.max() > 0 else None)
+        return nodes.region(x, -left, -top, size, _PADDINGS[mode] if pads.max() > 0 else None)
 
-    def _slice(self, op: NodeProto) -> Layout:
-        layout = self._layout(op.input[0])
+    def _slice(self, op: NodeProto) -> Arrangement:
+        arrangement = self._arrangement(op.input[0])
         for name in filter(None, op.input[1:]):
             self._constant(name)
         starts, ends, axes, steps = (
             self._trace.ints(op, name, index) or [] for index, name in enumerate(("starts", "ends", "axes", "steps"), 1)
         )
         for start, end, axis, step in zip(starts, ends, axes or range(8), steps or [1] * 8, strict=False):
-            axis %= len(layout.axes)
-            kept = range(layout.dims[axis])[start:end:step]
-            if len(layout.axes) == 4 and axis >= 2 and step == 1 and kept:
-                x = layout.settled()
+            axis %= len(arrangement.axes)
+            kept = range(arrangement.dims[axis])[start:end:step]
+            if len(arrangement.axes) == 4 and axis >= 2 and step == 1 and kept:
+                x = arrangement.settled()
                 place = (
                     (0, kept.start, (x.size[0], len(kept))) if axis == 2 else (kept.start, 0, (len(kept), x.size[1]))
                 )
-                layout = Layout.of(nodes.window(x, *place))
+                arrangement = Arrangement.of(nodes.region(x, *place))
             else:
-                layout = self._whole_axis(layout, axis).sliced(axis, kept)
-        return layout
+                arrangement = self._whole_axis(arrangement, axis).sliced(axis, kept)
+        return arrangement
 
-    def _pick(self, op: NodeProto) -> Node | Layout | list[Layout]:
-        layout = self._layout(op.input[0])
-        axis = attribute(op, "axis", 0) % len(layout.axes)
-        layout = self._whole_axis(layout, axis)
+    def _pick(self, op: NodeProto) -> Node | Arrangement | list[Arrangement]:
+        arrangement = self._arrangement(op.input[0])
+        axis = attribute(op, "axis", 0) % len(arrangement.axes)
+        arrangement = self._whole_axis(arrangement, axis)
         if op.op_type == "Split":
             ends = np.cumsum([0, *(self._trace.tensors[name].dims[axis] for name in op.output)]).tolist()
-            return [layout.sliced(axis, range(start, end)) for start, end in pairwise(ends)]
-        picks = self._constant(op.input[1]) % layout.dims[axis]
+            return [arrangement.sliced(axis, range(start, end)) for start, end in pairwise(ends)]
+        picks = self._constant(op.input[1]) % arrangement.dims[axis]
         if picks.size == 1:
             kept = range(picks.item(), picks.item() + 1)
-            return layout.sliced(axis, kept).reshaped(self._trace.tensors[op.output[0]].dims)
+            return arrangement.sliced(axis, kept).reshaped(self._trace.tensors[op.output[0]].dims)
         if axis != 1:
             raise Unsupported("it picks along another axis than the channels")
         return select([self._map(op.input[0])], picks)
 
     @staticmethod
-    def _whole_axis(layout: Layout, axis: int) -> Layout:
+    def _whole_axis(arrangement: Arrangement, axis: int) -> Arrangement:
         """With the channels as one digit, which they are not just after an unshuffle."""
-        mixed = len(layout.axes) == 4 and axis == 1 and [digit.axis for digit in layout.axes[1]] != ["c"]
-        return Layout.of(layout.settled()) if mixed else layout
+        mixed = len(arrangement.axes) == 4 and axis == 1 and [digit.axis for digit in arrangement.axes[1]] != ["c"]
+        return Arrangement.of(arrangement.settled()) if mixed else arrangement
 
-    def _normalise(self, op: NodeProto) -> Layout:
-        layout = self._layout(op.input[0])
-        if len(layout.axes) == 4:
-            layout = Layout.of(self._map(op.input[0]))
-        x = layout.node
-        groups = attribute(op, "num_groups", layout.dims[1])
-        if x.channels % groups or layout.dims[0] != 1 or not _in_order(layout):
+    def _normalise(self, op: NodeProto) -> Arrangement:
+        arrangement = self._arrangement(op.input[0])
+        if len(arrangement.axes) == 4:
+            arrangement = Arrangement.of(self._map(op.input[0]))
+        x = arrangement.node
+        groups = attribute(op, "num_groups", arrangement.dims[1])
+        if x.channels % groups or arrangement.dims[0] != 1 or not _in_order(arrangement):
             raise Unsupported("its groups are not whole channels")
         normal = nodes.Normalise((x,), x.channels, x.size, groups, attribute(op, "epsilon", 1e-5))
         self.labels[normal] = label(op)
         scale, shift = (np.repeat(each, x.channels // len(each)) for each in map(self._constant, op.input[1:]))
-        return replace(layout, node=affine(normal, scale, shift))
+        return replace(arrangement, node=affine(normal, scale, shift))
 
 
-def _in_order(layout: Layout) -> bool:
+def _in_order(arrangement: Arrangement) -> bool:
     """Whether it is only a reshape of its node."""
-    whole = Layout.of(layout.node)
-    return bool(np.prod(layout.dims) == np.prod(whole.dims)) and layout.reshaped(whole.dims) == whole
-
-
-type _Operand = Node | Floats
-
-
-def _widened(x: Node, values: Floats) -> Node:
-    return select([x], np.arange(max(x.channels, len(values))) % x.channels)
-
-
-def _add(a: _Operand, b: _Operand) -> _Operand:
-    if isinstance(a, Node):
-        return apply("add", a, b) if isinstance(b, Node) else affine(_widened(a, b), 1, b)
-    return _add(b, a) if isinstance(b, Node) else a + b
-
-
-def _mul(a: _Operand, b: _Operand) -> _Operand:
-    if isinstance(a, Node):
-        return apply("mul", a, b) if isinstance(b, Node) else affine(_widened(a, b), b)
-    return _mul(b, a) if isinstance(b, Node) else a * b
-
-
-def _div(a: _Operand, b: _Operand) -> _Operand:
-    if isinstance(b, Node) or not b.all():
-        raise Unsupported("it divides by the picture, or by zero")
-    return _mul(a, np.reciprocal(b))
-
-
-def _clip(x: Node, low: Any, high: Any) -> Node:
-    x = x if low is None else apply("max", x, low)
-    return x if high is None else apply("min", x, high)
-
-
-_POINTWISE: dict[str, Callable[..., Any]] = {
-    "Add": lambda _, a, b: _add(a, b),
-    "Sum": lambda _, *operands: reduce(_add, operands),
-    "Sub": lambda _, a, b: _add(a, _mul(b, np.array([-1], np.float32))),
-    "Mul": lambda _, a, b: _mul(a, b),
-    "Div": lambda _, a, b: _div(a, b),
-    "Neg": lambda _, x: affine(x, -1),
-    "Abs": lambda _, x: apply("leaky", x, -1),
-    "Max": lambda _, *operands: reduce(lambda a, b: apply("max", a, b), sorted(operands, key=np.ndim)),
-    "Min": lambda _, *operands: reduce(lambda a, b: apply("min", a, b), sorted(operands, key=np.ndim)),
-    "Clip": lambda op, x, low=None, high=None: _clip(x, attribute(op, "min", low), attribute(op, "max", high)),
-    "Relu": lambda _, x: apply("max", x, 0),
-    "LeakyRelu": lambda op, x: apply("leaky", x, attribute(op, "alpha", 0.01)),
-    "PRelu": lambda _, x, slope: apply("leaky", x, slope),
-    "Tanh": lambda _, x: apply("tanh", x),
-    "Sigmoid": lambda _, x: sigmoid(x),
-    "Swish": lambda op, x: apply("mul", x, sigmoid(affine(x, attribute(op, "alpha", 1.0)))),
-    "Softplus": lambda _, x: apply("softplus", x),
-    "Mish": lambda _, x: apply("mul", x, apply("tanh", apply("softplus", x))),
-    "HardSigmoid": lambda op, x: _clip(affine(x, attribute(op, "alpha", 0.2), attribute(op, "beta", 0.5)), 0, 1),
-    "HardSwish": lambda _, x: apply("mul", x, _clip(affine(x, 1 / 6, 0.5), 0, 1)),
-}
+    whole = Arrangement.of(arrangement.node)
+    return bool(np.prod(arrangement.dims) == np.prod(whole.dims)) and arrangement.reshaped(whole.dims) == whole

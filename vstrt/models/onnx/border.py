@@ -9,6 +9,7 @@ from onnx import ModelProto, NodeProto
 
 from vstrt.models.onnx.edit import attribute, in_order, needs, rename
 from vstrt.models.onnx.ends import Wrapper, declare, declared_dims
+from vstrt.models.onnx.geometry import SLIDING, traced_geometry
 from vstrt.models.onnx.opsets import upgraded
 from vstrt.models.onnx.reach import shift_of
 from vstrt.models.onnx.trace import ShapeError, Trace, Tracer
@@ -107,14 +108,14 @@ def _through(node: NodeProto, place: _Place, trace: Trace) -> _Place | None:
         return place
     if node.op_type == "Transpose":
         axis = attribute(node, "perm", [3, 2, 1, 0]).index(axis)
-    elif node.op_type in ("Conv", "ConvTranspose", "AveragePool", "MaxPool"):
-        stride, pads = attribute(node, "strides", [1, 1])[axis - 2], attribute(node, "pads", [0] * 4)[axis % 2 :: 2]
+    elif node.op_type in SLIDING:
+        own = traced_geometry(node, axis, trace)
         if node.op_type == "ConvTranspose":
-            step /= stride
-            skew += (pads[0] - pads[1]) * step
+            step /= own.stride
+            skew += (own.before - own.after) * step
         else:
-            skew += (pads[1] - pads[0]) * step
-            step *= stride
+            skew += (own.after - own.before) * step
+            step *= own.stride
     elif node.op_type in ("Pad", "Slice") and len(before) == 4:
         if (shift := shift_of(node, axis, before[axis], trace)) is None:
             return None

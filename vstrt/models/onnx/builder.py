@@ -17,7 +17,7 @@ type Shape = Sequence[int | str]
 
 
 @dataclass(frozen=True)
-class Node:
+class Operator:
     op_type: str
     inputs: tuple[str, ...]
     output: str
@@ -32,7 +32,7 @@ class GraphBuilder:
 
     def __init__(self, dtype: DTypeLike = np.float32) -> None:
         self.dtype = np.dtype(dtype)
-        self.nodes: list[Node] = []
+        self.nodes: list[Operator] = []
         self.constants: dict[str, NDArray[Any]] = {}
         self.scope = ""
         """Goes before the names of new tensors, so that a report can say where one lies."""
@@ -53,7 +53,7 @@ class GraphBuilder:
     def op(self, op_type: str, *inputs: str, **attributes: Any) -> str:
         """Any operator with one output."""
         output = f"{self.scope}/{op_type}_{len(self.nodes)}".removeprefix("/")
-        self.nodes.append(Node(op_type, inputs, output, attributes))
+        self.nodes.append(Operator(op_type, inputs, output, attributes))
         return output
 
     def times(self, x: str, factor: float) -> str:

@@ -1,4 +1,4 @@
-"""Reads anybody's ONNX file into one form: FP32, in order, from `input` to `output`, with all its data inside."""
+"""Reads anybody's ONNX file into one shape: FP32, in order, from `input` to `output`, with all its data inside."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from onnx import NodeProto
 
 from vstrt.models.onnx.edit import ELEMENTWISE, attribute, needs
+from vstrt.models.onnx.geometry import SLIDING, traced_geometry
 from vstrt.models.onnx.trace import Trace
 
 _PER_PIXEL = ELEMENTWISE | {
@@ -77,8 +78,8 @@ def _through(node: NodeProto, reach: _Reach, axis: int, trace: Trace) -> _Reach 
         return reach.finer(reach.step * reach.cells / after[axis])
     if len(before) != 4:
         return None
-    if operator in ("Conv", "ConvTranspose", "AveragePool", "MaxPool"):
-        return _through_window(node, reach, axis - 2, trace)
+    if operator in SLIDING:
+        return _through_window(node, reach, axis, trace)
     if operator in ("Resize", "Upsample"):
         return _through_resize(node, reach, Fraction(after[axis], before[axis]))
     if operator in ("Pad", "Slice"):
@@ -89,16 +90,14 @@ def _through(node: NodeProto, reach: _Reach, axis: int, trace: Trace) -> _Reach 
     return None
 
 
-def _through_window(node: NodeProto, reach: _Reach, index: int, trace: Trace) -> _Reach:
-    kernel = (attribute(node, "kernel_shape") or trace.tensors[node.input[1]].dims[2:])[index]
-    span = (kernel - 1) * attribute(node, "dilations", [1, 1])[index] + 1
-    stride, pad = attribute(node, "strides", [1, 1])[index], attribute(node, "pads", [0] * 4)[index]
+def _through_window(node: NodeProto, reach: _Reach, axis: int, trace: Trace) -> _Reach:
+    own = traced_geometry(node, axis, trace)
     if node.op_type == "ConvTranspose":
-        cells = -(-max(span - stride, pad) // stride)
-        return reach.wider(cells, cells).finer(reach.step / stride)
-    same = attribute(node, "auto_pad", "").startswith("SAME")
-    reach = reach.wider(span // 2, span // 2) if same else reach.wider(pad, span - pad - stride)
-    return reach._replace(step=reach.step * stride)
+        cells = -(-max(own.span - own.stride, own.before) // own.stride)
+        return reach.wider(cells, cells).finer(reach.step / own.stride)
+    if attribute(node, "auto_pad", "").startswith("SAME"):  # Its padding depends on the size.
+        return reach.wider(own.span // 2, own.span // 2)._replace(step=reach.step * own.stride)
+    return reach.wider(own.before, own.span - own.before - own.stride)._replace(step=reach.step * own.stride)
 
 
 def _through_resize(node: NodeProto, reach: _Reach, ratio: Fraction) -> _Reach | None:

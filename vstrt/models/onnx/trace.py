@@ -40,7 +40,7 @@ class ShapeError(Exception):
     """The graph does not work at this size."""
 
 
-class Tensor(NamedTuple):
+class TensorInfo(NamedTuple):
     element_type: int
     shape: tuple[int | None, ...] | None
     """None where it depends on the picture."""
@@ -60,7 +60,7 @@ class Tensor(NamedTuple):
 
 @dataclass
 class Trace:
-    tensors: dict[str, Tensor]
+    tensors: dict[str, TensorInfo]
     nodes: list[NodeProto] = field(default_factory=list)
     """Those that are left to run, in order. The tensors that others made have a value."""
 
@@ -73,7 +73,7 @@ class Trace:
         return found
 
 
-class _Step(NamedTuple):
+class _Instruction(NamedTuple):
     node: NodeProto
     operator: str
     signature: Hashable
@@ -88,18 +88,18 @@ class Tracer:
         """Each `custom` node is taken to keep the shape of its first input."""
         self._model, self._opset = model, opset(model)
         self._custom = {(node.domain, node.op_type) for node in custom}
-        self._memory: dict[Hashable, list[Tensor]] = {}
-        self._constants: dict[str, Tensor] = {}
+        self._memory: dict[Hashable, list[TensorInfo]] = {}
+        self._constants: dict[str, TensorInfo] = {}
         self._steps = list(self._read(model.graph))
 
     def trace(self, channels: int, width: int, height: int, fold: int = _LARGEST_SHAPE_TENSOR) -> Trace:
         """Constant results of up to `fold` elements get their value."""
-        trace = Trace(self._constants | {"input": Tensor(TensorProto.FLOAT, (1, channels, height, width))})
+        trace = Trace(self._constants | {"input": TensorInfo(TensorProto.FLOAT, (1, channels, height, width))})
         self._follow(self._steps, trace, fold)
         trace.nodes = upstream(trace.nodes, ["output"])
         return trace
 
-    def _read(self, graph: GraphProto) -> Iterator[_Step]:
+    def _read(self, graph: GraphProto) -> Iterator[_Instruction]:
         self._constants |= {tensor.name: _constant(numpy_helper.to_array(tensor)) for tensor in graph.initializer}
         for node in graph.node:
             if node.op_type == "Constant" and (tensor := attribute(node, "value")) is not None:
@@ -107,9 +107,9 @@ class Tracer:
                 continue
             slots = tuple(map(bool, node.input)), tuple(map(bool, node.output))
             signature = node.domain, node.op_type, slots, *(a.SerializeToString() for a in node.attribute)
-            yield _Step(node, node.op_type, signature, tuple(needs(node)), tuple(filter(None, node.output)))
+            yield _Instruction(node, node.op_type, signature, tuple(needs(node)), tuple(filter(None, node.output)))
 
-    def _follow(self, steps: Sequence[_Step], trace: Trace, fold: int) -> None:
+    def _follow(self, steps: Sequence[_Instruction], trace: Trace, fold: int) -> None:
         tensors = trace.tensors
         for step in steps:
             inputs = [tensors[name] for name in step.inputs]
@@ -126,7 +126,7 @@ class Tracer:
             if any(result.value is None for result in results):
                 trace.nodes.append(step.node)
 
-    def _results(self, step: _Step, inputs: list[Tensor], trace: Trace, fold: int) -> list[Tensor]:
+    def _results(self, step: _Instruction, inputs: list[TensorInfo], trace: Trace, fold: int) -> list[TensorInfo]:
         if step.operator == "Identity":
             return inputs
         key = step.signature, *((t.element_type, t.shape, t.key) for t in inputs)
@@ -139,7 +139,7 @@ class Tracer:
             return self._fold(step, inputs, results, fold, small=False)
         return results
 
-    def _infer(self, step: _Step, inputs: list[Tensor]) -> list[Tensor]:
+    def _infer(self, step: _Instruction, inputs: list[TensorInfo]) -> list[TensorInfo]:
         if (step.node.domain, step.operator) not in self._custom:
             try:
                 graph = onnx.shape_inference.infer_shapes(self._alone(step, inputs), True, True).graph
@@ -148,10 +148,12 @@ class Tracer:
             found = {item.name: item.type.tensor_type for item in graph.output}
             if all(found[name].elem_type for name in step.outputs):
                 return [_typed(found[name]) for name in step.outputs]
-        like = inputs[0] if inputs else Tensor(TensorProto.FLOAT, None)
-        return [Tensor(like.element_type, like.shape)] * len(step.outputs)
+        like = inputs[0] if inputs else TensorInfo(TensorProto.FLOAT, None)
+        return [TensorInfo(like.element_type, like.shape)] * len(step.outputs)
 
-    def _fold(self, step: _Step, inputs: list[Tensor], results: list[Tensor], most: int, small: bool) -> list[Tensor]:
+    def _fold(
+        self, step: _Instruction, inputs: list[TensorInfo], results: list[TensorInfo], most: int, small: bool
+    ) -> list[TensorInfo]:
         """With `small`, use only the values that are part of a memory's key."""
         if step.operator in SHAPE_READERS and inputs[0].shape is not None:
             dims = inputs[0].shape[attribute(step.node, "start", 0) : attribute(step.node, "end")]
@@ -177,7 +179,7 @@ class Tracer:
             for value, result in zip(values, results, strict=True)
         ]
 
-    def _alone(self, step: _Step, inputs: list[Tensor]) -> ModelProto:
+    def _alone(self, step: _Instruction, inputs: list[TensorInfo]) -> ModelProto:
         """A model of this node alone."""
         model = ModelProto(ir_version=self._model.ir_version, opset_import=[helper.make_opsetid("", self._opset)])
         model.graph.node.append(step.node)
@@ -191,14 +193,14 @@ class Tracer:
         return model
 
 
-def _constant(value: NDArray[Any]) -> Tensor:
+def _constant(value: NDArray[Any]) -> TensorInfo:
     key = value.tobytes() if value.size <= _LARGEST_SHAPE_TENSOR else None
-    return Tensor(helper.np_dtype_to_tensor_dtype(value.dtype), value.shape, value, key)
+    return TensorInfo(helper.np_dtype_to_tensor_dtype(value.dtype), value.shape, value, key)
 
 
-def _typed(kind: onnx.TypeProto.Tensor) -> Tensor:
+def _typed(kind: onnx.TypeProto.Tensor) -> TensorInfo:
     shape = tuple(dim.dim_value if dim.HasField("dim_value") else None for dim in kind.shape.dim)
-    return Tensor(kind.elem_type, shape if kind.HasField("shape") else None)
+    return TensorInfo(kind.elem_type, shape if kind.HasField("shape") else None)
 
 
 def _taken_branch(node: NodeProto, condition: bool) -> GraphProto:
@@ -212,7 +214,7 @@ def _taken_branch(node: NodeProto, condition: bool) -> GraphProto:
     return branch
 
 
-def _check(node: NodeProto, inputs: list[Tensor], results: list[Tensor], trace: Trace) -> None:
+def _check(node: NodeProto, inputs: list[TensorInfo], results: list[TensorInfo], trace: Trace) -> None:
     """What runtimes refuse or get wrong, but ONNX's own inference lets through."""
     before, after = inputs[0].dims if inputs else (), results[0].dims
     if not before or not after or subgraphs(node):

@@ -14,43 +14,43 @@ from vstrt.models.onnx.trace import Trace
 _PLAIN_HEAD = 5
 """Outputs of a block up to 4.4. Later ones have four times as many, for a pixel shuffle."""
 
-type Chain = list[NodeProto]
+type Stack = list[NodeProto]
 """Convolutions in a row, ending in a transposed one."""
 
 
-class Chains(NamedTuple):
-    encoder: Chain
+class Stacks(NamedTuple):
+    encoder: Stack
     """Empty up to 4.6."""
-    blocks: list[Chain]
+    blocks: list[Stack]
 
 
-def find_chains(trace: Trace) -> Chains:
+def find_stacks(trace: Trace) -> Stacks:
     """Each convolution follows the deepest one that its input comes from, so the order of the nodes does not matter."""
-    behind: dict[str, tuple[int, Chain]] = {}
-    ended: list[tuple[int, Chain]] = []
+    behind: dict[str, tuple[int, Stack]] = {}
+    ended: list[tuple[int, Stack]] = []
     for node in trace.nodes:
-        depth, chain = max((behind[n] for n in needs(node) if n in behind), key=lambda x: x[0], default=(0, []))
+        depth, stack = max((behind[n] for n in needs(node) if n in behind), key=lambda x: x[0], default=(0, []))
         if node.op_type in ("Conv", "ConvTranspose"):
-            depth, chain = depth + 1, [*chain, node]
+            depth, stack = depth + 1, [*stack, node]
         if node.op_type == "ConvTranspose":
-            ended.append((depth, chain))
-            chain = []
-        behind |= dict.fromkeys(node.output, (depth, chain))
+            ended.append((depth, stack))
+            stack = []
+        behind |= dict.fromkeys(node.output, (depth, stack))
     ended.sort(key=lambda x: x[0])
-    encoders = [chain for _, chain in ended if input_dims(trace, chain)[1:2] == (3,)]
-    blocks = [(depth, chain) for depth, chain in ended if input_dims(trace, chain)[1:2] != (3,)]
-    if not blocks or any(len(chain) < 3 or len(input_dims(trace, chain)) != 4 for _, chain in blocks):
+    encoders = [stack for _, stack in ended if input_dims(trace, stack)[1:2] == (3,)]
+    blocks = [(depth, stack) for depth, stack in ended if input_dims(trace, stack)[1:2] != (3,)]
+    if not blocks or any(len(stack) < 3 or len(input_dims(trace, stack)) != 4 for _, stack in blocks):
         raise Mismatch("its convolutions do not form RIFE's blocks")
-    if len(dict(blocks)) < len(blocks) or any(input_dims(trace, chain)[0] > 1 for _, chain in blocks):
+    if len(dict(blocks)) < len(blocks) or any(input_dims(trace, stack)[0] > 1 for _, stack in blocks):
         raise Mismatch("it runs each block twice, as an export with ensemble does")
-    return Chains(encoders[0] if encoders else [], [chain for _, chain in blocks])
+    return Stacks(encoders[0] if encoders else [], [stack for _, stack in blocks])
 
 
-def input_dims(trace: Trace, chain: Chain) -> tuple[int, ...]:
-    return trace.tensors[chain[0].input[0]].dims
+def input_dims(trace: Trace, stack: Stack) -> tuple[int, ...]:
+    return trace.tensors[stack[0].input[0]].dims
 
 
-def lift_tensors(trace: Trace, chains: Chains) -> Tensors:
+def lift_tensors(trace: Trace, stacks: Stacks) -> Tensors:
     """The weights under a checkpoint's names. `beta` is folded in, whether or not the file had done so."""
     readers = defaultdict(list)
     for node in trace.nodes:
@@ -62,9 +62,9 @@ def lift_tensors(trace: Trace, chains: Chains) -> Tensors:
         tensors[f"{name}.weight"], tensors[f"{name}.bias"] = _weights(trace, conv, readers)
         return len(tensors[f"{name}.bias"])
 
-    for index, conv in enumerate(chains.encoder):
-        put(f"encode.{index}" if len(chains.encoder) == 2 else f"encode.cnn{index}", conv)
-    for index, (first, second, *body, head) in enumerate(chains.blocks):
+    for index, conv in enumerate(stacks.encoder):
+        put(f"encode.{index}" if len(stacks.encoder) == 2 else f"encode.cnn{index}", conv)
+    for index, (first, second, *body, head) in enumerate(stacks.blocks):
         block = f"block{index}"
         put(f"{block}.conv0.0.0", first)
         put(f"{block}.conv0.1.0", second)

@@ -16,7 +16,7 @@ from vstrt.models.description import Description
 from vstrt.models.onnx.edit import attribute, label, needs
 from vstrt.models.onnx.network import OnnxNetwork
 from vstrt.models.onnx.trace import Trace, Tracer
-from vstrt.models.recognition.lift import Chain, Chains, find_chains, input_dims, lift_tensors
+from vstrt.models.recognition.lift import Stack, Stacks, find_stacks, input_dims, lift_tensors
 from vstrt.models.recognition.probe import Probe, probe_input, run_probe
 
 _TOLERANCE = 3e-4
@@ -36,24 +36,24 @@ def match_rife(network: OnnxNetwork) -> tuple[Tensors, Export]:
     size = about.fixed_size or _probe_size(about)
     try:
         trace = network.trace(size, fold=_LARGEST_WEIGHT)
-        chains = find_chains(trace)
+        stacks = find_stacks(trace)
         if any(node.op_type == "PRelu" and _varies(trace, node.input[1]) for node in trace.nodes):
             raise Mismatch("it has PReLU layers, as RIFE had before 4.2")
-        tensors = lift_tensors(trace, chains)
-        export = _geometry(about, read_rife(tensors)[0], size, input_dims(trace, chains.blocks[-1]))
+        tensors = lift_tensors(trace, stacks)
+        export = _geometry(about, read_rife(tensors)[0], size, input_dims(trace, stacks.blocks[-1]))
         _check_clamps(trace)
         if not about.fixed_size:
-            _check_another_size(network, trace, chains.blocks, size, export)
+            _check_another_size(network, trace, stacks.blocks, size, export)
         _restore_coordinates(trace)
         x = probe_input(size, about.in_channels, 0.5 if about.halves_only else _TIMESTEP)
-        theirs = run_probe(network.static_graph(trace), trace, [*chains.blocks, *filter(None, [chains.encoder[:1]])], x)
-        export = replace(export, conventions=_conventions(trace, chains, theirs, export))
+        theirs = run_probe(network.static_graph(trace), trace, [*stacks.blocks, *filter(None, [stacks.encoder[:1]])], x)
+        export = replace(export, conventions=_conventions(trace, stacks, theirs, export))
         if export.conventions.padding not in _PADDINGS:
             raise Mismatch(f"it pads in the mode {export.conventions.padding}")
         ours = _probe_ours(ExportedRife(tensors, export).graph(size), x, theirs)
     except VstrtError as error:
         raise Mismatch(str(error).partition(";")[0]) from error
-    for where, their_values, our_values in _pairs(chains, theirs, ours):
+    for where, their_values, our_values in _pairs(stacks, theirs, ours):
         if not (share := _error(their_values, our_values)) <= max(_TOLERANCE, _TOLERANCE_PER_PIXEL * max(size)):
             raise Mismatch(f"{where} is {share:.2%} from what RIFE with its weights gives")
     return tensors, export
@@ -88,7 +88,7 @@ def _geometry(about: Description, spec: RifeSpec, size: tuple[int, int], last: t
 
 
 def _check_another_size(
-    network: OnnxNetwork, trace: Trace, blocks: list[Chain], size: tuple[int, int], export: Export
+    network: OnnxNetwork, trace: Trace, blocks: list[Stack], size: tuple[int, int], export: Export
 ) -> None:
     """A graph may branch on the size, or pad a side that needs none."""
     large = padded_size(_LARGE_FRAME, _period(network.description))
@@ -133,19 +133,19 @@ def _restore_coordinates(trace: Trace) -> None:
         trace.tensors[name] = tensor._replace(value=value)
 
 
-def _conventions(trace: Trace, chains: Chains, probe: Probe, export: Export) -> Conventions:
+def _conventions(trace: Trace, stacks: Stacks, probe: Probe, export: Export) -> Conventions:
     """What the probe shows of them. If this is wrong, the graphs will not agree."""
 
     def is_clamped(values: Image) -> bool:
         return bool(values.min() > -1e-4 and values.max() < 1 + 1e-4)
 
     pads = (node for node in trace.nodes if node.op_type == "Pad" and trace.tensors[node.input[0]].dims[1:2] != (1,))
-    first, last = probe.blocks[0][0], probe.blocks[len(chains.blocks) - 1][0]
+    first, last = probe.blocks[0][0], probe.blocks[len(stacks.blocks) - 1][0]
     timestep = last[len(first) - 1]
     clamps_pictures = is_clamped(first[:6])
     return Conventions(
         clamps_pictures=clamps_pictures,
-        clamps_features=not chains.encoder or is_clamped(probe.blocks[-1][0]),
+        clamps_features=not stacks.encoder or is_clamped(probe.blocks[-1][0]),
         clamps_result=not clamps_pictures and is_clamped(probe.result),
         padding=next((attribute(node, "mode", "constant") for node in pads), "constant"),
         zero_pads_timestep=export.pads_to > 1 and bool(timestep.min() < timestep.max() - 1e-4),
@@ -154,11 +154,11 @@ def _conventions(trace: Trace, chains: Chains, probe: Probe, export: Export) -> 
 
 def _probe_ours(graph: ModelProto, x: Image, theirs: Probe) -> Probe:
     trace = Tracer(graph).trace(x.shape[1], x.shape[3], x.shape[2])
-    return run_probe(graph, trace, find_chains(trace).blocks, x, theirs)
+    return run_probe(graph, trace, find_stacks(trace).blocks, x, theirs)
 
 
-def _pairs(chains: Chains, theirs: Probe, ours: Probe) -> Iterator[tuple[str, Image, Image]]:
-    for block, their_block, our_block in zip(chains.blocks, theirs.blocks, ours.blocks, strict=False):
+def _pairs(stacks: Stacks, theirs: Probe, ours: Probe) -> Iterator[tuple[str, Image, Image]]:
+    for block, their_block, our_block in zip(stacks.blocks, theirs.blocks, ours.blocks, strict=False):
         for conv, their_input, our_input in zip(block, their_block, our_block, strict=True):
             yield f"the input of its {label(conv)}", their_input, our_input
     yield "its result", theirs.result, ours.result

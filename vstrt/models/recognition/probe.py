@@ -10,7 +10,7 @@ from vstrt.models.architectures.rife_export import rife_grid
 from vstrt.models.onnx.ends import Wrapper
 from vstrt.models.onnx.session import CpuSession
 from vstrt.models.onnx.trace import Trace
-from vstrt.models.recognition.lift import Chain
+from vstrt.models.recognition.lift import Stack
 
 _SAMPLES = 48
 """Along each side, at most. The last row and column are among them, since padding shows there."""
@@ -39,7 +39,7 @@ def probe_input(size: tuple[int, int], channels: int, timestep: float) -> Image:
     return planes[None]
 
 
-def run_probe(graph: ModelProto, trace: Trace, blocks: list[Chain], x: Image, leader: Probe | None = None) -> Probe:
+def run_probe(graph: ModelProto, trace: Trace, blocks: list[Stack], x: Image, leader: Probe | None = None) -> Probe:
     """`graph` is static and is used up. `trace` and `blocks` are its own.
 
     Each block's last layer gets the input that it had in `leader`, or rounding errors would grow block by block.

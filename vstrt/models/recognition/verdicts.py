@@ -20,7 +20,7 @@ _code = cache(source_digest)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Verdict:
+class Recognition:
     """Either `export` and `tensors`, or the `reason` for which there are none."""
 
     data_files: dict[str, str]
@@ -30,7 +30,7 @@ class Verdict:
     reason: str = ""
 
 
-def read_verdict(digest: str) -> Verdict | None:
+def read_verdict(digest: str) -> Recognition | None:
     """For the file with this SHA-256. None if it is missing or damaged, or if other code reached it."""
     if (content := CacheEntry("recognised", digest, _code("models")).read()) is None:
         return None
@@ -38,10 +38,10 @@ def read_verdict(digest: str) -> Verdict | None:
     record = json.loads(tensors.pop("record").item())
     if export := record.pop("export"):
         export = Export(**export | {"conventions": Conventions(**export["conventions"])})
-    return Verdict(export=export, tensors=tensors, **record)
+    return Recognition(export=export, tensors=tensors, **record)
 
 
-def write_verdict(digest: str, verdict: Verdict) -> None:
+def write_verdict(digest: str, verdict: Recognition) -> None:
     """Without a cache that can be written, the file is only recognised anew each time."""
     export = verdict.export and asdict(verdict.export)
     record = json.dumps({"data_files": verdict.data_files, "export": export, "reason": verdict.reason})

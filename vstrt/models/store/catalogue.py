@@ -19,7 +19,7 @@ _BUILTIN_SCALES: dict[Role, int | None] = {"rife": None, "upscale": 2}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Entry:
+class CatalogueModel:
     name: str
     role: Role
     summary: str
@@ -63,15 +63,15 @@ def shipped_file(name: str) -> Path:
     raise VstrtError(f"{name} is missing from this installation of vstrt; install it again")
 
 
-def read_catalogue() -> dict[str, Entry]:
+def read_catalogue() -> dict[str, CatalogueModel]:
     path = shipped_file("catalogue.toml")
     content = tomllib.loads(path.read_text(encoding="utf-8"))
     if content["version"] != FORMAT_VERSION:
         raise VstrtError(f"{path} belongs to another release of vstrt; install vstrt again")
-    return {name: Entry(name=name, **fields) for name, fields in content["models"].items()}
+    return {name: CatalogueModel(name=name, **fields) for name, fields in content["models"].items()}
 
 
-def entry_named(name: str) -> Entry:
+def entry_named(name: str) -> CatalogueModel:
     catalogue = read_catalogue()
     if name.lower() not in catalogue:
         raise UsageError(f"there is no model named {name!r} to download; the names are {', '.join(catalogue)}")

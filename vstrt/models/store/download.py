@@ -22,7 +22,7 @@ from filelock import FileLock, Timeout
 from vstrt.cache import atomic_path, cache_folder
 from vstrt.errors import VstrtError
 from vstrt.models.loading import file_digest
-from vstrt.models.store.catalogue import Entry, user_folder
+from vstrt.models.store.catalogue import CatalogueModel, user_folder
 
 log = logging.getLogger("vstrt.models")
 
@@ -37,7 +37,7 @@ class _Failure(Exception):
     """Why a download did not happen, as a phrase."""
 
 
-def fetch(entry: Entry) -> Path:
+def fetch(entry: CatalogueModel) -> Path:
     """The entry's file, downloaded if it is not there."""
     found = entry.on_disk()
     if found and file_digest(found) == entry.sha256:
@@ -60,7 +60,7 @@ def fetch(entry: Entry) -> Path:
     return entry.cached
 
 
-def _download_once(entry: Entry) -> None:
+def _download_once(entry: CatalogueModel) -> None:
     lock = FileLock(cache_folder("models") / f".{entry.file}.lock")
     try:
         try:
@@ -78,7 +78,7 @@ def _download_once(entry: Entry) -> None:
         lock.release()
 
 
-def _download(entry: Entry) -> None:
+def _download(entry: CatalogueModel) -> None:
     from rich.console import Console
     from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn, TransferSpeedColumn
 

@@ -10,7 +10,15 @@ from functools import cache
 from pathlib import Path
 
 from vstrt.errors import UsageError, VstrtError
-from vstrt.models.store.catalogue import BUILTIN_FILES, DEFAULTS, Entry, Role, read_catalogue, shipped_file, user_folder
+from vstrt.models.store.catalogue import (
+    BUILTIN_FILES,
+    DEFAULTS,
+    CatalogueModel,
+    Role,
+    read_catalogue,
+    shipped_file,
+    user_folder,
+)
 
 log = logging.getLogger("vstrt.models")
 
@@ -60,13 +68,13 @@ def _find(name: str | None, role: Role) -> Path:
     return _find_file(name, catalogue)
 
 
-def _fetch(entry: Entry) -> Path:
+def _fetch(entry: CatalogueModel) -> Path:
     from vstrt.models.store.download import fetch
 
     return fetch(entry)
 
 
-def _find_file(name: str, catalogue: dict[str, Entry]) -> Path:
+def _find_file(name: str, catalogue: dict[str, CatalogueModel]) -> Path:
     # Unlike their kin in pathlib, these two never raise, whatever the name.
     path, folder = Path(os.path.expanduser(name)), user_folder()  # noqa: PTH111
     searched = not path.is_absolute() and not name.startswith(("..", "./", ".\\"))

@@ -12,7 +12,7 @@ from tests.convnets import Convnet, random_convnet
 from tests.support import psnr
 from tests.weights import compact_tensors, rrdb_tensors
 from vstrt.backends.cpu import run_graph
-from vstrt.backends.cuda.convnet.chain import Chain, Shape
+from vstrt.backends.cuda.convnet.chain import BlockShape, Chain
 from vstrt.backends.cuda.convnet.launches import lay_out, peak_bytes, tensor_bytes
 from vstrt.backends.cuda.convnet.shapes import candidates, quickest
 from vstrt.backends.cuda.convnet.tuning import tuned_launches
@@ -35,7 +35,7 @@ def context(tmp_path):
 
 def test_every_function_padding_and_view(context):
     network = every_function()
-    form = lowered_form(context, network, network.size, [Shape(1, 2, 1, 1, 1, 2, precise=True)])
+    form = lowered_form(context, network, network.size, [BlockShape(1, 2, 1, 1, 1, 2, precise=True)])
     assert psnr(result_of(context.stream(), form, network.picture), network.reference()) > 60
 
 
@@ -46,18 +46,18 @@ def test_shapes_give_the_same_bits_across_strips_and_blocks(context):
     y = net.conv(net.op("Relu", net.conv(x, 9)), 20)
     x = net.op("Mul", net.op("Add", x, y), net.op("Tanh", net.conv(y, 20, 1)))
     net.finish(net.op("Add", net.conv(x, 3), net.input))
-    crews, alone = (
+    groups, alone = (
         result_of(context.stream(), lowered_form(context, net, net.size, shapes), net.picture)
-        for shapes in ([Shape(2, 1, 2, 4, 1, 1), Shape(2, 1, 2, 1, 1, 1)], [Shape(3, 2, 1, 1, 1, 2)])
+        for shapes in ([BlockShape(2, 1, 2, 4, 1, 1), BlockShape(2, 1, 2, 1, 1, 1)], [BlockShape(3, 2, 1, 1, 1, 2)])
     )
-    assert psnr(crews, net.reference()) > 60
-    np.testing.assert_array_equal(crews, alone)
+    assert psnr(groups, net.reference()) > 60
+    np.testing.assert_array_equal(groups, alone)
 
 
 def test_tiles_give_the_whole_picture(context):
     network = CompactNetwork(compact_tensors(3, depth=0, channels=1))
     picture = np.random.default_rng(0).random((1, 19, 27), np.float32)
-    form = lowered_form(context, network, (27, 19), [Shape(1, 1, 1, 1, 1, 1)], tile=(16, 16))
+    form = lowered_form(context, network, (27, 19), [BlockShape(1, 1, 1, 1, 1, 1)], tile=(16, 16))
     assert psnr(result_of(context.stream(), form, picture), run_graph(network.graph(None), picture[None])[0]) > 65
 
 
@@ -76,24 +76,24 @@ def test_every_layer_of_a_random_graph_has_a_chain_and_no_live_tensors_overlap(s
 
 
 class Timed(HostContext):
-    """Its kernels do nothing but take time, and least where a block is `crews` crews."""
+    """Its kernels do nothing but take time, and least where a block is `groups` groups."""
 
     def kernel(self, file, name, defines):
         def run(*_):
-            HostEvent.clock += 1 if defines["CREWS"] == self.crews else 100
+            HostEvent.clock += 1 if defines.get("WARP_GROUPS") == self.groups else 100
 
         return run
 
 
-@pytest.mark.parametrize("crews", [1, 4])
-def test_the_quickest_chains_are_chosen_and_remembered(crews, tmp_path, monkeypatch):
+@pytest.mark.parametrize("groups", [1, 4])
+def test_the_quickest_chains_are_chosen_and_remembered(groups, tmp_path, monkeypatch):
     monkeypatch.setenv("VSTRT_CACHE", str(tmp_path))
     context, network = Timed(tmp_path), CompactNetwork(compact_tensors(width=24, depth=6))
-    context.crews = crews
-    first = tuned_launches(context, "compact", lower(network, (8, 8)))[1:]
-    assert {chain.shape.crews for chain in first} == {crews}
+    context.groups = groups
+    first = tuned_launches(context, "compact", network, lower(network, (8, 8)))[1:]
+    assert {chain.shape.groups for chain in first} == {groups}
     clock = HostEvent.clock
-    again = tuned_launches(context, "compact", lower(network, (8, 8)))[1:]
+    again = tuned_launches(context, "compact", network, lower(network, (8, 8)))[1:]
     assert HostEvent.clock == clock
     assert [(c.shape, c.shared_bytes, len(c.layers)) for c in again] == [
         (c.shape, c.shared_bytes, len(c.layers)) for c in first

@@ -5,13 +5,15 @@ import numpy as np
 import pytest
 
 from tests.backends.cuda.convnet.support import every_function, random_form, result_of
-from tests.convnets import random_convnet
+from tests.convnets import Convnet, random_convnet
 from tests.support import psnr
 from vstrt.backends.cpu import run_graph
 from vstrt.backends.cuda.context import Context, Stream
+from vstrt.backends.cuda.convnet.precision import quick_maths_db
 from vstrt.backends.cuda.device.driver import Gpu
 from vstrt.backends.cuda.fitting.choice import fused_form
 from vstrt.models.loading import load_network
+from vstrt.models.lowering.lower import lower
 from vstrt.stages.tiles import Limits, plan_tiles
 
 pytestmark = pytest.mark.gpu
@@ -60,3 +62,31 @@ def test_a_real_model_on_real_frames_whole_and_in_tiles(stream, name, real_model
             score = psnr(result_of(stream, form, picture), expected)
             print(f"{name} on {clip}, in tiles of {tile}: {score:.1f} dB")
             assert score >= 55
+
+
+def quick_db(stream, network, size):
+    return quick_maths_db(stream.context, "a network", lower(network, size), 3)
+
+
+def test_sums_that_cancel_are_found_to_need_fp32(stream):
+    def score(offset):
+        net = Convnet(3, (32, 32))
+        x = net.op("Conv", net.conv(net.input, 32), np.full((3, 32, 3, 3), 0.01), np.full(3, offset), pads=[1] * 4)
+        return quick_db(stream, net.finish(net.op("Sub", x, offset)), net.size)
+
+    assert score(0) > 65 > 45 > score(50)
+
+
+def test_a_tanh_whose_error_is_magnified_is_found_to_need_fp32(stream):
+    def score(gain):
+        net = Convnet(3, (64, 64))
+        x = net.op("Sub", net.op("Tanh", net.op("Add", net.op("Mul", net.input, 0.1), 2.0)), 0.966)
+        return quick_db(stream, net.finish(net.conv(net.op("Mul", x, gain), 3)), net.size)
+
+    assert score(0.5) > 65 > 55 > score(50.0)
+
+
+@pytest.mark.parametrize(("name", "is_enough"), [("span-2x", True), ("span-4x", False)])
+def test_quick_maths_is_judged_as_on_footage(stream, real_models, name, is_enough):
+    """There it leaves 67 and 54 dB."""
+    assert (quick_db(stream, load_network(real_models / f"{name}.onnx"), (32, 32)) >= 60) == is_enough

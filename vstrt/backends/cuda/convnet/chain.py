@@ -16,13 +16,14 @@ _OTHER_REGISTERS = 50
 
 
 @dataclass(frozen=True)
-class Shape:
-    """How a block is made up; see layer.cuh."""
+class BlockShape:
+    """How a block of threads is made up; see layer.cuh."""
 
     run: int
     split: int
     segments: int
-    crews: int
+    groups: int
+    """Of warps, each with its own layers."""
     blocks: int
     """On each multiprocessor."""
     ahead: int
@@ -32,10 +33,10 @@ class Shape:
 
     @property
     def warps(self) -> int:
-        return self.split * self.segments * self.crews
+        return self.split * self.segments * self.groups
 
     @property
-    def movers(self) -> int:
+    def producers(self) -> int:
         """The threads that load, and those that store."""
         return 16 * self.warps if self.warps >= 8 and self.warps % 2 == 0 else 32 * self.warps
 
@@ -44,7 +45,7 @@ class Shape:
         return min(255, _REGISTERS_A_QUARTER // -(-self.warps * self.blocks // 4) // 8 * 8)
 
     def registers_for(self, layers: Sequence[Layer]) -> int:
-        """About how many a crew of these layers needs."""
+        """About how many a group of these layers needs."""
         kept, passing = 0, 0
         for layer in layers:
             share = -(-layer.target.tensor.chunks // self.split)
@@ -56,8 +57,8 @@ class Shape:
 
 
 @dataclass
-class Ring:
-    """Rows are counted from the cursor upwards, so a larger lag is an older row."""
+class RowRing:
+    """A view's latest rows in shared memory. They are counted upwards from the cursor: a larger lag is older."""
 
     view: View
     maker: Layer | None
@@ -79,21 +80,21 @@ class Ring:
 
 @dataclass(frozen=True, eq=False)
 class Chain:
-    shape: Shape
-    crews: tuple[tuple[Layer, ...], ...]
+    shape: BlockShape
+    groups: tuple[tuple[Layer, ...], ...]
     read_later: frozenset[Tensor]
 
     @cached_property
     def layers(self) -> list[Layer]:
-        return [layer for crew in self.crews for layer in crew]
+        return [layer for group in self.groups for layer in group]
 
     @cached_property
-    def rings(self) -> dict[View, Ring]:
-        rings: dict[View, Ring] = {}
+    def rings(self) -> dict[View, RowRing]:
+        rings: dict[View, RowRing] = {}
         for layer in self.layers:
-            own = Ring(layer.target, layer, halo=0, stored=layer.target.tensor in self.read_later)
+            own = RowRing(layer.target, layer, halo=0, stored=layer.target.tensor in self.read_later)
             for view, far in layer.reads:
-                source = rings.setdefault(view, Ring(view, None, lag=1 << 30))
+                source = rings.setdefault(view, RowRing(view, None, lag=1 << 30))
                 own.halo = max(own.halo, source.halo + far)
                 own.lag = max(own.lag, source.lag + 1 + far if source.maker else 0)
             own.oldest = own.lag + own.stored
@@ -124,7 +125,7 @@ class Chain:
         """Those that it has in memory."""
         return {view.tensor for view, ring in self.rings.items() if ring.stored or not ring.maker}
 
-    def ring_chunks(self, ring: Ring) -> int:
+    def ring_chunks(self, ring: RowRing) -> int:
         run = self.shape.run
         return ring.depth * run * (16 * self.shape.segments + (run + 1) // run) * (ring.view.tensor.chunks | 1)
 
@@ -138,20 +139,20 @@ def reach(layer: Layer) -> int:
 
 
 def chain_of(
-    steps: Sequence[Step], start: int, last_read: dict[Tensor, int], shape: Shape, counts: Sequence[int]
+    steps: Sequence[Step], start: int, last_read: dict[Tensor, int], shape: BlockShape, counts: Sequence[int]
 ) -> Chain:
-    """The chain from `start` on whose crews have so many layers each."""
+    """The chain from `start` on whose groups have so many layers each."""
     end = start + sum(counts)
     layers = [step for step in steps[start:end] if isinstance(step, Layer)]
-    crews = tuple(tuple(layers[first:last]) for first, last in pairwise(accumulate(counts, initial=0)))
+    groups = tuple(tuple(layers[first:last]) for first, last in pairwise(accumulate(counts, initial=0)))
     made = (layer.target.tensor for layer in layers)
-    return Chain(shape, crews, frozenset(tensor for tensor in made if last_read.get(tensor, 0) >= end))
+    return Chain(shape, groups, frozenset(tensor for tensor in made if last_read.get(tensor, 0) >= end))
 
 
 def longest_chain(
-    steps: Sequence[Step], start: int, last_read: dict[Tensor, int], shape: Shape, shared_bytes: int, most: int
+    steps: Sequence[Step], start: int, last_read: dict[Tensor, int], shape: BlockShape, shared_bytes: int, most: int
 ) -> Chain | None:
-    """As many layers from `start` on as fit this shape and a multiprocessor's shared memory, if each crew gets some."""
+    """As many layers from `start` on as fit this shape and a multiprocessor's shared memory, if no group is idle."""
     layers: list[Layer] = []
     counts: list[int] = []
     for layer in steps[start : start + most]:
@@ -160,14 +161,14 @@ def longest_chain(
         layers.append(layer)
         if counts and shape.registers_for(layers[-counts[-1] - 1 :]) <= shape.registers:
             counts[-1] += 1
-        elif len(counts) < shape.crews and shape.registers_for([layer]) <= shape.registers:
+        elif len(counts) < shape.groups and shape.registers_for([layer]) <= shape.registers:
             counts.append(1)
         else:
             break
-    while len(counts) == shape.crews and counts[-1]:
+    while len(counts) == shape.groups and counts[-1]:
         chain = chain_of(steps, start, last_read, shape, counts)
         fits = shape.blocks * (chain.shared_bytes + _RESERVED_SHARED) <= shared_bytes
-        movable = all(shape.movers >= shape.run * view.tensor.chunks for view in chain.rings)
+        movable = all(shape.producers >= shape.run * view.tensor.chunks for view in chain.rings)
         if fits and movable and chain.stride > 8 * shape.run:
             return chain
         counts[-1] -= 1

@@ -1,18 +1,18 @@
 """A program's launches, and the places of its tensors in one block of memory."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from vstrt.backends.cuda.context import Context, GpuImage, Stream, blocks, ints
 from vstrt.backends.cuda.convnet.chain import Chain
-from vstrt.backends.cuda.convnet.source import Pointer, chain_source, entry_defines, layer_table
+from vstrt.backends.cuda.convnet.source import Pointer, chain_source, input_defines, layer_table
 from vstrt.backends.cuda.device.driver import Buffer, pointers
 from vstrt.backends.cuda.device.nvrtc import Defines
-from vstrt.models.lowering.program import WIDEST, Entry, Layer, Moments, Program, Tensor, View, inputs
+from vstrt.models.lowering.program import WIDEST, InputLayer, Layer, Moments, Program, Tensor, View, inputs
 
-type Launch = Entry | Moments | Chain
+type Launch = InputLayer | Moments | Chain
 
 _ALIGNMENT = 256
 _LEAST_ROWS = 4
@@ -52,8 +52,8 @@ def peak_bytes(program: Program) -> int:
 
 def kernels_of(launch: Launch) -> list[tuple[str, str, Defines]]:
     """File, name and defines."""
-    if isinstance(launch, Entry):
-        return [("enter.cu", "enter", entry_defines(launch))]
+    if isinstance(launch, InputLayer):
+        return [("enter.cu", "enter", input_defines(launch))]
     if isinstance(launch, Chain):
         return [("chain.cu", "chain", chain_source(launch).defines)]
     defines = {"CHUNKS": launch.source.chunks, "GROUP": launch.source.channels // launch.groups}
@@ -63,7 +63,7 @@ def kernels_of(launch: Launch) -> list[tuple[str, str, Defines]]:
 def _tensors(launch: Launch) -> set[Tensor]:
     if isinstance(launch, Chain):
         return launch.tensors
-    return {launch.target if isinstance(launch, Entry) else launch.source}
+    return {launch.target if isinstance(launch, InputLayer) else launch.source}
 
 
 class Launches:
@@ -76,9 +76,14 @@ class Launches:
         layers = (layer for launch in launches if isinstance(launch, Chain) for layer in launch.layers)
         self._tables: dict[Layer, Buffer] = {layer: context.gpu.constant(layer_table(layer)) for layer in layers}
 
+    @staticmethod
+    def compile_ahead(context: Context, launches: Iterable[Launch], label: str) -> None:
+        files = {repr(defines): (file, defines) for launch in launches for file, _, defines in kernels_of(launch)}
+        context.compile_ahead([*files.values()], label)
+
     def enter(self, stream: Stream, memory: Buffer, image: GpuImage, tile: bytes) -> None:
         for launch, (kernel, *_) in self._kernels.items():
-            if isinstance(launch, Entry):
+            if isinstance(launch, InputLayer):
                 target, size = memory.after(self.offsets[launch.target]), launch.target.size
                 stream.launch(kernel, blocks(*size), image.buffer, *image.size, tile, target, *size)
 

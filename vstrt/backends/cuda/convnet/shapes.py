@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import product
 
-from vstrt.backends.cuda.convnet.chain import Chain, Shape, last_reads, longest_chain
+from vstrt.backends.cuda.convnet.chain import BlockShape, Chain, last_reads, longest_chain
 from vstrt.backends.cuda.convnet.launches import Launch
 from vstrt.errors import VstrtError
 from vstrt.models.lowering.program import Layer, Program
@@ -11,7 +11,7 @@ from vstrt.models.lowering.program import Layer, Program
 _WARPS = 8
 """On a multiprocessor, when each has all the registers that a warp can have."""
 _LEAST_BALANCE = 0.7
-"""Of the crews' mean work to the most. Below it, too many warps wait."""
+"""Of the groups' mean work to the most. Below it, too many warps wait."""
 
 
 def candidates(program: Program, shared_bytes: int, *, precise: bool) -> dict[int, list[Chain]]:
@@ -22,9 +22,9 @@ def candidates(program: Program, shared_bytes: int, *, precise: bool) -> dict[in
         if not isinstance(layer, Layer):
             continue
         found[start] = []
-        for split, (crews, most) in product(_splits(layer, precise), ((1, 1), (1, 6), (2, 8), (4, 8))):
+        for split, (groups, most) in product(_splits(layer, precise), ((1, 1), (1, 6), (2, 8), (4, 8))):
             by_length: dict[int, Chain] = {}  # Of shapes that get as far, the first is the best.
-            for shape in _shapes(split, crews, precise):
+            for shape in _shapes(split, groups, precise):
                 chain = longest_chain(steps, start, last_read, shape, shared_bytes, most)
                 if chain and (most == 1 or (len(chain.layers) > 1 and _is_efficient(chain))):
                     by_length.setdefault(len(chain.layers), chain)
@@ -32,29 +32,34 @@ def candidates(program: Program, shared_bytes: int, *, precise: bool) -> dict[in
                         break
             found[start] += [by_length[length] for length in sorted(by_length)[:2]]
         if not any(len(chain.layers) == 1 for chain in found[start]):
-            least = Shape(1, layer.target.tensor.chunks, 1, 1, 1, 1, precise)
+            least = BlockShape(1, layer.target.tensor.chunks, 1, 1, 1, 1, precise)
             if not (chain := longest_chain(steps, start, last_read, least, shared_bytes, 1)):
                 raise VstrtError("one of its layers does not fit this GPU's registers and shared memory")
             found[start].append(chain)
     return found
 
 
+def layer_by_layer(program: Program, shared_bytes: int, *, precise: bool) -> list[Launch]:
+    """Launches that need no timing."""
+    return quickest(program, candidates(program, shared_bytes, precise=precise), lambda chain: len(chain.layers) ** 2)
+
+
 def _splits(layer: Layer, precise: bool) -> list[int]:
     """The fewest warps that can hold the layer's weights, and the next fewest."""
     chunks = layer.target.tensor.chunks
     splits = sorted({-(-chunks // share) for share in (1, 2, 3, 4) if chunks % share == 0 or chunks in (5, 7)})
-    shapes = (Shape(2, split, 1, 1, 1, 1, precise) for split in splits)
+    shapes = (BlockShape(2, split, 1, 1, 1, 1, precise) for split in splits)
     return [shape.split for shape in shapes if shape.registers_for([layer]) <= shape.registers][:2]
 
 
-def _shapes(split: int, crews: int, precise: bool) -> Iterator[Shape]:
-    if crews == 1:
+def _shapes(split: int, groups: int, precise: bool) -> Iterator[BlockShape]:
+    if groups == 1:
         for run, warps, ahead in product((4, 2), (16, 12, _WARPS), (2, 1)):
-            yield Shape(run, split, 1, 1, warps // split, ahead, precise)
-        yield Shape(2, split, 1, 1, max(1, _WARPS // 2 // split), 1, precise)
-    elif _WARPS % (split * crews) == 0:
+            yield BlockShape(run, split, 1, 1, warps // split, ahead, precise)
+        yield BlockShape(2, split, 1, 1, max(1, _WARPS // 2 // split), 1, precise)
+    elif _WARPS % (split * groups) == 0:
         for run in 4, 3, 2:
-            yield Shape(run, split, _WARPS // (split * crews), crews, 1, 1, precise)
+            yield BlockShape(run, split, _WARPS // (split * groups), groups, 1, 1, precise)
 
 
 def _work(layer: Layer) -> int:
@@ -62,9 +67,9 @@ def _work(layer: Layer) -> int:
 
 
 def _is_efficient(chain: Chain) -> bool:
-    """Whether its crews have about as much work each, and suit its heaviest layer."""
-    shape, loads = chain.shape, [sum(map(_work, crew)) for crew in chain.crews]
-    suitable = _splits(max(chain.layers, key=_work), shape.precise)[: 1 if shape.crews > 1 else 2]
+    """Whether its groups have about as much work each, and suit its heaviest layer."""
+    shape, loads = chain.shape, [sum(map(_work, group)) for group in chain.groups]
+    suitable = _splits(max(chain.layers, key=_work), shape.precise)[: 1 if shape.groups > 1 else 2]
     return shape.split in suitable and sum(loads) >= _LEAST_BALANCE * len(loads) * max(loads)
 
 

@@ -7,23 +7,25 @@ from numpy.typing import NDArray
 
 from vstrt.backends.cuda.convnet.chain import Chain, reach
 from vstrt.backends.cuda.device.nvrtc import Defines
-from vstrt.models.lowering.program import Call, Entry, Formula, Layer, Moment, Moments, Sum, Values, View
+from vstrt.models.lowering.nodes import Scalar
+from vstrt.models.lowering.program import Expression, InputLayer, Layer, Moment, Moments, Operation, Sum, Values, View
 
 _PADDINGS = {"zero": "ZEROS", "reflect": "REFLECT", "edge": "EDGE"}
+_PRECISE_TANH = Scalar("1 - __fdividef(2, 1 + __expf(2 * x))")
 
 type Pointer = View | Layer | Moments
 """What a kernel is given the address of: a view's first pixel, a layer's table, or moments."""
 
 
 @dataclass(frozen=True)
-class Source:
-    """Chains that differ only in their weights and tensors have the same `defines`."""
+class ChainSource:
+    """What a chain's kernel is compiled and called with. Its weights and tensors are not in the `defines`."""
 
     defines: Defines
     pointers: tuple[Pointer, ...]
 
 
-def chain_source(chain: Chain) -> Source:
+def chain_source(chain: Chain) -> ChainSource:
     pointers: dict[Pointer, int] = {}
     rings = {view: f"R{index}" for index, view in enumerate(chain.rings)}
     lines, loads, stores, start = [], [], [], 0
@@ -41,26 +43,27 @@ def chain_source(chain: Chain) -> Source:
         for term in layer.terms:
             terms.append(f"Term<{rings[term.view]}, {sum(1 << tap for tap in term.taps)}, {word}>")
             word += term.work
-        formula = _formula(layer, word + 1, rings, pointers, precise=chain.shape.precise)
+        epilogue = _epilogue(layer, word + 1, rings, pointers, precise=chain.shape.precise)
         lines.append(
             f"struct {name} {{ using Into = {rings[layer.target]}; using Terms = {_list(terms)}; enum {{ "
             f"LAG = {ring.lag}, NEED = {ring.need}, REACH = {reach(layer)}, ZERO_OUTSIDE = {ring.zero_outside:d}, "
             f"TABLE = {_index(pointers, layer)}, BIAS = {word}, WORDS = {word + 1 + len(layer.constants)} }}; "
-            f"__device__ static unsigned formula(Operands in) {{ {formula} }} }};"
+            f"__device__ static unsigned epilogue(Operands in) {{ {epilogue} }} }};"
         )
-    crews = [_list([layers[layer] for layer in crew]) for crew in chain.crews]
+    groups = [_list([layers[layer] for layer in group]) for group in chain.groups]
     lines += [
-        f"using {name} = {_list(items)};" for name, items in (("Loads", loads), ("Stores", stores), ("Crews", crews))
+        f"using {name} = {_list(items)};"
+        for name, items in (("Loads", loads), ("Stores", stores), ("WarpGroups", groups))
     ]
     shape, all_rings = chain.shape, chain.rings.values()
     defines: Defines = {
         "RUN": shape.run,
         "SPLIT": shape.split,
         "SEGMENTS": shape.segments,
-        "CREWS": shape.crews,
+        "WARP_GROUPS": shape.groups,
         "BLOCKS": shape.blocks,
         "AHEAD": shape.ahead,
-        "MOVERS": shape.movers,
+        "PRODUCERS": shape.producers,
         "SUM": "float4" if shape.precise else "uint2",
         "HALO": chain.halo,
         "FIRST_CURSOR": min(ring.lag - ring.need for ring in all_rings),
@@ -68,7 +71,7 @@ def chain_source(chain: Chain) -> Source:
         "POINTERS": len(pointers),
         "PLAN": " ".join(lines),
     }
-    return Source(defines, tuple(pointers))
+    return ChainSource(defines, tuple(pointers))
 
 
 def _index(pointers: dict[Pointer, int], pointer: Pointer) -> int:
@@ -79,10 +82,10 @@ def _list(items: list[str]) -> str:
     return f"List<{', '.join(items)}>"
 
 
-def _formula(
+def _epilogue(
     layer: Layer, first_constant: int, rings: dict[View, str], pointers: dict[Pointer, int], *, precise: bool
 ) -> str:
-    names: dict[Formula, str] = {}
+    names: dict[Expression, str] = {}
     statements = []
     for part in layer.parts:
         match part:
@@ -92,16 +95,20 @@ def _formula(
                 value = f"in.at<{rings[part]}>()"
             case Moment():
                 value = f"in.moment({_index(pointers, part.of)}, {part.which})"
-            case Call():
-                function = "precise_tanh" if precise and part.function == "tanh" else part.function
-                value = f"{function}_pair({', '.join(names[operand] for operand in part.operands)})"
+            case Operation():
+                function = _PRECISE_TANH if precise and part.function == "tanh" else part.function
+                operands = ", ".join(names[operand] for operand in part.operands)
+                if isinstance(function, Scalar):
+                    value = f"scalar_pair([](float x, float y) {{ return {function.code}; }}, {operands})"
+                else:
+                    value = f"{function}_pair({operands})"
             case Values() if part not in layer.constants:
                 value = f"{0x10001 * int(_halves(part.values).view(np.uint16)[0]):#x}u"
             case Values():
                 value = f"in.words[{first_constant + layer.constants.index(part)}]"
         names[part] = f"v{len(names)}"
         statements.append(f"unsigned {names[part]} = {value};")
-    return f"{' '.join(statements)} return {names[layer.formula]};"
+    return f"{' '.join(statements)} return {names[layer.epilogue]};"
 
 
 def _halves(values: NDArray[np.float32]) -> NDArray[np.float16]:
@@ -123,7 +130,7 @@ def layer_table(layer: Layer) -> NDArray[np.float16]:
     return _halves(np.concatenate(words, axis=1))
 
 
-def entry_defines(entry: Entry) -> Defines:
+def input_defines(entry: InputLayer) -> Defines:
     numbers = np.stack([entry.scale, entry.shift, entry.outside], axis=1).tolist()
     channels = [
         "{" + ", ".join([*map(str, place), *(f"{number.hex()}f" for number in own)]) + "}"

@@ -7,36 +7,41 @@ from collections.abc import Sequence
 from dataclasses import astuple
 
 from vstrt.backends.cuda.context import Context, Stream
-from vstrt.backends.cuda.convnet.chain import Chain, Shape, chain_of, last_reads
+from vstrt.backends.cuda.convnet.chain import BlockShape, Chain, chain_of, last_reads
 from vstrt.backends.cuda.convnet.launches import Launch, Launches
+from vstrt.backends.cuda.convnet.precision import quick_maths_db
 from vstrt.backends.cuda.convnet.shapes import candidates, quickest
 from vstrt.backends.cuda.convnet.source import chain_source, layer_table
 from vstrt.backends.cuda.device.nvrtc import compiler_version, sources
 from vstrt.cache import CacheEntry
-from vstrt.models.lowering.interpret import quick_maths_db
+from vstrt.models.description import Network
+from vstrt.models.lowering.lower import lower
 from vstrt.models.lowering.program import Layer, Program
+from vstrt.stages.tiles import Limits, plan_tiles
 from vstrt.version import __version__
 
 log = logging.getLogger("vstrt.backends")
 
 _FORMAT = 1
+_SMALL = 32, 32
 _LEAST_QUICK_DB = 60.0
 """Below it a network gets precise chains, so that its other roundings still leave 55 dB."""
 _ROUNDS, _RUNS = 3, 2
 """The best round counts, as an idle card's clocks take time to rise."""
 
 
-def tuned_launches(context: Context, label: str, program: Program) -> list[Launch]:
+def tuned_launches(context: Context, label: str, network: Network, program: Program) -> list[Launch]:
     gpu = context.gpu
 
     def choose() -> bytes:
         context.progress(f"choosing kernels for {label}", None)
-        score = quick_maths_db(program)
+        small = lower(network, plan_tiles(network.description, *_SMALL, Limits()).size)
+        score = quick_maths_db(context, label, small, network.description.in_channels)
         log.debug("quick maths would leave %s %.1f dB", label, score)
         chains = candidates(program, gpu.shared_bytes, precise=not score >= _LEAST_QUICK_DB)
         times = _milliseconds(context, label, [chain for each in chains.values() for chain in each])
         chosen = [each for each in quickest(program, chains, times.__getitem__) if isinstance(each, Chain)]
-        return json.dumps([(astuple(chain.shape), [*map(len, chain.crews)]) for chain in chosen]).encode()
+        return json.dumps([(astuple(chain.shape), [*map(len, chain.groups)]) for chain in chosen]).encode()
 
     key = _FORMAT, __version__, _digest(program), gpu.name, compiler_version(), *sources().values()
     waiting = f"waiting for another process to choose kernels for {label}"
@@ -45,9 +50,9 @@ def tuned_launches(context: Context, label: str, program: Program) -> list[Launc
     start, last_read = 0, last_reads(program.steps, program.result.tensor)
     while start < len(program.steps):
         if isinstance(step := program.steps[start], Layer):
-            shape, crews = next(choices)
-            launches.append(chain_of(program.steps, start, last_read, Shape(*shape), crews))
-            start += sum(crews)
+            shape, groups = next(choices)
+            launches.append(chain_of(program.steps, start, last_read, BlockShape(*shape), groups))
+            start += sum(groups)
         else:
             launches.append(step)
             start += 1
@@ -67,7 +72,7 @@ def _milliseconds(context: Context, label: str, chains: Sequence[Chain]) -> dict
     """Chains that differ only in their weights are timed once."""
     kinds = {chain: (repr(chain_source(chain).defines), chain.layers[0].size) for chain in chains}
     examples = {kind: chain for chain, kind in kinds.items()}
-    context.compile_ahead([("chain.cu", chain_source(chain).defines) for chain in examples.values()], label)
+    Launches.compile_ahead(context, examples.values(), label)
     trials = {kind: Launches(context, [chain], set()) for kind, chain in examples.items()}
     stream = Stream(context, context.gpu.stream())
     memory = context.gpu.allocate(max(trial.size for trial in trials.values()))

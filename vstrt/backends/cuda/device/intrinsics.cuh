@@ -103,7 +103,7 @@ __device__ inline void store_chunk(uint4* global, uint4 v, bool wanted) {
 }
 
 // __syncthreads for warps that may be in different code.
-template <int THREADS> __device__ inline void meet() { asm volatile("bar.sync 1, %0;" :: "n"(THREADS) : "memory"); }
+template <int THREADS> __device__ inline void barrier() { asm volatile("bar.sync 1, %0;" :: "n"(THREADS) : "memory"); }
 
 // threadIdx.y, in a way that tells the compiler that a warp's lanes agree.
 __device__ inline int warp_index() { return __shfl_sync(~0u, threadIdx.y, 0); }

@@ -8,9 +8,11 @@ from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
-from onnx import ModelProto, NodeProto, TensorProto, numpy_helper
+from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
+from vstrt.models.convolution import Convolution
 from vstrt.models.onnx.edit import attribute, needs, rebuilt
+from vstrt.models.onnx.geometry import geometry_of
 from vstrt.models.onnx.half import stored_tensors
 
 
@@ -33,43 +35,23 @@ def fold_skips(model: ModelProto) -> ModelProto:
                 if constant not in stored:
                     continue
                 conv, factor = makers.get(value), numpy_helper.to_array(stored[constant])
-            if conv and conv.op_type == "Conv" and conv.input[0] == skip and _can_fold(conv, factor.shape, stored):
-                nodes[index] = _folded(conv, factor.ravel(), node.output[0], stored)
+            if conv and conv.op_type == "Conv" and conv.input[0] == skip and (own := _folded(conv, factor, stored)):
+                names = [f"{node.output[0]}/folded_{part}" for part in ("weight", "bias")]
+                for name, values in zip(names, (own.weight, own.bias), strict=True):
+                    stored[name] = numpy_helper.from_array(values.astype(np.float32), name)
+                nodes[index] = helper.make_node("Conv", [skip, *names], node.output, conv.name)
+                nodes[index].attribute.extend(conv.attribute)
                 break
     return rebuilt(model, nodes, stored.values())
 
 
-def _can_fold(conv: NodeProto, factor_shape: tuple[int, ...], stored: Mapping[str, TensorProto]) -> bool:
-    """Whether the centre tap lies on the output's own pixel, and the factor is the same all over a channel."""
-    if not all(name in stored for name in conv.input[1:] if name):
-        return False
-    outputs, inputs, *kernel = stored[conv.input[1]].dims
-    centres = [
-        (side - 1) * step / 2
-        for side, step in zip(kernel, attribute(conv, "dilations", [1] * len(kernel)), strict=True)
-    ]
-    return (
-        len(kernel) == 2
-        and all(side % 2 for side in kernel)
-        and outputs == inputs * attribute(conv, "group", 1)
-        and attribute(conv, "strides", [1, 1]) == [1, 1]
-        and attribute(conv, "auto_pad", "NOTSET") == "NOTSET"
-        and attribute(conv, "pads", [0] * 4) == centres * 2
-        and (1,) * (4 - len(factor_shape)) + factor_shape in ((1, 1, 1, 1), (1, outputs, 1, 1))
-    )
-
-
-def _folded(conv: NodeProto, factor: np.ndarray, output: str, stored: dict[str, TensorProto]) -> NodeProto:
-    """Its new weight and bias are added to `stored`."""
-    node = NodeProto()
-    node.CopyFrom(conv)
-    node.output[0] = output
-    for slot, name in enumerate(filter(None, conv.input[1:]), 1):
-        old = numpy_helper.to_array(stored[name])
-        values = (old.T * factor).T
-        if slot == 1:
-            outputs, inputs, height, width = values.shape
-            values[np.arange(outputs), np.arange(outputs) % inputs, height // 2, width // 2] += 1
-        node.input[slot] = f"{output}/folded_{slot}"
-        stored[node.input[slot]] = numpy_helper.from_array(values.astype(old.dtype), node.input[slot])
-    return node
+def _folded(conv: NodeProto, factor: np.ndarray, stored: Mapping[str, TensorProto]) -> Convolution | None:
+    """None unless the middle tap lies on the output's own pixel, and the factor is the same all over a channel."""
+    if not all(name in stored for name in conv.input[1:] if name) or len(stored[conv.input[1]].dims) != 4:
+        return None
+    weight, *bias = (numpy_helper.to_array(stored[name]) for name in conv.input[1:] if name)
+    across, down = (geometry_of(conv, axis, weight.shape[2:]) for axis in (3, 2))
+    own = Convolution(weight, sum(bias, np.zeros(len(weight))), (across, down), attribute(conv, "group", 1))
+    per_channel = (1,) * (4 - factor.ndim) + factor.shape in ((1, 1, 1, 1), (1, own.outputs, 1, 1))
+    fits = per_channel and across.is_centred and down.is_centred and own.outputs == weight.shape[1] * own.groups
+    return own.scaled(factor).with_skip() if fits else None

@@ -53,4 +53,4 @@ def fused_form(context: Context, label: str, network: Network, plan: TilePlan) -
     if isinstance(network, RifeNetwork):
         return FusedRife(context, label, network, (plan.x.length, plan.y.length), plan.size)
     program = _program(network, plan.size)
-    return Lowered(context, program, tuned_launches(context, label, program), plan)
+    return Lowered(context, program, tuned_launches(context, label, network, program), plan)

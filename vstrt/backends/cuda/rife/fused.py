@@ -70,7 +70,7 @@ class FusedRife(RifeForm):
         picture: dict[str, int | str] = {"WIDTH": frame[0], "HEIGHT": frame[1]}
         encoded: dict[str, int | str] = {"WIDTH": size[0], "HEIGHT": size[1]} if self._padding else picture
         timestep = tile if how.zero_pads_timestep else size
-        layout: dict[str, int | str] = {
+        shared: dict[str, int | str] = {
             "PADDED_W": size[0],
             "PADDED_H": size[1],
             "TEXEL": texel,
@@ -82,7 +82,7 @@ class FusedRife(RifeForm):
             "TIMESTEP_W": timestep[0],
             "TIMESTEP_H": timestep[1],
         }
-        layout |= {f"SCALE_{index}": f"{scale}f" for index, scale in enumerate((scales * _MOST_BLOCKS)[:_MOST_BLOCKS])}
+        shared |= {f"SCALE_{index}": f"{scale}f" for index, scale in enumerate((scales * _MOST_BLOCKS)[:_MOST_BLOCKS])}
 
         self._encoder = None
         if network.encoder:
@@ -94,16 +94,16 @@ class FusedRife(RifeForm):
         for index, (block, scale) in enumerate(zip(network.blocks, scales, strict=True)):
             inputs, outputs = _block_inputs(spec, index == 0), _block_outputs(spec, index == count - 1)
             layers = arrange([*block.stem, *block.body, block.head], inputs, outputs)
-            small, defines = (round(size[0] / scale), round(size[1] / scale)), {**layout, "DONE": index}
+            small, defines = (round(size[0] / scale), round(size[1] / scale)), {**shared, "DONE": index}
             self._blocks.append(
                 open_stack(context, f"block {index} of {name}", layers, small, "input_rife.cuh", defines)
             )
-        layout |= {"DONE": count, "CLAMP_PICTURES": how.clamps_pictures, "CLAMP_RESULT": how.clamps_result}
-        self._texels = context.kernel("rife.cu", "texels", layout | encoded)
+        shared |= {"DONE": count, "CLAMP_PICTURES": how.clamps_pictures, "CLAMP_RESULT": how.clamps_result}
+        self._texels = context.kernel("rife.cu", "texels", shared | encoded)
         self._choose, self._blend = (
-            context.kernel("rife.cu", kernel, layout | picture) for kernel in ("choose", "blend")
+            context.kernel("rife.cu", kernel, shared | picture) for kernel in ("choose", "blend")
         )
-        self._pad = context.kernel("rife.cu", "pad", layout | picture) if self._padding else None
+        self._pad = context.kernel("rife.cu", "pad", shared | picture) if self._padding else None
 
     def interpolator(self, stream: Stream, image: GpuImage) -> Interpolator:
         encoder = self._encoder(stream) if self._encoder else None

@@ -67,7 +67,7 @@ __device__ inline auto upsampled(const half* output, int x, int y, Load load) {
     else return bilinear(resized(x, 1 / UP, W), resized(y, 1 / UP, H), read);
 }
 
-// All that differs from one frame to the next, so that a lane replays one CUDA graph for every frame.
+// All that differs from one frame to the next, so that a stream replays one CUDA graph for every frame.
 struct Choice {
     long long sources[2];  // in bytes from this struct, by which the compiler knows them for global memory
     float timestep;

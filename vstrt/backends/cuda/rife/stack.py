@@ -16,9 +16,9 @@ from vstrt.backends.cuda.convnet.launches import Launches
 from vstrt.backends.cuda.convnet.shapes import candidates, quickest
 from vstrt.backends.cuda.device.driver import Buffer
 from vstrt.backends.cuda.device.nvrtc import Defines
-from vstrt.models.architectures.layers import Layer, emit_layers
+from vstrt.models.architectures.layers import ConvLayer, emit_layers
 from vstrt.models.lowering import program as lowered
-from vstrt.models.lowering.program import WIDEST, Call, Program, Result, Sum, Tensor, Term, Values, View
+from vstrt.models.lowering.program import WIDEST, Operation, Program, Result, Sum, Tensor, Term, Values, View
 from vstrt.models.onnx.builder import GraphBuilder
 
 _NARROW = 32
@@ -38,29 +38,29 @@ class StackRun:
 
 
 def open_stack(
-    context: Context, label: str, layers: Sequence[Layer], size: tuple[int, int], source: str, defines: Defines
+    context: Context, label: str, layers: Sequence[ConvLayer], size: tuple[int, int], source: str, defines: Defines
 ) -> Callable[[Stream], StackRun]:
     """`layers` come from `arrange`. `source` is the header that defines their `Input`, and `defines` are for it."""
     narrow = all(layer.outputs <= _NARROW for layer in layers[:-1])
-    fits = all(layer.weight.shape[1] <= _MOST_INPUTS[layer.stride] for layer in layers)
+    fits = all(layer.weight.shape[1] <= _MOST_INPUTS[layer.axes[0].stride] for layer in layers)
     first = {**defines, **_input_defines(source, layers[0], size)}
     return (_own_stack if fits and narrow else _engine_stack)(context, label, layers, size, first)
 
 
-def _input_defines(source: str, layer: Layer, size: tuple[int, int]) -> Defines:
+def _input_defines(source: str, layer: ConvLayer, size: tuple[int, int]) -> Defines:
     return {"INPUT": f'"{source}"', "IN_W": size[0], "IN_H": size[1], "CHUNKS": layer.weight.shape[1] // 8}
 
 
-def stack_graph(layers: Sequence[Layer], size: tuple[int, int]) -> onnx.ModelProto:
+def stack_graph(layers: Sequence[ConvLayer], size: tuple[int, int]) -> onnx.ModelProto:
     g = GraphBuilder(np.float16)
     x = g.op("Transpose", g.input("input", [1, size[1], size[0], layers[0].weight.shape[1]]), perm=[0, 3, 1, 2])
     y = g.op("Transpose", emit_layers(g, x, layers), perm=[0, 2, 3, 1])
-    stride = math.prod(layer.stride for layer in layers)
+    stride = math.prod(layer.axes[0].stride for layer in layers)
     return g.model({"output": (y, [1, size[1] // stride, size[0] // stride, layers[-1].outputs])})
 
 
 def _engine_stack(
-    context: Context, label: str, layers: Sequence[Layer], size: tuple[int, int], defines: Defines
+    context: Context, label: str, layers: Sequence[ConvLayer], size: tuple[int, int], defines: Defines
 ) -> Callable[[Stream], StackRun]:
     engine, gather = context.engine(stack_graph(layers, size), label), context.kernel("gather.cu", "gather", defines)
     grid = blocks(*size)
@@ -80,11 +80,11 @@ def _engine_stack(
 class _Conv:
     """One layer on conv.cu. `size` is its result's."""
 
-    def __init__(self, context: Context, layer: Layer, size: tuple[int, int], defines: Defines) -> None:
+    def __init__(self, context: Context, layer: ConvLayer, size: tuple[int, int], defines: Defines) -> None:
         group = 16 if layer.outputs % 32 else 32
-        shape = {"STRIDE": layer.stride, "OUT_CHANNELS": layer.outputs, "GROUP": group}
+        shape = {"STRIDE": layer.axes[0].stride, "OUT_CHANNELS": layer.outputs, "GROUP": group}
         self._kernel = context.kernel("conv.cu", "conv", {**defines, **shape})
-        self._grid = blocks(*size, each=(32 // layer.stride, 8))
+        self._grid = blocks(*size, each=(32 // layer.axes[0].stride, 8))
         bias_slope = np.stack([layer.bias, _slopes(layer)], axis=1).astype(np.float32)
         self._tables = context.gpu.constant(_fragments(layer.weight, group)), context.gpu.constant(bias_slope)
         self.bytes = 2 * size[0] * size[1] * layer.outputs
@@ -96,33 +96,33 @@ class _Conv:
 class _Body:
     """Layers of one size as a lowered program, in the fewest launches. Its memory has room for its input."""
 
-    def __init__(self, context: Context, layers: Sequence[Layer], size: tuple[int, int]) -> None:
+    def __init__(self, context: Context, layers: Sequence[ConvLayer], size: tuple[int, int]) -> None:
         source = view = View(Tensor(layers[0].weight.shape[1], size))
         steps = []
         for layer in layers:
             total = Sum((Term(view, layer.weight),), layer.bias)
             view = View(Tensor(layer.outputs, size))
-            formula = total if layer.slope is None else Call("leaky", (total, Values(_slopes(layer))))
-            steps.append(lowered.Layer(view, formula))
+            epilogue = total if layer.slope is None else Operation("leaky", (total, Values(_slopes(layer))))
+            steps.append(lowered.Layer(view, epilogue))
         program = Program(size, tuple(steps), Result(view.tensor, 1, view.tensor.channels, 0, 0, size))
         chains = candidates(program, context.gpu.shared_bytes, precise=True)
         self.launches = Launches(context, quickest(program, chains, lambda _: 1), {view.tensor})
         self.source, self.result = (self.launches.offsets[each.tensor] for each in (source, view))
 
 
-def _slopes(layer: Layer) -> NDArray[np.float32]:
+def _slopes(layer: ConvLayer) -> NDArray[np.float32]:
     return np.broadcast_to(np.asarray(1 if layer.slope is None else layer.slope, np.float32), layer.outputs)
 
 
 def _own_stack(
-    context: Context, label: str, layers: Sequence[Layer], size: tuple[int, int], defines: Defines
+    context: Context, label: str, layers: Sequence[ConvLayer], size: tuple[int, int], defines: Defines
 ) -> Callable[[Stream], StackRun]:
     """conv.cu takes the first layer, those with a stride and a wide last one. In a large stack the rest are lowered."""
     stages: list[_Conv | _Body] = []
     is_large = size[0] * size[1] >= _LEAST_LOWERED_PIXELS
 
-    def is_lowered(layer: Layer) -> bool:
-        return is_large and layer is not layers[0] and layer.stride == 1 and layer.outputs <= WIDEST
+    def is_lowered(layer: ConvLayer) -> bool:
+        return is_large and layer is not layers[0] and layer.axes[0].stride == 1 and layer.outputs <= WIDEST
 
     for lowers, group in groupby(layers, is_lowered):
         if lowers:
@@ -130,7 +130,7 @@ def _own_stack(
         for layer in () if lowers else group:
             if stages:
                 defines = _input_defines("input_tensor.cuh", layer, size)
-            size = size[0] // layer.stride, size[1] // layer.stride
+            size = size[0] // layer.axes[0].stride, size[1] // layer.axes[0].stride
             stages.append(_Conv(context, layer, size, defines))
 
     def in_stream(stream: Stream) -> StackRun:

@@ -3,10 +3,10 @@
 // A block walks down a strip of the picture, one row for each step. Every tensor that the chain touches has a ring of
 // its latest rows in shared memory. In a step, loads fill rings from memory, layers make a row of their own ring from
 // others, and stores empty rings to memory. Each of them works LAG rows behind the cursor, on rows that earlier steps
-// finished, and on NEED more rows than the strip's at either end. The block's warps form CREWS, each with its layers.
-// The first MOVERS threads load before their layers and the last store after theirs, so some always feed the tensor cores.
+// finished, and on NEED more rows than the strip's at either end. The block's warps form WARP_GROUPS, each with its layers.
+// The first PRODUCERS threads load before their layers and the last store after theirs, so some always feed the tensor cores.
 //
-// PLAN, which convnet/source.py writes, declares the rings and layers, and `Loads`, `Stores` and `Crews`.
+// PLAN, which convnet/source.py writes, declares the rings and layers, and `Loads`, `Stores` and `WarpGroups`.
 #include "layer.cuh"
 
 PLAN
@@ -15,12 +15,12 @@ template <class... All> __device__ inline void transfer(List<All...>, const Tens
     (All::step(tensors, strip, cursor), ...);
 }
 
-template <int INDEX, class... Layers> struct Crew : Layer<Layers>... {
-    static constexpr int FIRST = THREADS / CREWS * INDEX, END = FIRST + THREADS / CREWS;
+template <int INDEX, class... Layers> struct WarpGroup : Layer<Layers>... {
+    static constexpr int FIRST = THREADS / WARP_GROUPS * INDEX, END = FIRST + THREADS / WARP_GROUPS;
 
-    __device__ Crew(const Tensors& tensors, Seat seat) : Layer<Layers>(tensors, seat)... {}
+    __device__ WarpGroup(const Tensors& tensors, Coordinates warp) : Layer<Layers>(tensors, warp)... {}
 
-    __device__ void work(const Tensors& tensors, Seat seat) {
+    __device__ void work(const Tensors& tensors, Coordinates warp) {
         // The strips' rows, end to end, are shared out evenly.
         constexpr int STRIDE = STRIP - 2 * HALO;
         unsigned rows = (tensors.width + STRIDE - 1) / STRIDE * tensors.height, each = (rows + gridDim.x - 1) / gridDim.x;
@@ -31,11 +31,11 @@ template <int INDEX, class... Layers> struct Crew : Layer<Layers>... {
 #pragma unroll 1
             for (int cursor = top + FIRST_CURSOR; cursor < strip.bottom + LAST_CURSOR; cursor++) {
                 await_copies<AHEAD - 1>();
-                meet<THREADS>();
-                if (END <= MOVERS || (FIRST < MOVERS && 32 * seat.warp < MOVERS)) transfer(Loads{}, tensors, strip, cursor);
+                barrier<THREADS>();
+                if (END <= PRODUCERS || (FIRST < PRODUCERS && 32 * warp.index < PRODUCERS)) transfer(Loads{}, tensors, strip, cursor);
                 group_copies();
-                (Layer<Layers>::step(tensors, seat, strip, cursor), ...);
-                if (FIRST >= THREADS - MOVERS || (END > THREADS - MOVERS && 32 * seat.warp >= THREADS - MOVERS))
+                (Layer<Layers>::step(tensors, warp, strip, cursor), ...);
+                if (FIRST >= THREADS - PRODUCERS || (END > THREADS - PRODUCERS && 32 * warp.index >= THREADS - PRODUCERS))
                     transfer(Stores{}, tensors, strip, cursor);
             }
         }
@@ -43,13 +43,13 @@ template <int INDEX, class... Layers> struct Crew : Layer<Layers>... {
 };
 
 template <class... Own, class... Others>
-__device__ inline void join(List<List<Own...>, Others...>, int crew, const Tensors& tensors, Seat seat) {
+__device__ inline void join(List<List<Own...>, Others...>, int group, const Tensors& tensors, Coordinates warp) {
     if constexpr (sizeof...(Others) > 0)
-        if (crew) return join(List<Others...>{}, crew - 1, tensors, seat);
-    Crew<CREWS - 1 - sizeof...(Others), Own...>(tensors, seat).work(tensors, seat);
+        if (group) return join(List<Others...>{}, group - 1, tensors, warp);
+    WarpGroup<WARP_GROUPS - 1 - sizeof...(Others), Own...>(tensors, warp).work(tensors, warp);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) chain(Tensors tensors) {
     int warp = warp_index();
-    join(Crews{}, warp / (SPLIT * SEGMENTS), tensors, {warp, warp % SPLIT, warp / SPLIT % SEGMENTS});
+    join(WarpGroups{}, warp / (SPLIT * SEGMENTS), tensors, {warp, warp % SPLIT, warp / SPLIT % SEGMENTS});
 }

@@ -1,4 +1,4 @@
-// A tile of an image to Chunk[height][width][CHUNKS], as `Entry` in models/lowering/program.py says.
+// A tile of an image to Chunk[height][width][CHUNKS], as `InputLayer` in models/lowering/program.py says.
 // Past the image's end the tile repeats the edge.
 #include "common.cuh"
 #include "padding.cuh"

@@ -1,6 +1,6 @@
-// A convolution on tensor cores, and the formula that follows it, from rings to a ring. See chain.cu.
+// A convolution on tensor cores, and the epilogue that follows it, from rings to a ring. See chain.cu.
 //
-// A crew is SPLIT x SEGMENTS warps. Each has a segment of 16 * RUN pixels, and a share of the output's chunks, whose
+// A warp group is SPLIT x SEGMENTS warps. Each has a segment of 16 * RUN pixels, and a share of the output's chunks, whose
 // weights it keeps in registers. Row m of a matrix is pixel RUN * m + p of the segment, so one matrix serves taps side
 // by side; and each row of the input adds to the sums of three rows. A SUM is FP16 if the network bears that, since
 // GeForce cards make FP32 ones at half the rate. Its order does not depend on the shape, so all shapes give the same bits.
@@ -15,8 +15,9 @@ __device__ inline void set(float4& sum, unsigned both) { sum = {widen(both).x, w
 __device__ inline unsigned pair(uint2 sum, bool lower) { return lower ? sum.y : sum.x; }
 __device__ inline unsigned pair(float4 sum, bool lower) { return lower ? narrow(sum.z, sum.w) : narrow(sum.x, sum.y); }
 
-struct Seat {
-    int warp, share, segment;
+// A warp's place in its block.
+struct Coordinates {
+    int index, share, segment;
 };
 
 // Bit 3 * row + column of TAPS is set for the taps that have weights. Those are [tap][chunk], from word FIRST on.
@@ -25,10 +26,10 @@ template <class From, int TAPS, int FIRST> struct Term {
 
     // Adds the pixels at `x` of each run in row y to all the sums that they belong to. Nothing, for an x of -1.
     template <int x, int N, int WORDS>
-    __device__ static void add(SUM (&sums)[3][RUN][N], const unsigned (&words)[N][WORDS], Seat seat, int y) {
+    __device__ static void add(SUM (&sums)[3][RUN][N], const unsigned (&words)[N][WORDS], Coordinates warp, int y) {
         constexpr int COLUMNS = (x >= 0 && x < RUN) * 0111 | (x >= 1 && x <= RUN) * 0222 | (x >= 2) * 0444;
         if constexpr (TAPS & COLUMNS) {
-            const Chunk* row = From::row(y) + (16 * seat.segment + threadIdx.x % 16) * From::PITCH + From::place(x);
+            const Chunk* row = From::row(y) + (16 * warp.segment + threadIdx.x % 16) * From::PITCH + From::place(x);
 #pragma unroll
             for (int k = 0; k < From::CHUNKS; k += 2) {
                 bool whole = k + 1 < From::CHUNKS;
@@ -49,17 +50,12 @@ template <class From, int TAPS, int FIRST> struct Term {
     }
 };
 
-__device__ inline unsigned softplus_pair(unsigned pair) {
-    auto softplus = [](float x) { return x > 16 ? x : __logf(1 + __expf(x)); };
-    return narrow(softplus(widen(pair).x), softplus(widen(pair).y));
+// A function of one or two floats, on two halves at once.
+template <class Function> __device__ inline unsigned scalar_pair(Function function, unsigned x, unsigned y = 0) {
+    return narrow(function(widen(x).x, widen(y).x), function(widen(x).y, widen(y).y));
 }
 
-__device__ inline unsigned precise_tanh_pair(unsigned pair) {
-    auto of = [](float x) { return 1 - __fdividef(2, 1 + __expf(2 * x)); };
-    return narrow(of(widen(pair).x), of(widen(pair).y));
-}
-
-// What a formula can ask for, about two channels of one pixel.
+// What an epilogue can ask for, about two channels of one pixel.
 struct Operands {
     unsigned sum;
     const unsigned* words;
@@ -79,20 +75,20 @@ template <class Plan> struct Layer {
     unsigned words[N][Plan::WORDS];
     SUM sums[3][RUN][N] = {};  // of rows y + 2, y + 1 and y
 
-    __device__ Layer(const Tensors& tensors, Seat seat) {
+    __device__ Layer(const Tensors& tensors, Coordinates warp) {
 #pragma unroll
         for (int n = 0; n < N; n++) {
-            const unsigned* own = (const unsigned*)tensors.at[Plan::TABLE] + threadIdx.x;
-            own += min(seat.share * N + n, CHUNKS - 1) * Plan::WORDS * 32;
+            const unsigned* table = (const unsigned*)tensors.at[Plan::TABLE] + threadIdx.x;
+            table += min(warp.share * N + n, CHUNKS - 1) * Plan::WORDS * 32;
 #pragma unroll
-            for (int word = 0; word < Plan::WORDS; word++) words[n][word] = own[32 * word];
+            for (int word = 0; word < Plan::WORDS; word++) words[n][word] = table[32 * word];
         }
     }
 
-    __device__ void step(const Tensors& tensors, Seat seat, Strip strip, int cursor) {
+    __device__ void step(const Tensors& tensors, Coordinates warp, Strip strip, int cursor) {
         int y = cursor - Plan::LAG;
         if (y < strip.top - Plan::NEED - 2 * Plan::REACH || y >= strip.bottom + Plan::NEED) return;
-        if (N * (SPLIT - 1) >= CHUNKS && seat.share * N >= CHUNKS) return;
+        if (N * (SPLIT - 1) >= CHUNKS && warp.share * N >= CHUNKS) return;
 #pragma unroll
         for (int i = 0; i < RUN * N; i++) {
             int p = i / N, n = i % N;
@@ -100,32 +96,32 @@ template <class Plan> struct Layer {
             set(bias, words[n][Plan::BIAS]);
             sums[2][p][n] = Plan::REACH ? sums[1][p][n] : bias, sums[1][p][n] = sums[0][p][n], sums[0][p][n] = bias;
         }
-        sweep<0>(typename Plan::Terms{}, tensors, seat, strip, y);
+        sweep<0>(typename Plan::Terms{}, tensors, warp, strip, y);
     }
 
     // Terms with only a centre come last. They are often skips, beside which small products would be rounded away.
     // A pixel is finished a turn after its last product was begun, so that the tensor cores need not wait.
     template <int x, class... Terms>
-    __device__ void sweep(List<Terms...> terms, const Tensors& tensors, Seat seat, Strip strip, int y) {
+    __device__ void sweep(List<Terms...> terms, const Tensors& tensors, Coordinates warp, Strip strip, int y) {
         if constexpr (x < RUN + 2) {
-            (Terms::template add<Terms::WIDE ? x : -1>(sums, words, seat, y + 1), ...);
-            (Terms::template add<Terms::WIDE ? -1 : x - 1>(sums, words, seat, y), ...);
+            (Terms::template add<Terms::WIDE ? x : -1>(sums, words, warp, y + 1), ...);
+            (Terms::template add<Terms::WIDE ? -1 : x - 1>(sums, words, warp, y), ...);
         }
-        if constexpr (x >= 3) finish(tensors, seat, strip, y, x - 3);
-        if constexpr (x < RUN + 2) sweep<x + 1>(terms, tensors, seat, strip, y);
+        if constexpr (x >= 3) finish(tensors, warp, strip, y, x - 3);
+        if constexpr (x < RUN + 2) sweep<x + 1>(terms, tensors, warp, strip, y);
     }
 
-    __device__ void finish(const Tensors& tensors, Seat seat, Strip strip, int y, int p) {
+    __device__ void finish(const Tensors& tensors, Coordinates warp, Strip strip, int y, int p) {
         unsigned width = (unsigned)y < tensors.height ? tensors.width : 0, results[2 * N];
         auto operands = [&](int i) {
-            int n = i / 2, run = 16 * seat.segment + i % 2 * 8 + threadIdx.x / 4, chunk = seat.share * N + n;
+            int n = i / 2, run = 16 * warp.segment + i % 2 * 8 + threadIdx.x / 4, chunk = warp.share * N + n;
             if (CHUNKS % N) chunk = min(chunk, CHUNKS - 1);  // A warp with a chunk to spare makes its last one twice.
             return Operands{pair(sums[2][p][n], i % 2), words[n], tensors, y, run, p, chunk};
         };
 #pragma unroll
         for (int i = 0; i < 2 * N; i++) {
             bool inside = (unsigned)(strip.left + operands(i).run * RUN + p) < width;
-            results[i] = Plan::formula(operands(i));
+            results[i] = Plan::epilogue(operands(i));
             if (Plan::ZERO_OUTSIDE && !inside) results[i] = 0;
         }
 #pragma unroll

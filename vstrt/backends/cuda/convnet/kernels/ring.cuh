@@ -3,7 +3,7 @@
 #include "common.cuh"
 #include "padding.cuh"
 
-constexpr int STRIP = 16 * RUN * SEGMENTS, THREADS = 32 * SPLIT * SEGMENTS * CREWS;
+constexpr int STRIP = 16 * RUN * SEGMENTS, THREADS = 32 * SPLIT * SEGMENTS * WARP_GROUPS;
 
 template <class...> struct List {};
 
@@ -25,13 +25,13 @@ template <int START, int COUNT, int DEPTH> struct Ring {
     __device__ static Chunk* row(int y) { return shared_chunks() + START + (y + 64u) % DEPTH * (RUN * COLUMN * PITCH); }
 };
 
-// A mover's share of PIXELS pixels of a ring's row, from pixel FIRST on: one chunk in each of TURNS.
+// A producer's share of PIXELS pixels of a ring's row, from pixel FIRST on: one chunk in each of TURNS.
 template <class Rows, int FIRST, int PIXELS> struct Share {
-    static constexpr int CHUNKS = Rows::CHUNKS, STEP = MOVERS / CHUNKS / RUN * RUN, TURNS = (PIXELS + STEP - 1) / STEP;
-    unsigned mover = (threadIdx.y * 32 + threadIdx.x) % MOVERS, x = FIRST + mover / CHUNKS, chunk = mover % CHUNKS;
+    static constexpr int CHUNKS = Rows::CHUNKS, STEP = PRODUCERS / CHUNKS / RUN * RUN, TURNS = (PIXELS + STEP - 1) / STEP;
+    unsigned producer = (threadIdx.y * 32 + threadIdx.x) % PRODUCERS, x = FIRST + producer / CHUNKS, chunk = producer % CHUNKS;
 
     __device__ Chunk* in_ring(int y, int turn) const { return Rows::row(y) + Rows::place(x) + chunk + Rows::place(turn * STEP); }
-    __device__ bool has(int turn) const { return mover < min(STEP, PIXELS - turn * STEP) * CHUNKS; }
+    __device__ bool has(int turn) const { return producer < min(STEP, PIXELS - turn * STEP) * CHUNKS; }
 };
 
 // Every ZOOMth pixel of a tensor's row y, from pixel x on.

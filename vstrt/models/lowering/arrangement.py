@@ -21,7 +21,7 @@ class Digit(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class Arrangement:
     """A tensor of any rank that holds values of `node`. Each axis is a list of digits, the slowest first."""
 
     node: Node
@@ -29,9 +29,9 @@ class Layout:
     first_channel: int = 0
 
     @staticmethod
-    def of(node: Node) -> "Layout":
+    def of(node: Node) -> "Arrangement":
         digits = Digit("c", 1, node.channels), Digit("y", 1, node.size[1]), Digit("x", 1, node.size[0])
-        return Layout(node, ((), *((digit,) * (digit.length > 1) for digit in digits)))
+        return Arrangement(node, ((), *((digit,) * (digit.length > 1) for digit in digits)))
 
     @property
     def dims(self) -> tuple[int, ...]:
@@ -40,16 +40,16 @@ class Layout:
     @property
     def channel_axis(self) -> int | None:
         """The axis of the node's channels, if this is only a transpose of the node."""
-        whole = Layout.of(self.node).axes
+        whole = Arrangement.of(self.node).axes
         if sorted(self.axes) != sorted(whole):
             return None
         return self.axes.index(whole[1], 1) if whole[1] in self.axes[1:] else None
 
-    def is_like(self, other: "Layout") -> bool:
+    def is_like(self, other: "Arrangement") -> bool:
         same_shape = (self.node.channels, self.node.size) == (other.node.channels, other.node.size)
         return same_shape and replace(other, node=self.node) == self
 
-    def reshaped(self, dims: Sequence[int]) -> "Layout":
+    def reshaped(self, dims: Sequence[int]) -> "Arrangement":
         digits: list[Digit] = []
         for digit in (digit for axis in self.axes for digit in axis):
             if digits and digits[-1][:2] == (digit.axis, digit.stride * digit.length):
@@ -70,10 +70,10 @@ class Layout:
             axes.append(tuple(axis))
         return replace(self, axes=tuple(axes))
 
-    def transposed(self, order: Sequence[int]) -> "Layout":
+    def transposed(self, order: Sequence[int]) -> "Arrangement":
         return replace(self, axes=tuple(self.axes[axis] for axis in order))
 
-    def sliced(self, axis: int, kept: range) -> "Layout":
+    def sliced(self, axis: int, kept: range) -> "Arrangement":
         """Of an axis that runs along channels."""
         if kept == range(self.dims[axis]):
             return self
@@ -82,7 +82,7 @@ class Layout:
         stride = self.axes[axis][0].stride
         digits = (Digit("c", stride * kept.step, len(kept)),) * (len(kept) > 1)
         axes = (*self.axes[:axis], digits, *self.axes[axis + 1 :])
-        return Layout(self.node, axes, self.first_channel + stride * kept.start)
+        return Arrangement(self.node, axes, self.first_channel + stride * kept.start)
 
     def settled(self) -> Node:
         """The node that this tensor is, as 1 x channels x height x width."""

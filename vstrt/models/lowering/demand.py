@@ -6,11 +6,11 @@ import numpy as np
 
 from vstrt.models.lowering import nodes
 from vstrt.models.lowering.nodes import Ints, Node, Padding
-from vstrt.models.lowering.program import Entry, Tensor
+from vstrt.models.lowering.program import InputLayer, Tensor
 
 
 @dataclass(frozen=True, eq=False)
-class Request:
+class Demand:
     """For pixel (x, y) of a grid of `size`, row i wants channel `c[i]` at (`zoom * x + dx[i]`, `zoom * y + dy[i]`)."""
 
     size: tuple[int, int]
@@ -20,16 +20,16 @@ class Request:
     dx: Ints
 
     @staticmethod
-    def of(node: Node, zoom: int = 1, x: int = 0, y: int = 0) -> "Request":
+    def of(node: Node, zoom: int = 1, x: int = 0, y: int = 0) -> "Demand":
         """All channels, at one pixel in each square of `zoom`."""
         c = np.arange(node.channels)
-        return Request((node.size[0] // zoom, node.size[1] // zoom), zoom, c, np.full_like(c, y), np.full_like(c, x))
+        return Demand((node.size[0] // zoom, node.size[1] // zoom), zoom, c, np.full_like(c, y), np.full_like(c, x))
 
     @property
     def key(self) -> tuple[object, ...]:
         return self.size, self.zoom, self.c.tobytes(), self.dy.tobytes(), self.dx.tobytes()
 
-    def rows(self, kept: Ints) -> "Request":
+    def rows(self, kept: Ints) -> "Demand":
         return replace(self, c=self.c[kept], dy=self.dy[kept], dx=self.dx[kept])
 
     def covers(self, node: Node) -> bool:
@@ -37,43 +37,43 @@ class Request:
         inside = all(((d >= 0) & (d < self.zoom)).all() for d in (self.dx, self.dy))
         return inside and node.size == (self.size[0] * self.zoom, self.size[1] * self.zoom)
 
-    def through(self, node: Node) -> "Request | None":
+    def through(self, node: Node) -> "Demand | None":
         """The same values, asked of the node's source; None if the node does more than move them."""
         size, zoom, c, dy, dx = self.size, self.zoom, self.c, self.dy, self.dx
         match node:
             case nodes.Select() if len(node.sources) == 1:
                 return replace(self, c=node.picks[c])
             case nodes.Shuffle(factor=n) if zoom % n == 0:
-                return Request(size, zoom // n, (c * n + dy % n) * n + dx % n, dy // n, dx // n)
+                return Demand(size, zoom // n, (c * n + dy % n) * n + dx % n, dy // n, dx // n)
             case nodes.Nearest(factor=n) if zoom % n == 0:
-                return Request(size, zoom // n, c, dy // n, dx // n)
+                return Demand(size, zoom // n, c, dy // n, dx // n)
             case nodes.Unshuffle(factor=n):
-                return Request(size, zoom * n, c // n**2, dy * n + c // n % n, dx * n + c % n)
-            case nodes.Window(padding=None):
+                return Demand(size, zoom * n, c // n**2, dy * n + c // n % n, dx * n + c % n)
+            case nodes.Region(padding=None):
                 return replace(self, dy=dy + node.top, dx=dx + node.left)
         return None
 
-    def entry(self, node: Node) -> Entry | None:
+    def input_layer(self, node: Node) -> InputLayer | None:
         """The step that takes these values straight from the input, if no more than a mean and a range lies between."""
-        request, repeat = self, 1
+        demand, repeat = self, 1
         scale = np.ones(len(self.c), np.float32)
         shift = outside = 0 * scale
         padding: Padding | None = None
-        while not isinstance(node, nodes.Input):
+        while not isinstance(node, nodes.GraphInput):
             if isinstance(node, nodes.Affine):
-                scale, shift = scale * node.scale[request.c], shift + scale * node.shift[request.c]
+                scale, shift = scale * node.scale[demand.c], shift + scale * node.shift[demand.c]
             elif (padding or repeat > 1) and not isinstance(node, nodes.Select):
                 return None
-            elif isinstance(node, nodes.Window) and node.padding:
-                request = replace(request, dy=request.dy + node.top, dx=request.dx + node.left)
+            elif isinstance(node, nodes.Region) and node.padding:
+                demand = replace(demand, dy=demand.dy + node.top, dx=demand.dx + node.left)
                 padding, outside = node.padding, shift
-            elif moved := request.through(node):
-                request = moved
+            elif moved := demand.through(node):
+                demand = moved
             elif isinstance(node, nodes.Nearest):
                 repeat = node.factor
             else:
                 return None
             node = node.source
-        places = np.stack([request.c, request.dy, request.dx], axis=1)
+        places = np.stack([demand.c, demand.dy, demand.dx], axis=1)
         target = Tensor(len(places), self.size)
-        return Entry(target, request.zoom, places, scale, shift, padding or "edge", outside, repeat)
+        return InputLayer(target, demand.zoom, places, scale, shift, padding or "edge", outside, repeat)
