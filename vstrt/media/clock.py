@@ -13,6 +13,7 @@ DEFAULT_RATE = Fraction(25)
 _FINEST_TICKS = 30000
 _MOST_TICKS = 2**27
 """A second's. MP4 counts a frame's ticks in 31 bits."""
+_LEAP = Fraction(1)
 _MILLISECOND = Fraction(1, 1000)
 
 
@@ -84,15 +85,31 @@ class Clock:
     def _usual(self, frame: VideoFrame) -> Fraction | None:
         return self.field * (2 + frame.repeat_pict) if self.field else self.period
 
+    def _timed(self, frames: Iterable[VideoFrame], *, by_pts: bool) -> Iterator[tuple[VideoFrame, Fraction | None]]:
+        """Each with its time, unless it has none, or a damaged one: a leap that the next frame does not follow."""
+        last: Fraction | None = None
+        leaping: tuple[VideoFrame, Fraction] | None = None
+        for frame in frames:
+            timestamp = frame.pts if by_pts or frame.best_effort_timestamp is None else frame.best_effort_timestamp
+            time = self.time(timestamp) if timestamp is not None and self.tick else None
+            if leaping:
+                is_wild = time is not None and time < leaping[1] - _LEAP / 2
+                yield leaping[0], None if is_wild else leaping[1]
+                last, leaping = last if is_wild else leaping[1], None
+            if time is not None and last is not None and time > last + _LEAP:
+                leaping = frame, time
+            else:
+                last = last if time is None else time
+                yield frame, time
+        if leaping:
+            yield leaping
+
     def stamp(self, frames: Iterable[VideoFrame], *, by_pts: bool = False) -> Iterator[Timed]:
         """The frames at times that always rise. Each lasts until the next. `by_pts` sets the decoder's guess aside."""
         held: VideoFrame | None = None
         since, gap = self.anchor, self.period or 1 / DEFAULT_RATE
-        for frame in frames:
-            timestamp = frame.pts if by_pts or frame.best_effort_timestamp is None else frame.best_effort_timestamp
-            if timestamp is not None and self.tick:
-                time = self.time(timestamp)
-            else:
+        for frame, time in self._timed(frames, by_pts=by_pts):
+            if time is None:
                 time = since if held is None else since + (self._usual(held) or gap)
             if held is not None:
                 # A small step keeps a frame whose time does not rise, and moves none of the later ones.

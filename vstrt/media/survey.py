@@ -78,7 +78,7 @@ def _earliest(source: Source, frames: Generator[Timed]) -> tuple[Timed, VideoFra
 
 
 def _video(source: Source, start: Fraction, reading: Reading) -> Survey:
-    container, losses = source.open(), Losses()
+    container = source.open()
     stream = main_video(container, source.frames_by_track(container))
     if stream is None or stream.cctx is None:
         container.close()
@@ -87,6 +87,7 @@ def _video(source: Source, start: Fraction, reading: Reading) -> Survey:
     aspect, of_track = exact(stream.sample_aspect_ratio) or Fraction(1), side_data.of_track(stream)
     reader = Reader(source, container, stream, reading)
     zero = start_of(container, reader.clock.anchor)
+    losses = Losses(zero)
     described = partial(
         SourceInfo, name=source.name, is_pipe=source.is_pipe, container=container.format.name, codec=stream.cctx.name,
         stream_index=stream.index, other_tracks=len(container.streams) - 1, sample_aspect=aspect, period=reader.period,

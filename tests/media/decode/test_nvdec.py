@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 
 from vstrt.cli.main import run
-from vstrt.media.decode import decoder, nvdec, reader
+from vstrt.media.decode import nvdec, reader
 from vstrt.media.decode.clip import Clip, Span
-from vstrt.media.decode.decoder import cpu_frames
 from vstrt.media.decode.source import Source
+from vstrt.media.decode.video import decoder
+from vstrt.media.decode.video.decoder import cpu_frames
 from vstrt.media.pixels import Layout
 from vstrt.options import RunOptions
 from vstrt.options.settings import Settings, Work
@@ -176,8 +177,8 @@ def test_the_cpu_goes_on_from_the_last_key_frame(tmp_path, monkeypatch, name):
         if number == 37:
             raise nvdec._Trouble("on purpose")
 
-    def counted(stream, packets, watch, *, frame_threads):
-        for frame in cpu_frames(stream, packets, watch, frame_threads=frame_threads):
+    def counted(stream, packets, watch, *, frame_threads, **options):
+        for frame in cpu_frames(stream, packets, watch, frame_threads=frame_threads, **options):
             decoded.extend([frame.pts] * frame_threads)
             yield frame
 

@@ -39,6 +39,10 @@ class FileStamp:
             raise VstrtError(f"cannot read {error.filename}: {error.strerror}") from error
 
     @property
+    def size(self) -> int:
+        return sum(it.st_size for it in self._then.values())
+
+    @property
     def stamp(self) -> tuple[tuple[int, ...], ...]:
         """It differs wherever the content may."""
         return tuple((it.st_ino, it.st_size, it.st_mtime_ns, it.st_ctime_ns) for it in self._then.values())

@@ -4,8 +4,9 @@ import itertools
 import logging
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from fractions import Fraction
+from functools import partial
 from typing import Any, NamedTuple
 
 import av
@@ -16,13 +17,14 @@ from vstrt.errors import VstrtError
 from vstrt.media import pulldown
 from vstrt.media.clock import Timed, exact
 from vstrt.media.containers import packet_time
-from vstrt.media.decode.container_colour import ContainerColour
-from vstrt.media.decode.damage import Losses, Watch
-from vstrt.media.decode.decoder import TailLost, cpu_frames
+from vstrt.media.decode.damage import Losses
 from vstrt.media.decode.demuxer import Demuxer
 from vstrt.media.decode.nvdec import Nvdec
 from vstrt.media.decode.source import Source
 from vstrt.media.decode.stamps import Arrivals, Timebase, has_cadence
+from vstrt.media.decode.video.container_colour import ContainerColour
+from vstrt.media.decode.video.decoder import TailLost, cpu_frames
+from vstrt.media.decode.video.watch import Watch
 
 log = logging.getLogger("vstrt")
 
@@ -128,17 +130,19 @@ class Reader:
     def _decode(
         self, container: InputContainer, point: Fraction | None, losses: Losses, *, steady: bool, decoder: _Decoder
     ) -> Generator[Timed]:
-        with container:
+        with container, ExitStack() as stack:
             stream, timebase = container.streams[self._index], self._timebase
             assert isinstance(stream, VideoStream)
-            watch, arrivals = Watch(container, stream, self.period, losses), Arrivals(stream)
+            watch = stack.enter_context(Watch(self._source, container, [stream], self.period, losses))
+            arrivals = Arrivals(stream)
             packets = self._packets(container, point, watch, steady=steady)
             if timebase.by_arrival:
                 packets = arrivals.numbered(packets)
             if isinstance(decoder, Nvdec):
                 frames = decoder.frames(stream, packets)
             else:
-                frames = cpu_frames(stream, packets, watch, frame_threads=decoder)
+                damaged = partial(watch.damaged_packet, is_numbered=timebase.by_arrival)
+                frames = cpu_frames(stream, packets, damaged, frame_threads=decoder, keeps_all=not self.clock.tick)
             if timebase.by_arrival:
                 frames = arrivals.timed(frames)
             if point is not None:  # What is shown before the key frame may lean on frames that were skipped.
@@ -174,18 +178,18 @@ class Reader:
                 point = None
             except av.FFmpegError as error:
                 log.debug("cannot seek in %s (%s); reading up to the place instead", self._source.name, error)
+        failures = 0
         for number, packet in enumerate(demuxer, 1):
             if number % (_PACKETS_A_CHECK * (len(self._source.files) or 1)) == 0:
                 self._source.file_stamp.check()
-            watch.packet(packet)
+            watch.packet(packet, after_failure=demuxer.failures > failures)
+            failures = demuxer.failures
             if packet.stream_index != self._index:
                 continue
             if point is None or (packet.is_keyframe and (packet_time(packet) or 0) >= point):
                 point = None
                 yield packet
-        if demuxer.failures:
-            watch.damaged_packet()
-        watch.ended()
+        watch.ended(after_failure=demuxer.failures > failures)
 
     def times(self, *, exact: bool) -> tuple[list[Fraction], bool]:
         """When each frame begins, in order, and whether the timestamps are steady.

@@ -4,9 +4,11 @@ import errno
 import hashlib
 import itertools
 import os
+import sys
+import weakref
 from collections import Counter
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from fractions import Fraction
 from pathlib import Path
 
@@ -25,6 +27,10 @@ from vstrt.media.decode.spliced import Spliced
 from vstrt.media.names import NUMBER, STANDARD_STREAM, numbered_files
 from vstrt.models.loading import file_digest
 
+if sys.platform == "linux":
+    import fcntl
+
+_PIPE_BUFFER = 2**20
 _TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}  # FFmpeg would draw these as video.
 _FLV_HEADER = 13
 _PACKETS_COUNTED = 300
@@ -49,6 +55,23 @@ def main_video(container: InputContainer, frames: Mapping[int, int]) -> VideoStr
     )
 
 
+class _Pipe:
+    """A pipe that counts its bytes. FFmpeg takes a y4m frame that is cut short for the end, and does not tell."""
+
+    def __init__(self, pipe: int | Path) -> None:
+        self._descriptor = os.dup(pipe) if isinstance(pipe, int) else os.open(pipe, os.O_RDONLY)
+        weakref.finalize(self, os.close, self._descriptor)
+        self.name, self.count = "" if isinstance(pipe, int) else pipe.name, 0
+        if sys.platform == "linux":  # Each read takes the GIL.
+            with suppress(OSError):
+                fcntl.fcntl(self._descriptor, fcntl.F_SETPIPE_SZ, _PIPE_BUFFER)
+
+    def read(self, size: int) -> bytes:
+        data = os.read(self._descriptor, min(size, _PIPE_BUFFER))
+        self.count += len(data)
+        return data
+
+
 class Source:
     """A file, numbered images or a pipe. It can be opened any number of times, unless it `is_pipe`."""
 
@@ -69,6 +92,7 @@ class Source:
         self.is_pipe = self._is_standard or not (self._sequence or path.is_file())
         self.files = [] if self._is_standard else list(self._sequence.values()) or [path]
         self.file_stamp = FileStamp([] if self.is_pipe else self.files)
+        self._pipe: _Pipe | None = None
         self.lead_in: list[range] = []
         """The stretches of bytes in which streams begin, once a census has found that some begin late."""
 
@@ -83,7 +107,9 @@ class Source:
         options = {"fflags": "-genpts", "protocol_whitelist": "file"}
         try:
             if self._is_standard:
-                container = av.open("pipe:0", "r", "yuv4mpegpipe")
+                container = av.open(self._counted(0), "r", "yuv4mpegpipe", buffer_size=_PIPE_BUFFER)
+            elif self.is_pipe:
+                container = av.open(self._counted(self.path), "r", container_options=options, buffer_size=_PIPE_BUFFER)
             elif self._sequence:
                 options |= {"start_number": str(min(self._sequence)), "framerate": str(self.sequence_rate)}
                 container = av.open(self._pattern(), "r", "image2", container_options=options)
@@ -97,6 +123,10 @@ class Source:
                 raise VstrtError(f"cannot read {self.name}: {error.strerror}") from error
             kind = "y4m video" if self._is_standard else "a media file, or is too damaged to open"
             raise VstrtError(f"{self.name} is not {kind} ({error.strerror})") from error
+        if self._is_whole_avi(container):
+            container.close()  # Read by its index, all tracks keep their times after a hole.
+            options["fflags"] += "+sortdts"
+            container = av.open(self.path.absolute(), "r", container_options=options, hwaccel=hwaccel)
         with ExitStack() as on_error:
             on_error.enter_context(container)
             self.file_stamp.check(by_name=True)
@@ -104,6 +134,27 @@ class Source:
                 raise VstrtError(f"{self.name} is text, not a media file")
             on_error.pop_all()
         return container
+
+    def _is_whole_avi(self, container: InputContainer) -> bool:
+        """Whether it has an index of all its frames. That would pass over changes of a palette."""
+        if self.is_pipe or container.format.name != "avi" or not container.streams.video:
+            return False
+        video = container.streams.video[0]
+        if not len(entries := video.index_entries) or video.cctx is None or video.cctx.pix_fmt == "pal8":
+            return False
+        return entries[len(entries) - 1].timestamp + 1 >= video.frames > 0
+
+    def _counted(self, pipe: int | Path) -> "_Pipe":
+        try:
+            self._pipe = _Pipe(pipe)
+        except OSError as error:
+            raise VstrtError(f"cannot read {self.name}: {error.strerror}") from error
+        return self._pipe
+
+    @property
+    def size(self) -> int:
+        """In bytes; of a pipe, as far as it has been read."""
+        return self._pipe.count if self._pipe else self.file_stamp.size
 
     def _open_led_in(self, options: dict[str, str], hwaccel: HWAccel | None) -> InputContainer:
         """FFmpeg finds the streams in the lead-in, keeps none of its packets, and is then set to the file's start."""

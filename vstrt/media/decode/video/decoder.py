@@ -1,14 +1,13 @@
 """Decoding on the CPU, which goes on past a damaged packet."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import av
 from av import VideoFrame
-from av.codec.context import ThreadType
+from av.codec.context import Flags, ThreadType
 from av.video.stream import VideoStream
-
-from vstrt.media.decode.damage import Watch
 
 _ENOUGH_TO_TELL = 100
 
@@ -30,9 +29,15 @@ def _decoder(stream: VideoStream, *, frame_threads: bool) -> av.VideoCodecContex
 
 
 def cpu_frames(
-    stream: VideoStream, packets: Iterator[av.Packet[Any]], watch: Watch, *, frame_threads: bool = True
-) -> Iterator[VideoFrame]:
+    stream: VideoStream, packets: Iterator[av.Packet[Any]], damaged: Callable[[av.Packet[Any] | None], None], *,
+    frame_threads: bool = True, keeps_all: bool = False,
+) -> Iterator[VideoFrame]:  # fmt: skip
+    """`keeps_all` is for a stream without times, in which a frame that is left out would move all later ones."""
     decoder = _decoder(stream, frame_threads=frame_threads)
+    if keeps_all and decoder.name == "hevc":
+        decoder.flags |= Flags.output_corrupt
+    if decoder.name == "exr":  # Or it passes over the lines that it cannot read.
+        decoder.options = {"err_detect": "explode"}
 
     def decode(packet: av.Packet[Any] | None) -> list[VideoFrame] | None:
         try:
@@ -45,10 +50,16 @@ def cpu_frames(
             return None
 
     packets_in = frames_out = 0
+    at_hand: deque[av.Packet[Any]] = deque()
     for packet in packets:
         frames = decode(packet)
-        if frames is None or packet.is_corrupt:
-            watch.damaged_packet()
+        at_hand.append(packet)
+        if len(at_hand) > (decoder.thread_count if ThreadType.FRAME in decoder.active_thread_type else 1):
+            at_hand.popleft()
+        if frames is None and not at_hand[0].is_corrupt:  # Frame threads answer so many packets late.
+            damaged(at_hand[0])
+        if packet.is_corrupt:
+            damaged(packet)
         packets_in, frames_out = packets_in + 1, frames_out + len(frames or ())
         yield from frames or ()
     at_work = min(packets_in, decoder.thread_count - 1) if ThreadType.FRAME in decoder.active_thread_type else 0
@@ -59,4 +70,4 @@ def cpu_frames(
     if len(last or ()) < at_work:
         raise TailLost
     if last is None:
-        watch.damaged_packet()
+        damaged(None)

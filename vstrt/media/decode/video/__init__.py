@@ -1,0 +1,1 @@
+"""The parts of reading a video track: decoding, its changes, its damage, and what rides in it."""
