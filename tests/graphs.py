@@ -47,6 +47,13 @@ def doubler(shape="1,3,h,w", kind="float", inputs=3, outputs=3):
     )
 
 
+def fixed_doubler(width, height):
+    """It has a constant for each column, and so works at no other size."""
+    model = doubler(f"1,3,{height},{width}")
+    model.graph.initializer[-1].CopyFrom(numpy_helper.from_array(np.full(2 * width, 0.5, np.float32), "gray"))
+    return model
+
+
 def saved(model, folder, name="model.onnx"):
     onnx.save(model, folder / name)
     return folder / name

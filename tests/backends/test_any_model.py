@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.graphs import doubler, float_format, graph, on_cpu, saved
+from tests.graphs import doubler, fixed_doubler, float_format, graph, on_cpu, saved
 from tests.support import GOLDEN, ONNX, psnr
 from tests.weights import tiny_compact, tiny_rife, tiny_rrdb
 from vstrt.errors import VstrtError
@@ -50,8 +50,8 @@ CASES = {
     "rife-7ch": (ONNX / "mini-rife-7ch.onnx", (70, 45), {}),
     "rife-11ch": (ONNX / "mini-rife-11ch.onnx", (70, 45), {}),
     "fp16-file": (doubler(kind="float16"), (70, 45), {}),
-    "fixed-smaller": (doubler("1,3,32,48"), (21, 17), {}),
-    "fixed-larger": (doubler("1,3,32,48"), (101, 45), {}),
+    "fixed-smaller": (fixed_doubler(48, 32), (21, 17), {}),
+    "fixed-larger": (fixed_doubler(48, 32), (101, 45), {}),
     "luma": (doubler("1,1,h,w", inputs=1, outputs=1), (70, 45), {}),
     "raw": (doubler("1,4,h,w", inputs=4, outputs=2), (70, 45), {"family": "raw"}),
     "tiled-rrdb": (tiny_rrdb, (101, 70), {"tile": 48, "overlap": 8}),

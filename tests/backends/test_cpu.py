@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.graphs import doubler, float_format, graph, noise, on_cpu, open_on_cpu, saved
+from tests.graphs import doubler, fixed_doubler, float_format, graph, noise, on_cpu, open_on_cpu, saved
 from tests.support import ONNX, psnr
 from tests.weights import tiny_compact, tiny_rife, tiny_rrdb
 from vstrt.backends.cpu import run_graph
@@ -73,7 +73,7 @@ def test_a_fixed_size_takes_smaller_and_larger_frames(tmp_path, size):
     picture = PICTURE[:, : size[1], : size[0]]
     padded = np.pad(picture, ((0, 0), (0, max(16 - size[1], 0)), (0, max(24 - size[0], 0))), "edge")
     expected = run_graph(doubler(), padded[None])[0, :, : 2 * size[1], : 2 * size[0]]
-    got = on_cpu(job_for(picture, upscale=saved(doubler("1,3,16,24"), tmp_path)), picture)
+    got = on_cpu(job_for(picture, upscale=saved(fixed_doubler(24, 16), tmp_path)), picture)
     np.testing.assert_allclose(got, expected, atol=1e-5)
 
 

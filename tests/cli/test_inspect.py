@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.graphs import doubler, graph, saved
+from tests.graphs import fixed_doubler, graph, saved
 from tests.models.onnx.test_ints import on_integers
 from tests.support import ONNX
 from tests.weights import tiny_compact, tiny_rife
@@ -35,8 +35,16 @@ def test_checkpoints_take_the_filters_options(inspect, tmp_path):
     assert (facts["tiles"]["size"], facts["tiles"]["overlap"]) == ([1024, 512], [64, 64])
 
 
+def test_a_graph_that_the_reference_cannot_load_is_not_runnable(inspect, tmp_path):
+    facts = inspect(
+        saved(graph('output = GridSample<mode="nonsense">(input, grid)', "1,3,4,4", grid=(1, 4, 4, 2)), tmp_path)
+    )
+    assert not facts["runnable"]
+    assert "cannot load" in facts["reason"]
+
+
 def test_a_fixed_size_bounds_the_square(inspect, tmp_path):
-    facts = inspect(saved(doubler("1,3,32,48"), tmp_path))
+    facts = inspect(saved(fixed_doubler(48, 32), tmp_path))
     assert (facts["fixed_size"], facts["max_square_tile"]) == ([48, 32], 32)
 
 

@@ -35,6 +35,8 @@ class Description:
     """Elements that are alive at once, at the peak, per padded input pixel."""
     free_channels: bool = False
     """The graph takes other numbers of channels than `in_channels`, too."""
+    free_frames: bool = False
+    """It has a frame axis, and takes any number of frames along it."""
     halves_only: bool = False
     """An interpolator with no timestep: it ignores that plane, and gives the midpoint."""
     border: tuple[int, int, int, int] | None = None

@@ -4,10 +4,12 @@ from dataclasses import asdict
 from pathlib import Path
 
 from vstrt.backends.cuda.fitting.choice import why_whole
+from vstrt.errors import VstrtError
 from vstrt.models.description import Description
 from vstrt.models.loading import load_network
 from vstrt.models.onnx.findings import Row, find_custom_operators, int64_report
 from vstrt.models.onnx.network import UnsupportedOperator
+from vstrt.models.onnx.session import CpuSession
 from vstrt.options import RunOptions
 from vstrt.stages.chain import check_source
 from vstrt.stages.tiles import Limits, TilePlan, max_square_tile, padded_pixels, plan_tiles
@@ -25,8 +27,13 @@ def survey_graph(path: Path, size: tuple[int, int], options: RunOptions, flow_sc
         return _form(f"there is no kernel for {names}") | facts | findings | {"runnable": False}
     facts = _survey_description(network.description, size, options)
     facts = _form(why_whole(network, _plan(network.description, size, options, Limits(None)))) | facts
-    int64 = int64_report(network.graph(None), network.graph(_plan(network.description, size, options, Limits()).size))
-    return facts | {"int64": int64, "custom_operators": [], "forced_copies": [], "runnable": True}
+    graph = network.graph(_plan(network.description, size, options, Limits()).size)
+    facts |= {"int64": int64_report(network.graph(None), graph), "custom_operators": [], "forced_copies": []}
+    try:
+        CpuSession(graph, path.name, once=True)  # Every back end is checked against it.
+    except VstrtError as error:
+        return facts | _form(str(error)) | {"runnable": False}
+    return facts | {"runnable": True}
 
 
 def survey_engine(description: Description, size: tuple[int, int], options: RunOptions) -> Row:

@@ -52,11 +52,20 @@ def test_every_pixel_stays_in_its_place(kind, shape, tmp_path):
     network = load_network(saved(graph(body, shape, **WEIGHTS), tmp_path))
     about = network.description
     assert (about.scale, about.border) == (scale, border)
-    assert bool(about.fixed_size) == ("48" in shape and about.receptive_field is None)
-    width, height = about.fixed_size or (36, 28)
+    assert not about.fixed_size
+    width, height = 36, 28
     x = noise(1, 3, height, width)
     for size in (width, height), None:
         np.testing.assert_array_equal(run_graph(network.graph(size), x), x.repeat(scale, 2).repeat(scale, 3))
+
+
+@pytest.mark.parametrize(("mode", "pads"), [("SAME_UPPER", [0, 0, 1, 1]), ("SAME_LOWER", [1, 1, 0, 0])])
+def test_auto_pad_gives_the_picture_that_its_pads_give(mode, pads, tmp_path):
+    def result(padding):
+        body = f"a = Conv(input, three)  b = Conv<{padding}>(a, two)  output = Conv<{padding}>(b, two)"
+        return run_graph(load_network(saved(graph(body, **WEIGHTS), tmp_path)).graph((9, 7)), noise(1, 3, 7, 9))
+
+    np.testing.assert_array_equal(result(f'auto_pad="{mode}"'), result(f"pads={pads}"))
 
 
 def test_a_graph_that_takes_only_odd_sides_gets_them(tmp_path):

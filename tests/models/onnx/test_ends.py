@@ -90,7 +90,7 @@ def test_a_frame_axis_joins_the_channels_oldest_first(kind, tmp_path):
 def test_a_free_channel_axis_takes_its_count_from_the_caller(shape, axes, tmp_path):
     path = saved(model_of(f"(float[{shape}] x) => (float[{axes}] y)", "y = Neg(x)"), tmp_path)
     about = open_model(path).description
-    assert (about.free_channels, about.in_channels) == (True, 3)
+    assert (about.free_channels, about.free_frames, about.in_channels) == (True, "t" in shape, 3)
     model, x = open_model(path, channels=9), noise(1, 9, 5, 4)
     assert (model.description.in_channels, model.description.out_channels) == (9, 9)
     np.testing.assert_array_equal(run_graph(network_of(model).graph((4, 5)), x), -x)
@@ -115,3 +115,22 @@ def test_an_old_opset_is_upgraded(opset, tmp_path):
 def test_real_windows(real_models, name, window, scale):
     about = open_model(real_models / f"{name}.onnx").description
     assert (about.window, about.scale) == (window, scale)
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("m = ReduceMean<axes=[2,3]>(input)  output = Mul(input, m)", lambda x: x * x.mean((2, 3), keepdims=True)),
+        ("output = Clip<max=0.5>(input)", lambda x: np.minimum(x, 0.5)),
+        ("a, b = Split<axis=1, split=[1,2]>(input)  output = Concat<axis=1>(b, a)", lambda x: np.roll(x, -1, 1)),
+        ("output = Cast<to=1, saturate=1>(input)", lambda x: x),
+    ],
+)
+def test_an_attribute_of_another_opset_keeps_its_meaning(body, expected, tmp_path):
+    network, x = load_network(saved(graph(body), tmp_path)), noise(1, 3, 5, 9)
+    np.testing.assert_allclose(run_graph(network.graph((9, 5)), x), expected(x), atol=1e-6)
+
+
+def test_an_attribute_with_no_meaning_is_named(tmp_path):
+    with pytest.raises(VstrtError, match="opset 18, in which its Relu node 'output' has no attribute 'slope'"):
+        load_network(saved(graph("output = Relu<slope=0.5>(input)"), tmp_path))

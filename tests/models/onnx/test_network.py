@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx import TensorProto
 
-from tests.graphs import doubler, graph, noise, saved
+from tests.graphs import doubler, fixed_doubler, graph, noise, saved
 from tests.support import ONNX
 from tests.weights import tiny_compact, tiny_rife, tiny_rrdb
 from vstrt.backends.cpu import run_graph
@@ -67,8 +67,18 @@ KINDS = {
     "luma": (doubler("n,1,h,w", inputs=1, outputs=1), {"in_channels": 1, "out_channels": 1, "receptive_field": 2}),
     "free channels": (doubler("n,k,h,w", inputs=4), {"in_channels": 4, "out_channels": 3}),
     "seven planes": (graph(f"output = {BLUR}(input, w)", "1,7,h,w", w=(3, 7, 3, 3)), {"kind": "image"}),
-    "fixed": (doubler("1,3,16,24"), {"fixed_size": (24, 16), "scale": 2, "volume_per_pixel": 12}),
-    "fixed height": (doubler("1,3,16,w"), {"min_size": (1, 16), "max_size": (16384, 16)}),
+    "fixed": (fixed_doubler(24, 16), {"fixed_size": (24, 16), "scale": 2, "volume_per_pixel": 12}),
+    "fixed height": (
+        graph("output = Add(input, rows)", "1,3,16,w", rows=(16, 1)),
+        {"min_size": (1, 16), "max_size": (16384, 16)},
+    ),
+    "declared size": (doubler("1,3,16,24"), {"max_size": None, "scale": 2, "receptive_field": 2}),
+    "declared height": (doubler("1,3,16,w"), {"max_size": None}),
+    "declared size, gated": (
+        graph("mean = GlobalAveragePool(input)  output = Mul(input, mean)", "1,3,16,24"),
+        {"max_size": None, "receptive_field": None},
+    ),
+    "declared size, mixed along rows": (graph("output = Softmax<axis=3>(input)", "1,3,16,24"), {"max_size": (24, 16)}),
     "opset 7": (graph("output = Upsample<scales=[1.,1.,3.,3.]>(input)", opset=7), {"scale": 3, "receptive_field": 0}),
     "opset 9": (graph("output = Upsample(input, s)", opset=9, s=[1.0, 1, 2, 2]), {"scale": 2}),
     "opset 10": (graph('output = Resize<mode="linear">(input, s)', opset=10, s=[1.0, 1, 2, 2]), {"scale": 2}),
@@ -233,7 +243,7 @@ def test_a_size_that_the_graph_does_not_take_is_named(tmp_path):
     with pytest.raises(VstrtError, match="does not work at 40x32"):
         OnnxNetwork(ONNX / "mini-rife-11ch.onnx").graph((40, 32))
     with pytest.raises(VstrtError, match="takes only 24 by 16"):
-        OnnxNetwork(saved(doubler("1,3,16,24"), tmp_path)).graph((32, 32))
+        OnnxNetwork(saved(fixed_doubler(24, 16), tmp_path)).graph((32, 32))
 
 
 @settings(max_examples=150)

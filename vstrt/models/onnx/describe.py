@@ -10,7 +10,7 @@ from onnx import ModelProto
 from vstrt.errors import VstrtError
 from vstrt.models.description import Description
 from vstrt.models.onnx.edit import needs
-from vstrt.models.onnx.ends import OTHER_INPUTS, Pair, declared_dims, pair_of
+from vstrt.models.onnx.ends import OTHER_INPUTS, Pair, declared_dims, has_free_frame_axis, pair_of
 from vstrt.models.onnx.reach import receptive_field
 from vstrt.models.onnx.trace import ShapeError, Trace, Tracer
 
@@ -42,7 +42,7 @@ def describe(model: ModelProto, tracer: Tracer, name: str, wanted_channels: int 
                 errors.append(error)
                 continue
             is_free = not declared_channels and description.kind == "image" and probe.takes_more_channels()
-            return replace(description, free_channels=is_free)
+            return replace(description, free_channels=is_free, free_frames=is_free and has_free_frame_axis(model))
     if pair_of(model):
         raise VstrtError(f"{name} takes two pictures, but is no interpolator, as {errors[-1]}; {OTHER_INPUTS}")
     if width and height:

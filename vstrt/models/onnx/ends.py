@@ -20,7 +20,7 @@ OTHER_INPUTS = (
 """What to tell the user of a file whose inputs are no pair of frames."""
 
 _MOST_CHANNELS_LAST = 4
-_PAIR_KEY = "vstrt.pair"
+_PAIR_KEY, _FREE_FRAMES_KEY = "vstrt.pair", "vstrt.free_frames"
 _TO_LAST, _TO_FIRST = [0, 2, 3, 1], [0, 3, 1, 2]
 _SWAP_FRAMES_AND_COLOURS = [0, 2, 1, 3, 4]
 
@@ -43,6 +43,10 @@ def pair_of(model: ModelProto) -> Pair | None:
     """For a file that took two pictures apart: whether a timestep went with them, or it gives their midpoint."""
     found = {note.value for note in model.metadata_props if note.key == _PAIR_KEY}
     return "timestep" if "timestep" in found else "midpoint" if found else None
+
+
+def has_free_frame_axis(model: ModelProto) -> bool:
+    return any(note.key == _FREE_FRAMES_KEY for note in model.metadata_props)
 
 
 class Wrapper:
@@ -90,7 +94,8 @@ def with_plain_ends(model: ModelProto, file: str) -> ModelProto:
     elif len(source) == 5:
         frames = wrap.op("Reshape", wrap.op("Unsqueeze", "input", [2]), [0, -1, 3, 0, 0])
         _turn(wrap, frames, first.name, _SWAP_FRAMES_AND_COLOURS if colours_first else None)
-        count = source[2 if colours_first else 1]
+        if not (count := source[2 if colours_first else 1]):
+            model.metadata_props.add(key=_FREE_FRAMES_KEY)
         shape = [source[0], count and 3 * count, *source[3:]]
     else:
         _turn(wrap, "input", first.name, _TO_LAST if is_last else None)

@@ -14,7 +14,7 @@ from vstrt.errors import VstrtError
 from vstrt.models.onnx.edit import STANDARD_DOMAINS, all_graphs, in_order, opset
 from vstrt.models.onnx.ends import with_plain_ends
 from vstrt.models.onnx.ints import unify_ints
-from vstrt.models.onnx.opsets import OLDEST_RUNNABLE, upgraded
+from vstrt.models.onnx.opsets import OLDEST_RUNNABLE, mend_attributes, upgraded
 
 _OTHER_FLOATS = (TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE)
 _IR_VERSIONS = 7, 10
@@ -47,6 +47,8 @@ def read_onnx(path: Path, content: bytes | None = None) -> tuple[ModelProto, lis
         if model.functions:
             model = onnx.inliner.inline_local_functions(model)
         _widen_floats(model.graph)
+        if opset(model) >= OLDEST_RUNNABLE:
+            mend_attributes(model, path.name)
         model = in_order(with_plain_ends(model, path.name))
         return unify_ints(upgraded(model, path.name) if opset(model) < OLDEST_RUNNABLE else model), files
 

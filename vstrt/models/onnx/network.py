@@ -14,6 +14,7 @@ from vstrt.models.onnx.describe import channel_counts, describe
 from vstrt.models.onnx.edit import label, needs, rebuilt
 from vstrt.models.onnx.ends import declare, declared_dims
 from vstrt.models.onnx.file import blaming, custom_operators, read_onnx
+from vstrt.models.onnx.reach import receptive_field
 from vstrt.models.onnx.trace import ShapeError, Trace, Tracer
 
 _LARGEST_FOLD = 2**15
@@ -44,6 +45,22 @@ class OnnxNetwork(Network):
             except VstrtError:
                 if not self._make_up_for_cropping(channels):
                     raise
+            if self.description.max_size:
+                self._free_the_size(channels)
+
+    def _free_the_size(self, wanted: int | None) -> None:
+        """Exporters declare the size of their example. If nothing in the graph depends on it, any other will do."""
+        about, end = self.description, self._model.graph.input[0]
+        assert about.max_size
+        dims = declared_dims(end)
+        declare(end, "input", [*dims[:2], None, None])
+        with suppress(VstrtError, ShapeError):
+            free = describe(self._model, self._tracer, self._name, wanted)
+            trace = self._tracer.trace(about.in_channels, *about.max_size)
+            if free.scale == about.scale and receptive_field(trace, past_means=True) is not None:
+                self.description = replace(free, border=about.border)
+                return
+        declare(end, "input", dims)
 
     def _make_up_for_cropping(self, wanted: int | None) -> bool:
         """Whether the model crops. If so, the graph and the description become those of the padded model."""
@@ -51,15 +68,10 @@ class OnnxNetwork(Network):
         if not (border := next(filter(None, borders), None)):
             return False
         model = with_border(self._model, border, self._name)
-        tracer, (batch, channels, *sides) = Tracer(model), declared_dims(model.graph.input[0])
-        # Such files often declare a tile's size. If the graph is local, any other gives the same picture.
-        for shape in [None, None], sides:
-            declare(model.graph.input[0], "input", [batch, channels, *shape])
-            with suppress(VstrtError):
-                description = replace(describe(model, tracer, self._name, wanted), border=border.pad)
-                if shape == sides or description.receptive_field is not None:
-                    self._model, self._tracer, self.description = model, tracer, description
-                    return True
+        with suppress(VstrtError):
+            self.description = replace(describe(model, tracer := Tracer(model), self._name, wanted), border=border.pad)
+            self._model, self._tracer = model, tracer
+            return True
         return False
 
     def trace(self, size: tuple[int, int], fold: int = _LARGEST_FOLD) -> Trace:

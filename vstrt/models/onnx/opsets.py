@@ -1,10 +1,11 @@
-"""Brings old opsets up to one that runtimes take, with ONNX's own converter."""
+"""Brings a graph to an opset that runtimes take, and its nodes to the spelling of that opset."""
 
+import numpy as np
 import onnx.version_converter
-from onnx import ModelProto, helper
+from onnx import GraphProto, ModelProto, NodeProto, helper, numpy_helper
 
 from vstrt.errors import VstrtError
-from vstrt.models.onnx.edit import attribute, in_order, opset, tensor_types
+from vstrt.models.onnx.edit import STANDARD_DOMAINS, all_graphs, attribute, in_order, label, opset, tensor_types
 
 OLDEST_RUNNABLE = 7
 _TARGET = 13
@@ -36,6 +37,41 @@ def upgraded(model: ModelProto, file: str) -> ModelProto:
     result.graph.input.extend(model.graph.input)
     result.graph.output.extend(model.graph.output)
     return result
+
+
+def mend_attributes(model: ModelProto, file: str) -> None:
+    """Tools that change the opset's number alone leave attributes of another opset, which runtimes refuse."""
+    version = opset(model)
+    for graph in all_graphs(model.graph):
+        for node in graph.node:
+            if node.domain not in STANDARD_DOMAINS or not onnx.defs.has(node.op_type, version):
+                continue
+            schema = onnx.defs.get_schema(node.op_type, version)
+            for stale in [each for each in node.attribute if each.name not in schema.attributes]:
+                slots = [index for index, each in enumerate(schema.inputs) if each.name == stale.name]
+                if slots:
+                    _to_input(graph, node, slots[0], helper.get_attribute_value(stale))
+                elif not _is_default(node.op_type, stale):
+                    raise VstrtError(
+                        f"{file} has opset {version}, in which its {label(node)} has no attribute '{stale.name}'; "
+                        "export it again"
+                    )
+                node.attribute.remove(stale)
+
+
+def _to_input(graph: GraphProto, node: NodeProto, slot: int, value: object) -> None:
+    node.input.extend([""] * (slot + 1 - len(node.input)))
+    if not node.input[slot]:
+        node.input[slot], values = f"{node.output[0]}/input_{slot}", np.asarray(value)
+        values = values.astype(np.float32 if values.dtype.kind == "f" else np.int64)
+        graph.initializer.append(numpy_helper.from_array(values, node.input[slot]))
+
+
+def _is_default(operator: str, stale: onnx.AttributeProto) -> bool:
+    """Whether an opset that has this attribute would do the same without it."""
+    schemas = (each for each in onnx.defs.get_all_schemas_with_history() if each.name == operator)
+    defaults = (each.attributes[stale.name].default_value for each in schemas if stale.name in each.attributes)
+    return any(each.type and helper.get_attribute_value(each) == helper.get_attribute_value(stale) for each in defaults)
 
 
 def _with_plain_broadcasts(model: ModelProto) -> ModelProto:

@@ -14,6 +14,7 @@ _PER_PIXEL = ELEMENTWISE | {
     "BatchNormalization", "Cast", "CastLike", "Ceil", "Cos", "Dropout", "Equal", "Exp", "Floor", "Greater", "Identity",
     "Less", "Log", "Pow", "Reciprocal", "Round", "Sign", "Sin", "Sqrt",
 }  # fmt: skip
+_MEANS = {"GlobalAveragePool", "GlobalMaxPool", "GroupNormalization", "InstanceNormalization", "ReduceMean"}
 _PIXEL_SHUFFLES = ([0, 1, 4, 2, 5, 3], [0, 1, 3, 5, 2, 4])
 _RESIZE_TAPS = {"nearest": 0, "linear": 1, "cubic": 2}
 
@@ -35,8 +36,8 @@ class _Reach(NamedTuple):
         return _Reach(self.cells, step, self.before + rest, self.after + rest)
 
 
-def receptive_field(trace: Trace) -> int | None:
-    """How many input pixels from an output pixel the input still matters."""
+def receptive_field(trace: Trace, *, past_means: bool = False) -> int | None:
+    """How many input pixels from an output pixel the input still matters. `past_means` leaves global means aside."""
     farthest = Fraction(0)
     for axis in 2, 3:
         reaches = {"input": _Reach(trace.tensors["input"].dims[axis], Fraction(1), Fraction(0), Fraction(0))}
@@ -45,7 +46,7 @@ def receptive_field(trace: Trace) -> int | None:
             if not sources:
                 continue
             merged = sources[0]._replace(before=max(s.before for s in sources), after=max(s.after for s in sources))
-            reach = _through(node, merged, axis, trace)
+            reach = merged if past_means and node.op_type in _MEANS else _through(node, merged, axis, trace)
             if reach is None or _varies_with_place(node, reaches, trace):
                 return None
             dims = trace.tensors[node.output[0]].dims
