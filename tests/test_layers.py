@@ -8,7 +8,8 @@ from tests.support import ROOT
 LAYERS = [
     {"cli", "__main__", "__init__"},
     {"tools"},
-    {"conversion"},
+    {"conversion", "jetpack"},
+    {"mlrt"},
     {"plugin", "library"},
     {"render"},
     {"worker"},
