@@ -13,15 +13,17 @@ from vstrt.frames.resample import resize
 from vstrt.models.architectures.rife_export import rife_grid
 from vstrt.models.loading import load_network, open_model
 from vstrt.options import RunOptions
+from vstrt.options.settings import Work
+from vstrt.render.prepare import prepare
 from vstrt.stages.chain import make_job
 from vstrt.stages.inputs import sample_input
 
 PICTURE = noise(3, 45, 70)
 
 
-def job_for(image, family="rgb", *, rife=None, upscale=None, width=None, height=None, **options):
-    models = {"rife": rife and open_model(rife), "upscale": [open_model(upscale)] if upscale else []}
-    return make_job(float_format(image, family), **models, width=width, height=height, options=RunOptions(**options))
+def job_for(image, family="rgb", *, rife=None, upscale=(), width=None, **options):
+    form, size = float_format(image, family), width and f"{width}x"
+    return prepare(form, rife=rife, upscale=upscale, size=size, options=RunOptions(**options))
 
 
 def moving_pair(path, size):
@@ -48,7 +50,7 @@ def test_tiles_of_a_strided_graph_that_pads_itself_equal_the_whole():
     whole = on_cpu(job_for(picture, upscale=path), picture)
     model = open_model(path)
     small = replace(model, description=replace(model.description, live_per_pixel=2**28 / (64 * 128)))
-    tiled = make_job(float_format(picture), upscale=[small], options=RunOptions())
+    tiled = make_job(float_format(picture), Work(upscale=path, color_fix=False), lambda *_: small)
     runner, request, planes = open_on_cpu(tiled, picture)
     runner.submit(request)()
     assert runner.shape == "1x3x21x109"

@@ -8,7 +8,9 @@ from vstrt.errors import VstrtError
 from vstrt.frames.format import FrameFormat
 from vstrt.models.description import ModelFile
 from vstrt.options import RunOptions
-from vstrt.stages.chain import make_job
+from vstrt.options.settings import Work
+from vstrt.stages import chain
+from vstrt.stages.color_fix import ColorFix
 
 SOURCE = FrameFormat(720, 480, sub_w=1, sub_h=1)
 RAW = FrameFormat(64, 64, "raw", raw_planes=4)
@@ -16,6 +18,15 @@ RAW = FrameFormat(64, 64, "raw", raw_planes=4)
 
 def model(description, **changes):
     return ModelFile(path=Path("some.onnx"), digest="0", description=replace(description, **changes))
+
+
+def make_job(source, options, restore=(), rife=None, upscale=(), width=None, height=None, **asked):
+    """Of models that are described, and have no file."""
+    models = {f"model {n}": each for n, each in enumerate([*restore, *filter(None, [rife]), *upscale])}
+    names = iter(models)
+    roles = {"restore": [next(names) for _ in restore], "rife": rife and next(names), "upscale": list(names)}
+    work = replace(Work.build(roles | asked), options=options)
+    return chain.make_job(source, work, lambda name, _: models[name], size=(width, height))
 
 
 @pytest.mark.parametrize(
@@ -35,6 +46,13 @@ def test_each_stage_reads_what_the_one_before_it_gives():
         ("restore 1", 720), ("restore 2", 720), ("rife", 1440), ("upscale", 1440)
     ]  # fmt: skip
     assert (job.output.width, job.per_source, job.kept) == (2880, 2, {2})
+
+
+def test_a_colour_fix_that_is_left_open_goes_to_upscalers_that_enlarge():
+    one, two = model(COMPACT, scale=1), model(COMPACT, scale=2)
+    for asked, expected in (None, [False, False, True]), (True, [True] * 3), (False, [False] * 3):
+        job = make_job(SOURCE, restore=[two], upscale=[one, two], options=RunOptions(), color_fix=asked)
+        assert [ColorFix() in stage.fixes for stage in job.stages] == expected
 
 
 def test_a_lone_upscaler_may_pass_the_limit_if_its_result_is_reduced():

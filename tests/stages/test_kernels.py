@@ -18,13 +18,14 @@ from vstrt.backends.cpu import CpuBackend
 from vstrt.backends.cuda import runner
 from vstrt.backends.cuda.context import GpuImage
 from vstrt.backends.cuda.form import Interpolator, RifeForm
-from vstrt.backends.cuda.frames.convert import Flattener, Picture
-from vstrt.backends.cuda.stages.color_fix import colour_fixer
+from vstrt.backends.cuda.frames.convert import Picture
+from vstrt.backends.cuda.stages.color_fix import attach
+from vstrt.backends.cuda.stages.step import Step
 from vstrt.frames.colour import Colour
 from vstrt.frames.format import FrameFormat
 from vstrt.options import RunOptions
 from vstrt.render.prepare import prepare
-from vstrt.stages.color_fix import fix_colour
+from vstrt.stages.color_fix import ColorFix, fix_colour
 from vstrt.stages.job import Request, SharedFrame
 
 pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
@@ -104,9 +105,9 @@ def test_the_colour_fix_equals_numpy(context, scale, zoom, width, height):
     view(made.image)[:] = values
     if zoom:
         made = in_squares(context, values, zoom)
-    colour_fixer(context.stream(), source, made)()
-    (flattener := Flattener(context.stream(), made)).run()
-    np.testing.assert_allclose(view(flattener.output), fix_colour(view(source), values), atol=1e-3 if zoom else 2e-5)
+    step = attach(ColorFix(), context.stream(), source, Step(source, lambda _: None, made)).flattened(context.stream())
+    step.run(Colour())
+    np.testing.assert_allclose(view(step.output.image), fix_colour(view(source), values), atol=1e-3 if zoom else 2e-5)
     assert context.gpu.margins_are_untouched()
 
 

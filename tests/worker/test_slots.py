@@ -1,7 +1,8 @@
 from vstrt.frames.format import FrameFormat
 from vstrt.models.description import Description, ModelFile
 from vstrt.options import RunOptions
-from vstrt.stages.job import Job, Stage
+from vstrt.stages.job import Job
+from vstrt.stages.stage import InterpolatingStage
 from vstrt.worker.host.slots import frames_in_flight
 
 RIFE = ModelFile(
@@ -12,7 +13,7 @@ RIFE = ModelFile(
 def job(width, height, scale=1, **options):
     form = FrameFormat(width, height, sub_w=1, sub_h=1)
     output = form.resized(width * scale, height * scale)
-    stage = Stage(role="rife", name="rife", model=RIFE, size=(width, height))
+    stage = InterpolatingStage(role="rife", name="rife", model=RIFE, size=(width, height))
     return Job(source=form, output=output, stages=(stage,), options=RunOptions(**options))
 
 

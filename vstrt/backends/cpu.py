@@ -1,12 +1,12 @@
 """Every stage on the CPU, with ONNX Runtime and NumPy. The GPU is tested against this."""
 
+import math
 import platform
 import time
-from collections import Counter, OrderedDict
-from collections.abc import Hashable
-from functools import partial
+from collections.abc import Callable, Hashable
 from itertools import product
 from mmap import mmap
+from typing import Any
 
 import numpy as np
 import onnx
@@ -19,12 +19,11 @@ from vstrt.frames.format import Image
 from vstrt.frames.resample import resize
 from vstrt.models.loading import network_of
 from vstrt.models.onnx.session import CpuSession
-from vstrt.stages import protect as overlays
-from vstrt.stages.color_fix import fix_colour
-from vstrt.stages.halving import by_halving
 from vstrt.stages.inputs import cut_tile, sample_input
-from vstrt.stages.job import Job, Request, SharedFrame, Stage
+from vstrt.stages.job import Job, Request, SharedFrame
+from vstrt.stages.stage import Interpolation, Stage, Window
 from vstrt.stages.tiles import Limits, plan_tiles
+from vstrt.stages.walk import Walk
 from vstrt.timeline.recent import Recent
 
 # Fixed, so that every machine cuts the same tiles. RIFE gets more, as it cannot follow motion out of a tile.
@@ -88,19 +87,36 @@ class _TiledModel:
         return result
 
 
-class _CpuRunner(Runner):
+class _CpuRunner(Runner, Walk[Image, Any]):
     def __init__(self, job: Job, memory: mmap, progress: Progress, extra_padding: int) -> None:
-        self._job, self._memory = job, memory
+        Walk.__init__(self, job)
+        self._memory = memory
         self._models = [_TiledModel(stage, job, progress, extra_padding) for stage in job.stages]
-        self._kept: dict[int, OrderedDict[Hashable, Image]] = {index: OrderedDict() for index in job.kept}
-        self._parted: Recent[Hashable, overlays.Parted] = Recent(4)
-        self._runs: Counter[str] = Counter()
+        self._kept: list[Recent[Hashable, Any]] = [
+            Recent(2 + sum(job.reach) + min(_MOST_KEPT, _KEPT_BYTES // (12 * math.prod(stage.size))))
+            for stage in job.stages
+        ]
+        self._sources: Recent[Hashable, Any] = Recent(4)
+        if job.rife:
+            self._interpolation = self._interpolating(job.stages[job.per_source], self._models[job.per_source])
         self._times: dict[str, float] = {}
         self._last_lap = 0.0
         self.shape = ", ".join(model.shape for model in self._models)
 
+    def _interpolating(self, stage: Stage, model: _TiledModel) -> Interpolation:
+        def between(left: Image, right: Image, t: float) -> Image:
+            return self._lap(stage.name, model(np.concatenate([left, right, np.full_like(left[:1], t)])))
+
+        def timed(name: str, step: Callable[..., Any]) -> Callable[..., Any]:
+            return lambda *given: self._lap(name, step(*given))
+
+        interpolation = Interpolation(lambda window: window.pictures[0], between)
+        for fix in stage.fixes:
+            interpolation = Interpolation(*(timed(fix.name, step) for step in fix.around(interpolation)))
+        return interpolation
+
     def submit(self, request: Request) -> Wait:
-        return lambda: self._make(request)
+        return lambda: self.make(request)
 
     def warm(self) -> Wait:
         def wait() -> None:
@@ -110,92 +126,46 @@ class _CpuRunner(Runner):
         return wait
 
     def measure(self) -> dict[str, float]:
-        return {f"runs of {name}": count for name, count in self._runs.items()}
+        return {f"runs of {name}": count for name, count in self.runs.items()}
 
     def profile(self, request: Request) -> dict[str, float]:
-        self._make(request)
+        self._times, self._last_lap = {}, time.perf_counter()
+        self.make(request)
         return self._times
 
-    def _lap(self, step: str) -> None:
+    def _lap[T](self, step: str, result: T) -> T:
         now = time.perf_counter()
         self._times[step], self._last_lap = self._times.get(step, 0.0) + (now - self._last_lap) * 1000, now
+        return result
 
-    def _make(self, request: Request) -> None:
-        job, output = self._job, self._job.output
-        self._times, self._last_lap = {}, time.perf_counter()
-        if request.right is None:
-            image = self._after(job.per_source, request.left)
-        else:
-            image = self._interpolate(request.left, request.right, request.t)
-        for index in range(job.per_source + 1, len(job.stages)):
-            image = self._run(index, image, request.left.colour)
-        if image.shape[1:] != (output.height, output.width):
-            image = resize(image, output.width, output.height)
-            self._lap("resize")
-        from_image(
-            image, output, request.colour, output.view(self._memory, request.output), loses_depth(job.source, output)
-        )
-        self._lap("to planes")
+    def take(self, frame: SharedFrame) -> Image:
+        form = self.job.source
+        return self._lap("to RGB", to_image(form.view(self._memory, frame.offset), form, frame.colour))
 
-    def _interpolate(self, left: SharedFrame, right: SharedFrame, t: float) -> Image:
-        stage = self._job.stages[self._job.per_source]
-        parts = [self._parted.get(side.row, partial(self._part, side)) for side in (left, right) if stage.protect]
-        first, second = [it.behind for it in parts] or (self._after(self._job.per_source, it) for it in (left, right))
-        image = self._between(first, second, t, left.colour)
-        if stage.ensemble:
-            image = (image + self._between(second, first, 1 - t, left.colour)) / 2
-        if parts:
-            overlays.put_back(image, parts[0], parts[1], t)
-            self._lap("protect")
-        return image
+    def keep(self, index: int, key: Hashable, work_out: Callable[[], Image]) -> Any:
+        return self._kept[index].get(key, work_out)
 
-    def _part(self, frame: SharedFrame) -> overlays.Parted:
-        window = [frame.moved(steps) for steps in overlays.WINDOW]
-        pictures = [self._after(self._job.per_source, each) for each in window]
-        lumas = list(map(overlays.luma_of, pictures, (luma_weights(each.colour) for each in window)))
-        parted = overlays.part(pictures[overlays.WINDOW.index(0)], lumas, len(frame.earlier), len(frame.later))
-        self._lap("protect")
-        return parted
-
-    def _between(self, left: Image, right: Image, t: float, colour: Colour) -> Image:
-        index, made = self._job.per_source, list[Image]()
-
-        def interpolate(a: Image, b: Image, moment: float = 0.5) -> None:
-            made[:] = [self._run(index, np.concatenate([a, b, np.full_like(a[:1], moment)]), colour)]
-
-        if (model := self._job.stages[index].model).description.halves_only:
-            by_halving(model, left, right, t, interpolate, lambda _: made[0])
-        else:
-            interpolate(left, right, t)
-        return made[0]
-
-    def _after(self, stages: int, frame: SharedFrame) -> Image:
-        """A source frame's picture after the first so many stages."""
-        job, kept, key = self._job, self._kept.get(stages, OrderedDict()), self._job.behind(stages, frame)
-        if key in kept:
-            kept.move_to_end(key)
-            return kept[key]
-        if stages:
-            window = [self._after(stages - 1, frame.moved(steps)) for steps in job.stages[stages - 1].window]
-            image = self._run(stages - 1, np.concatenate(window), frame.colour)
-        else:
-            image = to_image(job.source.view(self._memory, frame.offset), job.source, frame.colour)
-            self._lap("to RGB")
-        kept[key] = image
-        if len(kept) > 2 + sum(job.reach) + min(_MOST_KEPT, _KEPT_BYTES // image.nbytes):
-            kept.popitem(last=False)
-        return image
-
-    def _run(self, index: int, image: Image, colour: Colour) -> Image:
-        stage, model = self._job.stages[index], self._models[index]
+    def run(self, index: int, window: Window[Image]) -> Image:
+        stage, model, image = self.job.stages[index], self._models[index], np.concatenate(window.pictures)
         is_luma = stage.model.description.in_channels < len(image)
-        made = _through_luma(model, image, colour) if is_luma else model(image)
-        self._runs[stage.name] += 1
-        self._lap(stage.name)
-        if stage.color_fix:
-            made = fix_colour(image[3 * stage.window.index(0) :][:3], made)
-            self._lap("color_fix")
+        made = self._lap(stage.name, _through_luma(model, image, window.colour) if is_luma else model(image))
+        for fix in stage.fixes:
+            made = self._lap(fix.name, fix(window.pictures[stage.window.index(0)], made, window.colour))
         return made
+
+    def encode(self, key: Hashable, window: Callable[[], Window[Image]]) -> Any:
+        return self._sources.get(key, lambda: self._interpolation.encode(window()))
+
+    def between(self, left: Any, right: Any, t: float) -> Image:
+        return self._interpolation.between(left, right, t)
+
+    def give(self, picture: Image, request: Request) -> None:
+        output = self.job.output
+        if picture.shape[1:] != (output.height, output.width):
+            picture = self._lap("resize", resize(picture, output.width, output.height))
+        planes = output.view(self._memory, request.output)
+        from_image(picture, output, request.colour, planes, loses_depth(self.job.source, output))
+        self._lap("to planes", None)
 
 
 def _through_luma(model: _TiledModel, rgb: Image, colour: Colour) -> Image:

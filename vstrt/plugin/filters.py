@@ -8,7 +8,6 @@ from typing import Any
 import vapoursynth as vs
 
 from vstrt.errors import UsageError, VstrtError
-from vstrt.models.store.locate import find_model
 from vstrt.options import FilterOptions, RunOptions
 from vstrt.options.settings import DEFAULT_MODEL, Work
 from vstrt.plugin.answers import PictureAnswerer, RawAnswerer, watcher
@@ -35,7 +34,7 @@ def enhance(clip: vs.VideoNode, **given: Any) -> Recipe:
 
 
 def _pictures(clip: vs.VideoNode, given: dict[str, Any]) -> Recipe:
-    form, work, own = form_of(clip), Work.build(given), FilterOptions.build(given)
+    form, work, own = form_of(clip), Work.build({"color_fix": False} | given), FilterOptions.build(given)
     if work.matrix_out == "keep":
         work = replace(work, matrix_out=None)
     output = clip.format if own.format is None else _format(own.format)
@@ -75,7 +74,7 @@ def model(
     clips = clips if isinstance(clips, list) else [clips]
     _check_alike(clips)
     form = replace(form_of(clips[0]), family="raw", raw_planes=sum(clip.format.num_planes for clip in clips))
-    job = prepare(form, upscale=find_model(engine, "upscale"), options=options, cuda_graph=bool(use_cuda_graph))
+    job = replace(prepare(form, upscale=engine, options=options), cuda_graph=bool(use_cuda_graph))
     output = clips[0].format
     if flexible_output_prop:
         output = output.replace(color_family=vs.GRAY)

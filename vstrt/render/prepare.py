@@ -1,16 +1,15 @@
 """From the names of models to a job, on the host."""
 
 import logging
-from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from vstrt.backends.select import check_choice
 from vstrt.errors import UsageError
 from vstrt.frames.format import FrameFormat
-from vstrt.frames.size import output_size
 from vstrt.models.description import ModelFile
 from vstrt.models.loading import file_digest, has_changed, is_engine, open_model
 from vstrt.models.store.catalogue import Role
@@ -46,18 +45,14 @@ def job_for(
     size: tuple[int | None, int | None] | None = None,
     sample_aspect: Fraction = Fraction(1),
 ) -> Job:
-    """The output has the format of `like`, or the source's. `size` stands in for the work's."""
-    work, motion = find_models(work), work.rife_options
-    sized = partial(
-        prepare, form, restore=list(map(Path, work.restore)), rife=None if work.rife is None else Path(work.rife),
-        upscale=list(map(Path, work.upscale)), flow_scale=motion.scale, like=like, options=work.options,
-        protect=motion.protect, ensemble=motion.ensemble, color_fix=bool(work.color_fix),
-    )  # fmt: skip
-    if size is None and (work.size or work.square_pixels):
-        made, shape = form if work.size else sized().output, sample_aspect * Fraction(form.width, form.height)
-        size = output_size(work.size, (made.width, made.height), shape, square_pixels=work.square_pixels)
-    width, height = size or (None, None)
-    job = sized(width=width, height=height)
+    """Open the models, and make every check that needs no device. The arguments are those of `make_job`."""
+    motion, planes = work.rife_options, form.raw_planes or None
+
+    def opened(path: ModelName, flow_scale: float) -> ModelFile:
+        return open_any_model(Path(path), work.options, flow_scale, planes)
+
+    job = make_job(form, find_models(work), opened, like, size, sample_aspect)
+    check_choice(job)
     if job.rife:
         check_halving_rate(job.rife, None if motion.fps else motion.factor * work.slow, dedup=motion.dedup)
     elif job.reach == (0, 0) and motion.scene_threshold != RifeOptions.scene_threshold:
@@ -65,36 +60,9 @@ def job_for(
     return job
 
 
-def prepare(
-    source: FrameFormat,
-    *,
-    restore: Sequence[Path] = (),
-    rife: Path | None = None,
-    upscale: Path | Sequence[Path] = (),
-    flow_scale: float = 1.0,
-    width: int | None = None,
-    height: int | None = None,
-    like: FrameFormat | None = None,
-    options: RunOptions,
-    cuda_graph: bool = True,
-    **fixes: bool,
-) -> Job:
-    """Open the models, and make every check that needs no device. `fixes` are the switches of `make_job`."""
-    paths, planes = [upscale] if isinstance(upscale, Path) else upscale, source.raw_planes or None
-    job = make_job(
-        source,
-        restore=[open_any_model(path, options) for path in restore],
-        rife=None if rife is None else open_any_model(rife, options, flow_scale),
-        upscale=[open_any_model(path, options, channels=planes) for path in paths],
-        width=width,
-        height=height,
-        like=like,
-        options=options,
-        cuda_graph=cuda_graph,
-        **fixes,
-    )
-    check_choice(job)
-    return job
+def prepare(source: FrameFormat, *, options: RunOptions, **asked: Any) -> Job:
+    """The job for some fields of a `Work`, such as `rife=path`."""
+    return job_for(source, replace(Work.build({"color_fix": False} | asked), options=options))
 
 
 def open_any_model(path: Path, options: RunOptions, flow_scale: float = 1.0, channels: int | None = None) -> ModelFile:

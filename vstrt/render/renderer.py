@@ -64,7 +64,7 @@ class Renderer[T]:
         self._same_grid &= job.source.family == job.output.family
         self.keeps_frames = self._same_grid and job.source == job.output
         self.timeline = Timeline(job.source, motion, job.reach, interpolates=job.rife is not None)
-        self._restoring_reach = replace(job, stages=tuple(it for it in job.stages if it.role == "restore")).reach
+        self._restoring_reach = replace(job, stages=job.stages[: job.per_source]).reach
         """The neighbours that shape the interpolator's two pictures."""
         self._start_workers = cache(session.infos)
         self._reuse: Reuse[Drawn[T]] = Reuse()

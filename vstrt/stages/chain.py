@@ -1,74 +1,91 @@
 """From a source format and models to a job, with every check that needs no worker."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from fractions import Fraction
 
 from vstrt.errors import UsageError, VstrtError
 from vstrt.frames.format import SIZE_LIMIT, FrameFormat
+from vstrt.frames.size import output_size
 from vstrt.models.description import ModelFile
-from vstrt.options import RunOptions
-from vstrt.stages import protect as overlays
-from vstrt.stages.job import Job, Stage, StageRole
+from vstrt.options.settings import ModelName, Work
+from vstrt.stages.color_fix import ColorFix
+from vstrt.stages.ensemble import Ensemble
+from vstrt.stages.halving import Halving
+from vstrt.stages.job import Job
+from vstrt.stages.protect import Protect
+from vstrt.stages.stage import Fix, InterpolatingStage, Stage, StageRole
 from vstrt.stages.tiles import Limits, plan_tiles
 
 MOST_STAGES = 16
 MOST_FRAMES = 32
 """The most source frames that the windows of a chain span together."""
 
+FIXES: dict[type[Stage], list[type[Fix]]] = {Stage: [ColorFix], InterpolatingStage: [Halving, Ensemble, Protect]}
+"""What each kind of stage can have, from the innermost."""
+
+type Opener = Callable[[ModelName, float], ModelFile]
+"""Opens a model, at a flow scale."""
+
 
 def make_job(
     source: FrameFormat,
-    *,
-    restore: Sequence[ModelFile] = (),
-    rife: ModelFile | None = None,
-    upscale: Sequence[ModelFile] = (),
-    width: int | None = None,
-    height: int | None = None,
+    work: Work,
+    open_model: Opener,
     like: FrameFormat | None = None,
-    options: RunOptions,
-    cuda_graph: bool = True,
-    protect: bool = False,
-    ensemble: bool = False,
-    color_fix: bool = False,
+    size: tuple[int | None, int | None] | None = None,
+    sample_aspect: Fraction = Fraction(1),
 ) -> Job:
-    """`width` and `height` are the output's. With one of them, the other keeps the picture's shape.
+    """The output has the format of `like`, whose size does not matter, or else the source's.
 
-    The output has the format of `like`, whose size does not matter, or else the source's.
+    `size` stands in for the work's. With one side alone, the other keeps the picture's shape.
     """
     check_source(source.width, source.height)
-    roles: dict[StageRole, Sequence[ModelFile]] = {"restore": restore, "rife": [], "upscale": upscale}
-    if rife:
-        roles["rife"] = [rife]
-    if (count := sum(map(len, roles.values()))) > MOST_STAGES:
-        raise UsageError(f"a chain has at most {MOST_STAGES} models, not {count}")
-    stages, picture = [], source
-    indices = _window_indices([] if source.family == "raw" else [*restore, *upscale], options.window_index)
-    for role, models in roles.items():
-        for number, model in enumerate(models, 1):
-            (_check_rife if role == "rife" else _check_upscale)(model, picture)
-            name = f"{role} {number}" if len(models) > 1 else role
-            stage = Stage(role=role, name=name, model=model, size=(picture.width, picture.height))
-            if source.family != "raw" and model.description.window > 1:
-                stage = replace(
-                    stage, window=_window(stage, next(indices), follows_rife=role == "upscale" and bool(rife))
-                )
-            if role == "rife":
-                stage = replace(stage, window=overlays.WINDOW if protect else (0,), protect=protect, ensemble=ensemble)
-            else:
-                stage = replace(stage, color_fix=color_fix)
-            stages.append(stage)
-            picture = picture.resized(*stage.output_size)
-            if source.family == "raw":
-                picture = replace(picture, raw_planes=model.description.out_channels)
-            if restore or len(upscale) > 1:  # A lone upscaler's picture may be larger, if it is then reduced.
-                _check_picture(stage)
-    output = _resized(like.resized(picture.width, picture.height) if like else picture, width, height)
-    for stage in stages:
+    stages, picture, options = [], source, work.options
+    for stage in _stages(source, work, open_model):
+        stage = replace(stage, size=(picture.width, picture.height))
+        (_check_rife if stage.takes_pairs else _check_upscale)(stage.model, picture)
+        picture = picture.resized(*stage.output_size)
+        if source.family == "raw":
+            picture = replace(picture, raw_planes=stage.model.description.out_channels)
+        if work.restore or len(work.upscale) > 1:  # A lone upscaler's picture may be larger, if it is then reduced.
+            _check_picture(stage)
         plan_tiles(stage.model.description, *stage.size, Limits(None), tile=options.tile, overlap=options.overlap)
-    job = Job(source=source, output=output, stages=tuple(stages), options=options, cuda_graph=cuda_graph)
+        stages.append(stage if source.family == "raw" else _with_fixes(stage, work))
+    if size is None and (work.size or work.square_pixels):
+        made, shape = source if work.size else picture, sample_aspect * Fraction(source.width, source.height)
+        size = output_size(work.size, (made.width, made.height), shape, square_pixels=work.square_pixels)
+    output = _resized((like or picture).resized(picture.width, picture.height), *size or (None, None))
+    job = Job(source=source, output=output, stages=tuple(stages), options=options)
     if (frames := 1 + sum(job.reach)) > MOST_FRAMES:
         raise UsageError(f"these models read {frames} frames for each one, and the limit is {MOST_FRAMES}; use fewer")
     return job
+
+
+def _stages(source: FrameFormat, work: Work, open_model: Opener) -> Iterator[Stage]:
+    """The work's models in order, each with its window, but as yet with no size."""
+    if (count := len(work.restore) + bool(work.rife) + len(work.upscale)) > MOST_STAGES:
+        raise UsageError(f"a chain has at most {MOST_STAGES} models, not {count}")
+    restore, upscale = ([open_model(name, 1.0) for name in names] for names in (work.restore, work.upscale))
+    windowed = [model for model in restore + upscale if source.family != "raw" and model.description.window > 1]
+    indices = _window_indices(windowed, work.options.window_index)
+
+    def in_turn(role: StageRole, models: list[ModelFile], *, follows_rife: bool) -> Iterator[Stage]:
+        for number, model in enumerate(models, 1):
+            window = _window(model, next(indices), follows_rife=follows_rife) if model in windowed else (0,)
+            name = f"{role} {number}" if len(models) > 1 else role
+            yield Stage(role=role, name=name, model=model, size=(0, 0), window=window)
+
+    yield from in_turn("restore", restore, follows_rife=False)
+    if work.rife:
+        model = open_model(work.rife, work.rife_options.scale)
+        yield InterpolatingStage(role="rife", name="rife", model=model, size=(0, 0))
+    yield from in_turn("upscale", upscale, follows_rife=bool(work.rife))
+
+
+def _with_fixes(stage: Stage, work: Work) -> Stage:
+    fixes = tuple(fix for kind in FIXES[type(stage)] if (fix := kind.asked(work, stage)))
+    return replace(stage, fixes=fixes, window=next((fix.window for fix in fixes if fix.window), stage.window))
 
 
 def check_source(width: int, height: int) -> None:
@@ -79,7 +96,7 @@ def check_source(width: int, height: int) -> None:
 
 
 def _window_indices(models: Sequence[ModelFile], given: tuple[int, ...] | None) -> Iterator[int | None]:
-    names = [model.path.name for model in models if model.description.window > 1]
+    names = [model.path.name for model in models]
     if given and names and len(given) != len(names):
         raise UsageError(
             f"window_index takes one number for each model that reads several frames ({', '.join(names)}), "
@@ -88,9 +105,9 @@ def _window_indices(models: Sequence[ModelFile], given: tuple[int, ...] | None) 
     return iter(given or [None] * len(names))
 
 
-def _window(stage: Stage, index: int | None, *, follows_rife: bool) -> tuple[int, ...]:
-    count = stage.model.description.window
-    subject = f"{stage.model.path.name} reads {count} frames at once"
+def _window(model: ModelFile, index: int | None, *, follows_rife: bool) -> tuple[int, ...]:
+    count = model.description.window
+    subject = f"{model.path.name} reads {count} frames at once"
     if follows_rife:
         raise UsageError(f"{subject}, so it cannot follow the interpolator; give it as restore, to run it before that")
     if index is None and not count % 2:

@@ -4,9 +4,14 @@ Both are reduced to the means of cells. Round each cell, a gain and an offset fo
 one to the other. An offset alone would spread what a bright area needs into the dark one beside it, as a halo.
 """
 
+from typing import Self
+
 import numpy as np
 
+from vstrt.frames.colour import Colour
 from vstrt.frames.format import Image
+from vstrt.options.settings import Work
+from vstrt.stages.stage import ResultFix, Stage
 
 CELL = 4
 """A cell's side, in pixels of the source."""
@@ -15,6 +20,19 @@ PATCH = 2
 LEAST_VARIANCE = 2e-3
 """Cells that differ much less than this tell nothing of the gain."""
 MOST_GAIN = 0.25
+
+
+class ColorFix(ResultFix):
+    name = "color_fix"
+
+    @classmethod
+    def asked(cls, work: Work, stage: Stage) -> Self | None:
+        """Left open, it is for upscalers that enlarge. Any other model may be there to change colour."""
+        enlarges = stage.role == "upscale" and stage.output_size != stage.size
+        return cls() if (enlarges if work.color_fix is None else work.color_fix) else None
+
+    def __call__(self, source: Image, made: Image, colour: Colour) -> Image:
+        return fix_colour(source, made)
 
 
 def fix_colour(source: Image, made: Image) -> Image:

@@ -3,39 +3,13 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from vstrt.frames.colour import Colour
 from vstrt.frames.format import FrameFormat
 from vstrt.models.description import ModelFile
 from vstrt.options import RunOptions
-
-type StageRole = Literal["restore", "rife", "upscale"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Stage:
-    """One model of a job. It keeps no state from frame to frame, so any frame can be made again."""
-
-    role: StageRole
-    name: str
-    """The role, with a number if several stages have it."""
-    model: ModelFile
-    size: tuple[int, int]
-    """Width and height of the pictures that it reads."""
-    window: tuple[int, ...] = (0,)
-    """The frames that it reads, counted from the one that it makes. The interpolator reads that of each side."""
-    protect: bool = False
-    """The interpolator is given what is behind still overlays, which its window is there to find."""
-    ensemble: bool = False
-    """The interpolator's result is the mean of both frame orders."""
-    color_fix: bool = False
-    """The result gets the coarse colour and brightness of the picture that it is made of."""
-
-    @property
-    def output_size(self) -> tuple[int, int]:
-        scale = self.model.description.scale
-        return self.size[0] * scale, self.size[1] * scale
+from vstrt.stages.stage import Stage, StageRole
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,18 +34,18 @@ class Job:
 
     @cached_property
     def rife(self) -> ModelFile | None:
-        return next(iter(self.models_for("rife")), None)
+        return next((stage.model for stage in self.stages if stage.interpolates), None)
 
     @cached_property
     def per_source(self) -> int:
         """How many stages come before any interpolator, and so run once for each source frame."""
-        return next((index for index, stage in enumerate(self.stages) if stage.role == "rife"), len(self.stages))
+        return next((index for index, stage in enumerate(self.stages) if stage.interpolates), len(self.stages))
 
     @cached_property
     def kept(self) -> frozenset[int]:
         """The stages whose input several requests need, so that a worker keeps it."""
         return frozenset(
-            index for index, stage in enumerate(self.stages) if stage.window != (0,) or (index and stage.role == "rife")
+            index for index, stage in enumerate(self.stages) if stage.window != (0,) or (index and stage.interpolates)
         )
 
     @cached_property
@@ -83,7 +57,7 @@ class Job:
     def only_interpolates(self) -> bool:
         """Whether a frame at a source frame's moment shows that frame's own picture."""
         same_size = (self.source.width, self.source.height) == (self.output.width, self.output.height)
-        return same_size and all(stage.role == "rife" for stage in self.stages)
+        return same_size and all(stage.interpolates for stage in self.stages)
 
     def behind(self, stages: int, frame: "SharedFrame") -> Hashable:
         """Names the result of the first `stages` stages for a frame, by the source frames that it is made of."""
@@ -103,13 +77,10 @@ class SharedFrame(NamedTuple):
     """Its neighbours in the same shot, as far as the job reaches, oldest first."""
     later: tuple["SharedFrame", ...] = ()
 
-    @property
-    def row(self) -> Hashable:
-        """Names it together with all its neighbours."""
-        return len(self.earlier), self.token, *(frame.token for frame in self.earlier + self.later)
-
     def moved(self, steps: int) -> "SharedFrame":
         """The frame so many later, or the nearest one in the shot."""
+        if not steps:
+            return self
         row = (*self.earlier, self._replace(earlier=(), later=()), *self.later)
         index = min(max(len(self.earlier) + steps, 0), len(row) - 1)
         return row[index]._replace(earlier=row[:index], later=row[index + 1 :])

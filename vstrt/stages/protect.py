@@ -6,13 +6,15 @@ decisions are made on whole numbers, so that the kernels make the same ones.
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vstrt.frames.black_bars import BLACK, find_bars
+from vstrt.frames.colour import luma_weights
 from vstrt.frames.format import Image
+from vstrt.stages.stage import Interpolation, MotionFix, Window
 
 type Luma = NDArray[np.int16]
 """Height x width, from 0 to 255."""
@@ -59,6 +61,22 @@ class Parted(NamedTuple):
     was_still: Mask
     """Pixels that were painted over, though nothing moved in them up to this frame."""
     bars: list[int]
+
+
+class Protect(MotionFix):
+    name, window = "protect", WINDOW
+
+    def around(self, inner: Interpolation) -> Interpolation:
+        def encode(window: Window[Image]) -> tuple[Parted, Any]:
+            lumas = [luma_of(picture, luma_weights(window.colour)) for picture in window.pictures]
+            parted = part(window.pictures[WINDOW.index(0)], lumas, window.before, window.after)
+            return parted, inner.encode(Window([parted.behind], window.colour))
+
+        def between(left: tuple[Parted, Any], right: tuple[Parted, Any], t: float) -> Image:
+            put_back(made := inner.between(left[1], right[1], t), left[0], right[0], t)
+            return made
+
+        return Interpolation(encode, between)
 
 
 class _Zones(NamedTuple):

@@ -14,12 +14,9 @@ from vstrt.backends.cuda.convnet.chain import BlockShape
 from vstrt.backends.cuda.device.nvrtc import KERNELS, compile_kernels
 from vstrt.backends.cuda.engine.engine_files import build_engine, engine_graph
 from vstrt.backends.cuda.engine.runtime import Runtime
-from vstrt.backends.cuda.form import Interpolator
-from vstrt.backends.cuda.pipeline import Pipeline
+from vstrt.backends.cuda.pipeline import Pipeline, on_gpu
 from vstrt.backends.cuda.rife.fused import FusedRife, rife_obstacle
-from vstrt.backends.cuda.stages.color_fix import colour_fixer
-from vstrt.backends.cuda.stages.ensemble import both_ways
-from vstrt.backends.cuda.stages.protect import Protector
+from vstrt.backends.cuda.stages.step import Motion, Step
 from vstrt.backends.select import is_installed
 from vstrt.cli.main import run
 from vstrt.errors import VstrtError
@@ -31,7 +28,11 @@ from vstrt.models.loading import is_engine, load_network
 from vstrt.models.onnx.builder import GraphBuilder
 from vstrt.models.store.locate import find_model
 from vstrt.options import RunOptions
-from vstrt.stages.job import Job, Stage
+from vstrt.stages.color_fix import ColorFix
+from vstrt.stages.ensemble import Ensemble
+from vstrt.stages.job import Job
+from vstrt.stages.protect import Protect
+from vstrt.stages.stage import Stage
 
 needs_rtx = pytest.mark.skipif(not is_installed("tensorrt-rtx"), reason="needs TensorRT-RTX")
 
@@ -63,10 +64,12 @@ def orders(tmp_path_factory):
     stage = Stage(role="upscale", name="upscale", model=model, size=(16, 16))
     yuv, rgb = FrameFormat(16, 16, sub_w=1, sub_h=1), FrameFormat(16, 16, "rgb", 16, True)
     for source, output in (yuv, yuv.resized(32, 32)), (rgb, rgb.resized(24, 24)):
-        Pipeline(context, Job(source=source, output=output, stages=(stage,), options=RunOptions())).add(small)
+        Pipeline(context, Job(source=source, output=output, stages=(stage,), options=RunOptions()), None, {}).add(small)
     stream, image = context.stream(), context.image(3, 16, 16)
-    Protector(stream, image), both_ways(stream, image, Interpolator(None, None))
-    colour_fixer(stream, image, small.upscaler(stream, image).output)
+    for fix in Protect(), Ensemble():
+        on_gpu(fix).around(fix, stream, Motion(image, 0, None, None))
+    for fix in [ColorFix()]:
+        on_gpu(fix).attach(fix, stream, image, Step(image, None, small.upscaler(stream, image).output))
     context.kernel("tiles.cu", "cut", {"TENSOR": "half"})
     context.kernel("digest.cu", "digest", {})
     context.kernel("faults.cu", "stall", {})

@@ -1,5 +1,7 @@
 """The smallest graph in which TensorRT-RTX's kernels race, and the two things that keep them from it."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -38,7 +40,9 @@ def write_model(path):
 
 def fit(path, cuda_graph=True):
     options = RunOptions(backend="tensorrt-rtx", precision="fp16")
-    return chosen_form(prepare(FrameFormat(*SIZE, "rgb"), upscale=path, options=options, cuda_graph=cuda_graph))
+    return chosen_form(
+        replace(prepare(FrameFormat(*SIZE, "rgb"), upscale=path, options=options), cuda_graph=cuda_graph)
+    )
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ from vstrt.frames.resample import resize
 from vstrt.models.architectures.rife import RifeNetwork
 from vstrt.models.lowering.program import Result, Tensor
 from vstrt.options import RunOptions
-from vstrt.stages.job import Job
+from vstrt.stages.job import Job, Request, SharedFrame
 from vstrt.stages.tiles import Limits, plan_tiles
 
 pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
@@ -51,9 +51,9 @@ def test_conversions_equal_numpy(context, form, colour, size):
         plane[...] = np.random.default_rng(plane.ctypes.data - source.ctypes.data).random(plane.shape) * (
             1 if form.is_float else 2**form.bits
         )
-    pipeline = Pipeline(context, Job(source=form, output=output, options=RunOptions()))
-    pipeline.take(source.ctypes.data, colour)
-    pipeline.give(result.ctypes.data, colour, context.gpu.allocate(4))
+    pipeline = Pipeline(context, Job(source=form, output=output, options=RunOptions()), None, {})
+    request = Request(SharedFrame(0, source.ctypes.data, colour), None, 0.0, result.ctypes.data, colour)
+    pipeline.enqueue(request, 0, [context.gpu.allocate(4)])
 
     image = resize(to_image(form.view(source), form, colour), output.width, output.height)
     from_image(image, output, colour, expected)

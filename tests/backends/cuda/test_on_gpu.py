@@ -59,7 +59,7 @@ def warnings(caplog):
 @pytest.mark.parametrize(("size", "scale"), [((1280, 720), 1.0), ((4096, 256), 1.0), ((853, 479), 0.5)])
 def test_rife_is_near_the_reference_from_edge_to_edge(assets, footage, size, scale, caplog):
     left, right = (np.tile(frame, (1, 1, 4))[:, : size[1], : size[0]] for frame in footage[:2])
-    job = prepare(float_format(left), rife=assets / "flownet.pkl", flow_scale=scale, options=ON_GPU)
+    job = prepare(float_format(left), rife=assets / "flownet.pkl", scale=scale, options=ON_GPU)
     ours, reference = on_gpu(job, left, right), on_cpu(job, left, right)
     whole, first, last = (psnr(ours[..., part], reference[..., part]) for part in np.s_[:, :256, -256:])
     print(f"RIFE at {size}: {whole:.1f} dB, left edge {first:.1f}, right edge {last:.1f}")
@@ -83,7 +83,12 @@ def test_each_kind_of_rife(version, footage, tmp_path, caplog):
 )
 def test_compact_is_near_the_reference(assets, footage, size, width, caplog):
     frame = resize(footage[0], *size)
-    job = prepare(float_format(frame), upscale=assets / "realesr-animevideov3.safetensors", width=width, options=ON_GPU)
+    job = prepare(
+        float_format(frame),
+        upscale=assets / "realesr-animevideov3.safetensors",
+        size=width and f"{width}x",
+        options=ON_GPU,
+    )
     score = psnr(on_gpu(job, frame), on_cpu(job, frame))
     print(f"Compact at {size}: {score:.1f} dB")
     assert score >= 52

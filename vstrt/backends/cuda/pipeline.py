@@ -1,14 +1,15 @@
 """The steps of a job in one stream: upload, to RGB, each stage, resize, to planes, download."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from importlib import import_module
+from types import ModuleType
 
 from vstrt.backends.cuda.context import Context, GpuImage, Stream
 from vstrt.backends.cuda.device.driver import Buffer
-from vstrt.backends.cuda.form import ImageForm, Interpolator, RifeForm
+from vstrt.backends.cuda.form import ImageForm, RifeForm
 from vstrt.backends.cuda.frames.convert import (
     FiniteCheck,
-    Flattener,
     LumaExchange,
     Packer,
     Picture,
@@ -16,35 +17,30 @@ from vstrt.backends.cuda.frames.convert import (
     Unpacker,
     channels_of,
 )
-from vstrt.backends.cuda.stages.color_fix import can_fix, colour_fixer
-from vstrt.backends.cuda.stages.ensemble import both_ways
-from vstrt.backends.cuda.stages.protect import Protector
+from vstrt.backends.cuda.stages.step import Motion, Step
+from vstrt.backends.cuda.turns import Results, Turns
 from vstrt.frames.colour import Colour, loses_depth
-from vstrt.stages.halving import by_halving
-from vstrt.stages.job import Job, Stage
+from vstrt.stages.job import Job, Request, SharedFrame
+from vstrt.stages.stage import Fix, Stage, Window
+from vstrt.stages.walk import Walk
 
 
-@dataclass(frozen=True)
-class _Step:
-    input: GpuImage
-    run: Callable[[Colour], None]
-    fix_colour: Callable[[], None] | None = None
+def on_gpu(fix: Fix) -> ModuleType:
+    return import_module(f"vstrt.backends.cuda.stages.{fix.name}")
 
 
-class Pipeline:
+class Pipeline(Walk[Buffer, Buffer]):
     """Call `add` for each of the job's stages in turn. A call may be tried again after `TooLarge`.
 
-    `images[i]` holds the picture after i stages; the interpolator writes over its input.
+    `images[i]` holds the picture after i stages; the interpolator writes over its input. All streams share `kept`.
     """
 
-    rife: Interpolator
-    protector: Protector | None = None
-
-    def __init__(self, context: Context, job: Job) -> None:
-        self._job = job
+    def __init__(self, context: Context, job: Job, turns: Turns, kept: dict[int, Results]) -> None:
+        super().__init__(job)
+        self._turns, self._kept = turns, kept
         self.stream = Stream(context, context.gpu.stream())
         self.images = [context.image(channels_of(job.source), job.source.width, job.source.height)]
-        self._steps: list[_Step] = []
+        self._steps: dict[int, Step] = {}
         self._planes = context.gpu.allocate(max(job.source.nbytes, job.output.nbytes))
         self._unpack = Unpacker(self.stream, job.source, self._planes, self.images[0])
         self._check = FiniteCheck(self.stream) if len(job.stages) > 1 else None
@@ -52,127 +48,132 @@ class Pipeline:
             self._add_output(Picture(self.images[0]))
 
     def add(self, form: RifeForm | ImageForm) -> None:
-        job, stream, image = self._job, self.stream, self.images[-1]
-        stage = job.stages[len(self._steps)]
-        is_last, rife = stage is job.stages[-1], None
-        if stage.role == "rife":
+        job, stream, index, image = self.job, self.stream, len(self.images) - 1, self.images[-1]
+        stage, is_last = job.stages[index], index + 1 == len(job.stages)
+        if stage.interpolates:
             assert isinstance(form, RifeForm)
-            rife, picture, step = form.interpolator(stream, image), Picture(image), _Step(image, lambda _: None)
-            if stage.model.description.halves_only:
-                rife = _halving(stage, rife, [stream.context.gpu.allocate(form.source_bytes) for _ in range(2)])
-            if stage.ensemble:
-                rife = both_ways(stream, image, rife)
-            if stage.protect:
-                self.protector = Protector(stream, image)
+            motion = _interpolating(stream, stage, form, image)
+            if is_last:
+                self._add_output(Picture(image))
+            if index + 1 not in self._kept:
+                sources = [stream.context.gpu.allocate(motion.source_bytes) for _ in range(2)]
+                self._kept[index + 1] = Results(self._turns, sources)
+            self._motion = motion
         else:
             assert isinstance(form, ImageForm)
-            picture, step = self._image_step(stage, form, image)
-        if stage.color_fix and not can_fix(picture, stage.model.description.scale):
-            picture, step = _flattened(stream, picture, step)
-        if not is_last or picture.size != (job.output.width, job.output.height) or job.output.family == "raw":
-            picture, step = _flattened(stream, picture, step)
-        if stage.color_fix:
+            step = _model(stream, stage, form, image).then(lambda _: stream.lap(stage.name))
+            if not is_last or step.output.size != (job.output.width, job.output.height) or job.output.family == "raw":
+                step = step.flattened(stream)
             own = 3 * stage.window.index(0)
-            step = replace(step, fix_colour=colour_fixer(stream, step.input.part(own, own + 3), picture))
-        if is_last:
-            self._add_output(picture)
-        if rife:
-            self.rife = rife
-        self.images.append(picture.image)
-        self._steps.append(step)
-
-    def _image_step(self, stage: Stage, form: ImageForm, image: GpuImage) -> tuple[Picture, _Step]:
-        stream = self.stream
-        if stage.window != (0,):
-            image = stream.context.image(image.channels * len(stage.window), image.width, image.height)
-        if stage.model.description.in_channels > 1 or image.channels == 1:
-            upscaler = form.upscaler(stream, image)
-            return upscaler.output, _Step(image, lambda _: upscaler.run())
-
-        # Luma comes from the model, and colour from a plain resize.
-        luma, exchange = stream.context.image(1, image.width, image.height), LumaExchange(stream)
-        upscaler = form.upscaler(stream, luma)
-        flattener, resizer = Flattener(stream, upscaler.output), Resizer(stream, image, *upscaler.output.size)
-
-        def run(colour: Colour) -> None:
-            exchange(image, luma, colour, replace=False)
-            upscaler.run()
-            flattener.run()
-            resizer.run()
-            exchange(resizer.output, flattener.output, colour, replace=True)
-
-        return Picture(resizer.output), _Step(image, run)
+            for fix in stage.fixes:
+                step = on_gpu(fix).attach(fix, stream, step.input.part(own, own + 3), step)
+            if is_last:
+                self._add_output(step.output)
+            self._steps[index], image = step, step.output.image
+        self.images.append(image)
 
     def _add_output(self, picture: Picture) -> None:
-        output, resizer = self._job.output, None
+        output, stream, step = self.job.output, self.stream, Step(picture.image, lambda _: None, picture)
         if picture.size != (output.width, output.height):
-            resizer = Resizer(self.stream, picture.image, output.width, output.height)
-            picture = Picture(resizer.output)
-        dither = loses_depth(self._job.source, output)
-        self._pack, self._resizer = Packer(self.stream, output, picture, self._planes, dither), resizer
+            resizer = Resizer(stream, picture.image, output.width, output.height)
+            step = step.then(lambda _: resizer.run(), Picture(resizer.output)).then(lambda _: stream.lap("resize"))
+        self._pack = Packer(stream, output, step.output, self._planes, loses_depth(self.job.source, output))
+        self._last = step
 
-    def take(self, host_address: int, colour: Colour) -> None:
-        """Make the first image of a source frame."""
-        self.stream.raw.upload(self._planes, host_address, self._job.source.nbytes)
+    def enqueue(self, request: Request, host_address: int, overflowed: Sequence[Buffer]) -> None:
+        """Offsets count from `host_address`. A stage's flag is set if its result holds NaN or infinity."""
+        self._host, self._overflowed = host_address, overflowed
+        self.make(request)
+
+    def prime(self) -> None:
+        """Make every source of the first image, so that `warm` has data in range before the first frame."""
+        for index, stage in enumerate(self.job.stages[: self.job.per_source + 1]):
+            window = Window([self.images[index].buffer] * len(stage.window), Colour())
+            if stage.interpolates:
+                for _ in range(len(self._kept[index + 1])):
+                    self._kept[index + 1].put(object(), partial(self._motion.encode, window))
+            else:
+                _place(self.stream, self._steps[index].input.buffer, window.pictures)
+                self._steps[index].run(window.colour)
+
+    def warm(self) -> None:
+        """Run each stage on what its input holds."""
+        for index, stage in enumerate(self.job.stages):
+            if stage.interpolates:
+                left, right = self._kept[index + 1].newest()
+                self._motion.between(left, right, 0.5)
+            else:
+                self._steps[index].run(Colour())
+
+    def take(self, frame: SharedFrame) -> Buffer:
+        self.stream.raw.upload(self._planes, self._host + frame.offset, self.job.source.nbytes)
         self.stream.lap("upload")
-        self._unpack(colour)
+        self._unpack(frame.colour)
         self.stream.lap("to RGB")
+        return self.images[0].buffer
 
-    def store(self, index: int, into: Buffer, colour: Colour) -> None:
-        """Copy the picture that a stage reads, to be kept."""
-        if self.protector and index == self._job.per_source:
-            self.protector.keep(into, colour)
-        else:
-            self.stream.raw.copy(into, self.images[index].buffer)
+    def keep(self, index: int, key: Hashable, work_out: Callable[[], Buffer]) -> Buffer:
+        kept = self._kept[index]
+        return kept.find(key) or kept.put(key, partial(self.stream.raw.copy, source=work_out()))
 
-    def load(self, index: int, kept: Buffer) -> None:
-        image = self.images[index].buffer
-        self.stream.raw.copy(image, Buffer(kept.address, image.size))
+    def run(self, index: int, window: Window[Buffer]) -> Buffer:
+        _place(self.stream, self._steps[index].input.buffer, window.pictures)
+        self._steps[index].run(window.colour)
+        return self._checked(index)
 
-    def place(self, index: int, position: int, picture: Buffer) -> None:
-        """Copy a picture to its position in the window that a stage reads."""
-        self.stream.raw.copy(self._steps[index].input.buffer.after(position * picture.size), picture)
+    def encode(self, key: Hashable, window: Callable[[], Window[Buffer]]) -> Buffer:
+        kept = self._kept[self.job.per_source + 1]
+        return kept.find(key) or kept.put(key, partial(self._motion.encode, window()))
 
-    def run(self, index: int, colour: Colour) -> None:
-        """A stage other than the interpolator."""
-        step = self._steps[index]
-        step.run(colour)
-        self.stream.lap(self._job.stages[index].name)
-        if step.fix_colour:
-            step.fix_colour()
-            self.stream.lap("color_fix")
+    def between(self, left: Buffer, right: Buffer, t: float) -> Buffer:
+        self._motion.between(left, right, t)
+        return self._checked(self.job.per_source)
 
-    def check(self, index: int, overflowed: Buffer) -> None:
-        """Set `overflowed` if a stage's result holds NaN or infinity. `give` does that for the last."""
-        if self._check and index + 1 < len(self._steps):
-            self._check(self.images[index + 1], overflowed)
-
-    def give(self, host_address: int, colour: Colour, overflowed: Buffer) -> None:
-        if self._resizer:
-            self._resizer.run()
-            self.stream.lap("resize")
-        self._pack(colour, overflowed)
+    def give(self, picture: Buffer, request: Request) -> None:
+        _place(self.stream, self._last.input.buffer, [picture])
+        self._last.run(request.colour)
+        self._pack(request.colour, self._overflowed[-1])
         self.stream.lap("to planes")
-        self.stream.raw.download(host_address, self._planes, self._job.output.nbytes)
+        self.stream.raw.download(self._host + request.output, self._planes, self.job.output.nbytes)
         self.stream.lap("download")
 
-
-def _halving(stage: Stage, rife: Interpolator, own_sources: list[Buffer]) -> Interpolator:
-    def keep(side: int) -> Buffer:
-        rife.encode(own_sources[side])
-        return own_sources[side]
-
-    def interpolate(left: Buffer, right: Buffer, t: float) -> None:
-        by_halving(stage.model, left, right, t, lambda a, b: rife.interpolate(a, b, 0.5), keep)
-
-    return replace(rife, interpolate=interpolate)
+    def _checked(self, index: int) -> Buffer:
+        """A stage's result. The last is checked as it is packed."""
+        if self._check and index + 1 < len(self.job.stages):
+            self._check(self.images[index + 1], self._overflowed[index])
+        return self.images[index + 1].buffer
 
 
-def _flattened(stream: Stream, picture: Picture, step: _Step) -> tuple[Picture, _Step]:
-    flattener = Flattener(stream, picture)
+def _interpolating(stream: Stream, stage: Stage, form: RifeForm, image: GpuImage) -> Motion:
+    rife = form.interpolator(stream, image)
 
-    def run(colour: Colour) -> None:
-        step.run(colour)
-        flattener.run()
+    def encode(window: Window[Buffer], source: Buffer) -> None:
+        _place(stream, image.buffer, window.pictures)
+        rife.encode(source)
 
-    return Picture(flattener.output), _Step(step.input, run)
+    motion = Motion(image, form.source_bytes, encode, rife.interpolate)
+    for fix in stage.fixes:
+        motion = on_gpu(fix).around(fix, stream, motion)
+    return motion
+
+
+def _model(stream: Stream, stage: Stage, form: ImageForm, image: GpuImage) -> Step:
+    if stage.window != (0,):
+        image = stream.context.image(image.channels * len(stage.window), image.width, image.height)
+    if stage.model.description.in_channels > 1 or image.channels == 1:
+        upscaler = form.upscaler(stream, image)
+        return Step(image, lambda _: upscaler.run(), upscaler.output)
+
+    # Luma comes from the model, and colour from a plain resize.
+    luma, exchange = stream.context.image(1, image.width, image.height), LumaExchange(stream)
+    upscaler, resizer = form.upscaler(stream, luma), Resizer(stream, image, *stage.output_size)
+    step = Step(image, partial(exchange, image, luma, replace=False), upscaler.output)
+    step = step.then(lambda _: upscaler.run()).flattened(stream).then(lambda _: resizer.run())
+    return step.then(partial(exchange, resizer.output, step.output.image, replace=True), Picture(resizer.output))
+
+
+def _place(stream: Stream, target: Buffer, pictures: Sequence[Buffer]) -> None:
+    """Copy pictures one after another, unless they are there already."""
+    for position, picture in enumerate(pictures):
+        if picture.address != target.address:
+            stream.raw.copy(target.after(position * picture.size), picture)

@@ -18,7 +18,8 @@ from vstrt.backends.cuda.fitting.verdicts import Candidate, Form, Unfit, Verdict
 from vstrt.cache import CacheEntry
 from vstrt.errors import UsageError, VstrtError
 from vstrt.models.loading import network_of
-from vstrt.stages.job import Job, Stage
+from vstrt.stages.job import Job
+from vstrt.stages.stage import Stage
 from vstrt.stages.tiles import VOLUME_LIMIT, Limits, TilePlan, plan_tiles, shrinking
 
 __all__ = ["Fitting", "Form"]
@@ -50,7 +51,7 @@ class Fitting:
         self._context, self._options, self.model, self._extra_padding = context, job.options, model, extra_padding
         self._name, self._frame = model.path.name, stage.size
         self._network = None if model.is_engine else network_of(model)
-        self._interpolates = stage.role == "rife"
+        self._interpolates = stage.takes_pairs
         self.milliseconds: dict[str, float] = {}
         """For a frame, by the name of the form, if there was a choice."""
 

@@ -1,1 +1,1 @@
-"""What is done round a model to mend its picture: `protect`, `ensemble` and `color_fix`."""
+"""The fixes of `vstrt.stages` on the GPU. Each module has its fix's name, and a function `attach` or `around`."""

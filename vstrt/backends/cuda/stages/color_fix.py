@@ -1,23 +1,18 @@
-"""`frames.colour_fix` on the GPU."""
-
-from collections.abc import Callable
+"""`vstrt.stages.color_fix` on the GPU."""
 
 from vstrt.backends.cuda.context import GpuImage, Stream, blocks
-from vstrt.backends.cuda.frames.convert import Picture
-from vstrt.stages.color_fix import CELL, LEAST_VARIANCE, MOST_GAIN, PATCH
+from vstrt.backends.cuda.stages.step import Step
+from vstrt.frames.colour import Colour
+from vstrt.stages.color_fix import CELL, LEAST_VARIANCE, MOST_GAIN, PATCH, ColorFix
 
 _CELL_BYTES = 32
 
 
-def can_fix(made: Picture, scale: int) -> bool:
-    """Whether the picture can be corrected as it lies. If not, flatten it."""
-    own = made.squares
-    return own is None or not any(length % own.zoom for length in (own.left, own.top, PATCH * scale))
-
-
-def colour_fixer(stream: Stream, source: GpuImage, made: Picture) -> Callable[[], None]:
-    """The function that corrects `made` in place."""
-    context, scale = stream.context, made.size[0] // source.width
+def attach(fix: ColorFix, stream: Stream, source: GpuImage, step: Step) -> Step:
+    context, scale, own = stream.context, step.output.size[0] // source.width, step.output.squares
+    if own and any(length % own.zoom for length in (own.left, own.top, PATCH * scale)):
+        step = step.flattened(stream)  # A square would lie in two patches.
+    made = step.output
     across, down, _ = blocks(*source.size, each=(CELL, CELL))
     means, fits = (context.gpu.allocate(_CELL_BYTES * across * down) for _ in range(2))
     zoom = made.squares.zoom if made.squares else 1
@@ -30,9 +25,10 @@ def colour_fixer(stream: Stream, source: GpuImage, made: Picture) -> Callable[[]
         context.kernel("color_fix.cu", name, defines) for name in ("take_means", "fit", "correct")
     )
 
-    def run() -> None:
+    def run(colour: Colour) -> None:
         stream.launch(take_means, blocks(across, down, each=(256 // team, 1)), source.buffer, made.struct, means)
         stream.launch(fit, blocks(across, down), means, fits)
         stream.launch(correct, patches, fits, made.struct)
+        stream.lap(fix.name)
 
-    return run
+    return step.then(run)

@@ -1,23 +1,20 @@
-"""The mean of both frame orders."""
+"""`vstrt.stages.ensemble` on the GPU."""
 
-from dataclasses import replace
-
-from vstrt.backends.cuda.context import GpuImage, Stream, blocks
+from vstrt.backends.cuda.context import Stream, blocks
 from vstrt.backends.cuda.device.driver import Buffer
-from vstrt.backends.cuda.form import Interpolator
+from vstrt.backends.cuda.stages.step import Motion
+from vstrt.stages.ensemble import Ensemble
 
 
-def both_ways(stream: Stream, image: GpuImage, rife: Interpolator) -> Interpolator:
+def around(fix: Ensemble, stream: Stream, inner: Motion) -> Motion:
+    image, kernel = inner.image, stream.context.kernel("average.cu", "average", {})
     forwards = stream.context.gpu.allocate(image.buffer.size)
-    arguments = image.buffer, forwards, *image.size
-    average = stream.raw.bind(stream.context.kernel("average.cu", "average", {}), blocks(*image.size), arguments)
 
-    def interpolate(left: Buffer, right: Buffer, t: float) -> None:
-        rife.interpolate(left, right, t)
+    def between(left: Buffer, right: Buffer, t: float) -> None:
+        inner.between(left, right, t)
         stream.raw.copy(forwards, image.buffer)
-        stream.lap("ensemble")
-        rife.interpolate(right, left, 1 - t)
-        average()
-        stream.lap("ensemble")
+        inner.between(right, left, 1 - t)
+        stream.launch(kernel, blocks(*image.size), image.buffer, forwards, *image.size)
+        stream.lap(fix.name)
 
-    return replace(rife, interpolate=interpolate)
+    return inner._replace(between=between)

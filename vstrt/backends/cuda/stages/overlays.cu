@@ -1,16 +1,18 @@
 // The steps of vstrt/stages/protect.py that write pictures. A thread has a pixel.
 #include "overlays.cuh"
 
-extern "C" __global__ void keep(const float* __restrict__ image, Frame* __restrict__ frame, float3 weights) {
+extern "C" __global__ void take_lumas(Task task, float3 weights, Work* __restrict__ work) {
     int x = thread_x(), y = thread_y(), at = y * WIDTH + x;
     if (x >= WIDTH || y >= HEIGHT) return;
-    float red = image[at], green = image[AREA + at], blue = image[2 * AREA + at];
-    frame->picture[0][at] = red, frame->picture[1][at] = green, frame->picture[2][at] = blue;
-    frame->luma[at] = rintf(clamp(red * weights.x + green * weights.y + blue * weights.z, 0.f, 255.f));
-}
-
-extern "C" __global__ void set_task(Task task, Work* work) {
-    if (thread_x() == 0 && thread_y() == 0) work->task = task;
+    if (!at) work->task = task;
+    float rgb[7][3];
+#pragma unroll
+    for (int k = 0; k < 21; k++) rgb[k / 3][k % 3] = task.pictures[k / 3][k % 3 * AREA + at];
+#pragma unroll
+    for (int n = 0; n < 7; n++)
+        work->lumas[n][at] = rintf(clamp(rgb[n][0] * weights.x + rgb[n][1] * weights.y + rgb[n][2] * weights.z, 0.f, 255.f));
+    for (int c = 0; c < 3; c++) task.layer->picture[c][at] = rgb[3][c];
+    task.layer->luma[at] = work->lumas[3][at];
 }
 
 __device__ inline bool goes(int seen, int near) { return (seen & (LASTING | STAYS)) == LASTING && near & ENDING; }
@@ -46,10 +48,9 @@ extern "C" __global__ void mark(Work* __restrict__ work) {
 extern "C" __global__ void fill(const Work* __restrict__ work, float* __restrict__ image) {
     int x = thread_x(), y = thread_y(), at = y * WIDTH + x;
     if (x >= WIDTH || y >= HEIGHT) return;
-    const Frame* frame = work->task.frames[3];
     Layer* layer = work->task.layer;
     int cover = layer->cover[at];
-    float rgb[3] = {frame->picture[0][at], frame->picture[1][at], frame->picture[2][at]};
+    float rgb[3] = {layer->picture[0][at], layer->picture[1][at], layer->picture[2][at]};
     if (cover && work->holes[at]) {
         float total[3] = {}, weights = 0;
 #pragma unroll
@@ -61,7 +62,7 @@ extern "C" __global__ void fill(const Work* __restrict__ work, float* __restrict
                 if (i >= WIDTH || j >= HEIGHT) break;
                 if (work->holes[j * WIDTH + i]) continue;
                 float weight = 1.f / (step * step * (down * down + across * across));
-                for (int c = 0; c < 3; c++) total[c] += weight * frame->picture[c][j * WIDTH + i];
+                for (int c = 0; c < 3; c++) total[c] += weight * layer->picture[c][j * WIDTH + i];
                 weights += weight;
                 break;
             }
@@ -72,12 +73,11 @@ extern "C" __global__ void fill(const Work* __restrict__ work, float* __restrict
     if (cover) for (int c = 0; c < 3; c++) layer->behind[c][at] = rgb[c];
 }
 
-extern "C" __global__ void put_back(const Frame* __restrict__ left, const Layer* __restrict__ off_left, const Frame* __restrict__ right,
-                                    const Layer* __restrict__ off_right, float t, float* __restrict__ image) {
+extern "C" __global__ void put_back(const Layer* __restrict__ left, const Layer* __restrict__ right, float t, float* __restrict__ image) {
     int x = thread_x(), y = thread_y(), at = y * WIDTH + x;
     if (x >= WIDTH || y >= HEIGHT) return;
-    auto bar = [&](int side) { return min(off_left->bars[side], off_right->bars[side]); };
-    int cover = off_left->cover[at] & WHOLE, other = off_right->cover[at];
+    auto bar = [&](int side) { return min(left->bars[side], right->bars[side]); };
+    int cover = left->cover[at] & WHOLE, other = right->cover[at];
     if (cover && other & WHOLE) cover = (cover + (other & WHOLE) + 1) / 2;
     bool outside = y < bar(0) || y >= HEIGHT - bar(1) || x < bar(2) || x >= WIDTH - bar(3);
     if ((other & WAS_STILL && !cover) || (outside && larger(left->luma[at], right->luma[at]) <= BLACK)) cover = WHOLE;
@@ -86,7 +86,7 @@ extern "C" __global__ void put_back(const Frame* __restrict__ left, const Layer*
     for (int c = 0; c < 3; c++) {
         float end = right->picture[c][at];
         start[c] = left->picture[c][at];
-        if (cover < WHOLE) start[c] -= clear * off_left->behind[c][at], end -= clear * (other ? off_right->behind[c][at] : end);
+        if (cover < WHOLE) start[c] -= clear * left->behind[c][at], end -= clear * (other ? right->behind[c][at] : end);
         change[c] = end - start[c], most = fmaxf(most, fabsf(change[c]));
     }
     if (most > ALIKE + RIM_ALIKE * clear) t = 0;

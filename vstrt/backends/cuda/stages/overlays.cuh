@@ -6,22 +6,17 @@ typedef unsigned char Byte;
 constexpr Index AREA = (Index)WIDTH * HEIGHT;
 constexpr int CELLS_W = (WIDTH + 7) / 8, CELLS_H = (HEIGHT + 7) / 8;
 
-struct Frame {
-    float picture[3][AREA];
-    Byte luma[AREA];
-};
-
-// What was taken off a frame. `behind` is written only where `cover` is not zero.
+// A frame, and what was taken off it. `behind` is written only where `cover` is not zero.
 struct Layer {
     int bars[4];
-    float behind[3][AREA];
-    Byte cover[AREA];  // up to WHOLE, plus WAS_STILL
+    float picture[3][AREA], behind[3][AREA];
+    Byte luma[AREA], cover[AREA];  // up to WHOLE, plus WAS_STILL
 };
 constexpr int WAS_STILL = 128;
 
 // The frame that is being parted is number 3.
 struct Task {
-    const Frame* frames[7];
+    const float* pictures[7];
     Layer* layer;
     int before, after;
 };
@@ -40,7 +35,7 @@ struct alignas(16) Totals {
     unsigned short of[8];
 };
 
-// A lane's working memory.
+// A stream's working memory.
 struct Work {
     Task task;
     Counts counts[CELLS_H][CELLS_W];
@@ -48,9 +43,9 @@ struct Work {
     int lit[HEIGHT + WIDTH];  // rows, then columns
     Byte lit_in_rows[(WIDTH + 31) / 32][HEIGHT], lit_in_columns[CELLS_H][WIDTH];
     Byte found[CELLS_H][CELLS_W], near[CELLS_H][CELLS_W];
-    Byte seen[AREA], swing[AREA], holes[AREA];
+    Byte lumas[7][AREA], seen[AREA], swing[AREA], holes[AREA];
 };
-static_assert(sizeof(Work) <= WORK_BYTES && sizeof(Layer) <= LAYER_BYTES && sizeof(Frame) <= FRAME_BYTES);
+static_assert(sizeof(Work) <= WORK_BYTES && sizeof(Layer) <= LAYER_BYTES);
 
 __device__ inline int larger(int a, int b) { return a < b ? b : a; }
 __device__ inline int apart(int a, int b) { return a < b ? b - a : a - b; }

@@ -13,10 +13,10 @@ __device__ inline int contrast_at(const Byte* luma, int x, int y) {
 __device__ inline Counts look(const Task& task, Work* __restrict__ work, int x, int y) {
     int at = y * WIDTH + x, luma[7], change[7];
 #pragma unroll
-    for (int n = 0; n < 7; n++) luma[n] = task.frames[n]->luma[at];
+    for (int n = 0; n < 7; n++) luma[n] = work->lumas[n][at];
 #pragma unroll
     for (int n = 0; n < 7; n++) change[n] = apart(luma[n], luma[3]);
-    int contrast = contrast_at(task.frames[3]->luma, x, y), tolerance = NOISE + contrast / 16, drift = 256;
+    int contrast = contrast_at(work->lumas[3], x, y), tolerance = NOISE + contrast / 16, drift = 256;
 #pragma unroll
     for (int n = 0; n < 4; n++)
         if (contrast >= BOLD ? (n > 0 || task.before) && (n < 3 || task.after)
@@ -42,7 +42,7 @@ __device__ inline Counts look(const Task& task, Work* __restrict__ work, int x, 
     count(MOVES, !lasting && step >= MOTION + contrast / 2), count(RESTS, lasting && contrast >= FAINT);
     count(HIDDEN, bold && swing >= FAINT);
     count(CAME, bold && now(change[2], change[1], change[0])), count(CAME_EARLIER, later(change[2], change[1], change[0]));
-    count(GOES, now(change[4], change[5], change[6]) && (bold || (settles && contrast_at(task.frames[4]->luma, x, y) >= BOLD)));
+    count(GOES, now(change[4], change[5], change[6]) && (bold || (settles && contrast_at(work->lumas[4], x, y) >= BOLD)));
     count(GOES_LATER, later(change[4], change[5], change[6]));
     return counts;
 }
