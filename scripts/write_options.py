@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from vstrt.options.declare import EVERYWHERE, FILTERS, Option, Topic
+from vstrt.options.recipes import RecipeOptions
 from vstrt.options.settings import Settings, Work
 from vstrt.plugin.signatures import GROUPS, arguments_of
 
@@ -47,7 +48,7 @@ def _typed_dicts(members: dict[str, list[str]]) -> Iterator[str]:
 def keywords() -> str:
     takers: dict[str, Mapping[str, Option]] = {name: arguments_of(name) for name in FILTERS}
     takers["process"] = {each.name: each for each in Work.declared("process")}
-    takers["convert"] = {each.name: each for each in Settings.declared("command")}
+    takers["convert"] = {each.name: each for each in RecipeOptions.declared("command") + Settings.declared("command")}
     members = {f"{name.capitalize()}Keywords": _members(name, options) for name, options in takers.items()}
     common = [line for line in members["RifeKeywords"] if all(line in each for each in members.values())]
     classes = "".join(_typed_dicts({"_CommonKeywords": common} | members))
@@ -70,7 +71,7 @@ def _row(option: Option) -> str:
 
 def reference(page: str) -> str:
     """Each topic's table follows a comment with its name."""
-    every = [each for group in GROUPS for each in group.own_options()]
+    every = [each for group in (RecipeOptions, *GROUPS) for each in group.own_options()]
     tables = {topic.name: [each for each in every if each.topic == topic] for topic in Topic}
     head = "\n| Option | Default | Where | Kept | Meaning |\n|---|---|---|---|---|\n"
     return re.sub(

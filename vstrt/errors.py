@@ -1,5 +1,6 @@
 """The errors that reach users. Each message is one line that names the cause and the cure."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -21,5 +22,12 @@ def reason_of(error: Exception) -> str:
 
 
 def nearest(name: str, known: Iterable[str]) -> str:
-    """A question that offers the known name most like a mistyped one; empty if none is close."""
-    return "".join(f"did you mean {each}?" for each in get_close_matches(name.lower(), list(known), n=1))
+    """A question that offers the known name most like a mistyped or shortened one; empty if none is close."""
+
+    def bare(text: str) -> str:
+        return re.sub(r"[\W_]", "", text.lower())
+
+    typed, names = bare(name), {bare(each): each for each in reversed(list(known))}
+    longer = [each for each in names if len(typed) > 2 and typed in each]
+    close = get_close_matches(typed, longer, 1, cutoff=0) or get_close_matches(typed, names, 1)
+    return f"did you mean {names[close[0]]}?" if close else ""

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -30,3 +31,12 @@ def test_progress_gives_the_rate_and_the_time_left_of_this_run(monkeypatch, capl
         now = 100
         tell(3600, 6000)
     assert caplog.messages == ["60%, 3600 frames, 6.0 fps, 0:06:40 left"]
+
+
+def test_converts_help_begins_with_examples_and_groups_its_flags(capsys):
+    assert run(["convert", "--help"]) == 0
+    start, *sections = re.split(r"\n\n(?=\w.*:\n)", capsys.readouterr().out)
+    assert "\n  vstrt convert in.mp4 out.mp4 --fps 60\n" in start
+    sections = dict(each.split(":\n", 1) for each in sections)
+    assert "--fps X" in sections["Interpolation"] and "--[no-]dedup" in sections["Interpolation"]
+    assert "--crf X" in sections["Encoding"]

@@ -17,6 +17,7 @@ from vstrt.conversion.resume.journal import differences
 from vstrt.errors import UsageError
 from vstrt.options import kinds
 from vstrt.options.declare import FILTERS, Group, option, parsed
+from vstrt.options.recipes import RecipeOptions
 from vstrt.options.settings import Settings
 from vstrt.plugin.signatures import GROUPS, SIGNATURES, arguments_of
 
@@ -47,7 +48,8 @@ def test_process_and_convert_take_what_is_declared():
     assert keywords_of(vstrt.process) == sorted(each.name for each in Settings.declared("process"))
     parameters = typer.main.get_command(make_app()).commands["convert"].params
     flags = [each.opts[0] for each in parameters if each.opts[0].startswith("--")]
-    assert flags == [each.flag for each in Settings.declared("command")]
+    declared = RecipeOptions.declared("command") + Settings.declared("command")
+    assert flags == ["--dry-run", "--json", *(each.flag for each in declared)]
 
 
 @pytest.mark.parametrize("given", [None, True, False])

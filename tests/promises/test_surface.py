@@ -37,11 +37,12 @@ def test_a_filter_keeps_its_arguments_in_their_places(name):
 
 
 @pytest.mark.parametrize("name", THEN["commands"])
-def test_a_command_keeps_its_arguments_and_its_flags_in_order(name):
+def test_a_command_keeps_its_arguments_and_its_flags(name):
+    """Help lists flags by topic. Their order means nothing on a command line."""
     then, now = THEN["commands"][name], NOW["commands"][name]
     assert sum(now["arguments"]) <= sum(then["arguments"])
     assert len(now["arguments"]) >= len(then["arguments"])
     # A flag may widen: a value to a repeated one, and a switch to one with a negation.
     narrowed = {flag: re.sub(r" --no-[\w-]+", "", flag).replace("repeated", "value") for flag in now["flags"]}
     flags = [flag if flag in then["flags"] else narrowed[flag] for flag in now["flags"]]
-    assert [flag for flag in flags if flag in then["flags"] or "required" in flag] == then["flags"]
+    assert sorted(flag for flag in flags if flag in then["flags"] or "required" in flag) == sorted(then["flags"])

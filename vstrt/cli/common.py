@@ -3,17 +3,36 @@
 import functools
 import inspect
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from vstrt.errors import UsageError
 from vstrt.options import kinds
 from vstrt.options.declare import Group, Option, parsed
-from vstrt.options.settings import Settings
+from vstrt.options.recipes import RecipeOptions
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="report as JSON")]
+
+
+class GroupedHelp(TyperCommand):
+    """A command whose help lists the flags under their topics, as plain text."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": []}
+        for each in self.get_params(ctx):
+            if record := each.get_help_record(ctx):
+                heading = getattr(each, "rich_help_panel", None) or f"{each.param_type_name.title()}s"
+                sections.setdefault(heading, []).append(
+                    (re.sub(r"--(\S+) / --no-\1", r"--[no-]\1", record[0]), record[1])
+                )
+        for heading, records in sections.items():
+            if records:
+                with formatter.section(heading):
+                    formatter.write_dl(records)
 
 
 def parse_size(text: str, flag: str = "--size") -> tuple[int, int]:
@@ -25,37 +44,23 @@ def parse_size(text: str, flag: str = "--size") -> tuple[int, int]:
 def _parameter(option: Option) -> inspect.Parameter:
     kind, names, text = option.kind, option.flag, option.help
     typed: Any = bool if kind.metavar is None else list[str] if kind.repeats else str
-    if typed is bool and option.checked(None) is not False:
+    if typed is bool:
         names += f"/{option.negated_flag}"
     if option.shown_default and option.default is not False:
         text += f"  [default: {option.shown_default}]"
-    flag = typer.Option(names, help=text, metavar=kind.metavar, show_default=False)
+    flag = typer.Option(names, help=text, metavar=kind.metavar, show_default=False, rich_help_panel=option.topic)
     return inspect.Parameter(
         f"flag_{option.name}", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[typed | None, flag]
     )
 
 
-def _value(option: Option, given: bool | str | list[str] | None) -> Any:
-    return given if given is None or isinstance(given, bool) else parsed(option.kind, given, option.flag)
-
-
-def typed_flags(context: typer.Context) -> dict[str, list[str]]:
-    """By option, the words of the command line that set it."""
-    words = {}
-    for option in Settings.declared("command"):
-        given = context.params.get(f"flag_{option.name}")
-        if isinstance(given, bool):
-            words[option.name] = [option.flag if given else option.negated_flag]
-        elif given:
-            texts = [given] if isinstance(given, str) else given
-            words[option.name] = [word for text in texts for word in (option.flag, text)]
-    return words
-
-
 def with_options(
     *names: str, unless: Callable[[Option], object] = lambda _: False
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Turn each parameter of a command that is a group of options into a flag for each option, or for those named."""
+    """Turn each parameter of a command that is a group of options into a flag for each option, or for those named.
+
+    A parameter called `flags` gets them as they were typed, with those of any recipe.
+    """
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         own = inspect.signature(command, eval_str=True).parameters.values()
@@ -64,12 +69,16 @@ def with_options(
         }
         options = [each for group in groups.values() for each in group.declared("command") if not unless(each)]
         options = [each for each in options if each.name in names or not names]
-        parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in own if each.name not in groups]
+        parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in own if each.name not in (*groups, "flags")]
         parameters += map(_parameter, options)
 
         @functools.wraps(command)
         def wrapper(**arguments: Any) -> None:
-            given = {each.name: _value(each, arguments.pop(f"flag_{each.name}")) for each in options}
+            flags = {each.name: typed for each in options if (typed := arguments.pop(f"flag_{each.name}")) is not None}
+            flags = RecipeOptions.build(flags).beneath(flags) | flags
+            given = {each.name: each.parsed(flags[each.name]) for each in options if each.name in flags}
+            if any(each.name == "flags" for each in own):
+                arguments["flags"] = flags
             if given.get("factor") and given.get("fps"):
                 raise UsageError("give --factor or --fps, not both")
             command(**arguments, **{name: group.build(given) for name, group in groups.items()})

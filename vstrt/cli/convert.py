@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from vstrt.cli.common import JsonFlag, with_options
 from vstrt.errors import UsageError
+from vstrt.options.recipes import Flags, RecipeOptions
 from vstrt.options.settings import Settings
 
 
@@ -18,13 +19,21 @@ def command(
         Argument(metavar="IN...", help="a video, an image, images as in %04d.png, - for y4m; or folders or more files"),
     ] = None,
     target: Annotated[
-        str, Argument(metavar="OUT", help="a file, whose ending chooses the container; or a folder, as in out/")
-    ],
+        str | None, Argument(metavar="OUT", help="a file, whose ending chooses the container; or a folder, as in out/")
+    ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="print the plan, and write nothing")] = False,
     as_json: JsonFlag = False,
+    recipes: RecipeOptions,
     settings: Settings,
+    flags: Flags,
 ) -> None:
     """Raise a file's frame rate or resolution, and keep all else.
+
+    \b
+    vstrt convert in.mp4 out.mp4 --fps 60
+    vstrt convert dvd.mkv out.mkv --upscale default --size 1080p
+    vstrt convert season/ done/ --recipe anime
+    vstrt convert in.mkv out.mkv --recipe film --dry-run
 
     With no model and no rate given, the rate is doubled. With --restore or --upscale alone it stays.
     A folder, or several files, go into the folder OUT under their own names.
@@ -34,10 +43,14 @@ def command(
     from vstrt.conversion.batch.plan import is_many
     from vstrt.conversion.command import convert_files, plan_files
 
-    if not sources:
-        raise UsageError(f"name the output too, as in: vstrt convert {target} out.mkv")
+    if target is None and recipes.save_recipe:
+        recipes.save(flags)
+        return
+    if not sources or target is None:
+        raise UsageError(f"name the source and the output, as in: vstrt convert {target or 'in.mkv'} out.mkv")
     if as_json and not dry_run:
         raise UsageError("--json prints the plan, so it needs --dry-run")
+    recipes.save(flags)
     many, plans = is_many(sources, target), []
     if dry_run:
         try:

@@ -11,6 +11,7 @@ from typing import Annotated
 
 import typer
 
+from vstrt.cli.common import GroupedHelp
 from vstrt.errors import UsageError, VstrtError
 from vstrt.version import __version__
 
@@ -73,7 +74,7 @@ def make_app() -> typer.Typer:
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:
-            app.command(name)(command)
+            app.command(name, cls=GroupedHelp)(command)
     return app
 
 

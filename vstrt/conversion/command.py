@@ -12,6 +12,7 @@ from vstrt.conversion.progress import Summary
 from vstrt.conversion.run import convert_file, plan_file
 from vstrt.errors import UsageError
 from vstrt.options.keywords import ConvertKeywords
+from vstrt.options.recipes import RecipeOptions
 from vstrt.options.settings import Progress, Settings
 
 type Name = str | os.PathLike[str]
@@ -29,7 +30,7 @@ def convert(
     `progress(done, total)` counts output frames; `total` is an estimate, or None. An exception that it raises stops
     the job as Ctrl-C does, and is raised here. Failures raise `VstrtError`.
     """
-    settings = Settings.from_keywords(options, "command", "convert")
+    settings = RecipeOptions.build(options).settings(options)
     counts = {0: 0}  # The frames up to the end of each file.
     sources = _names(source if isinstance(source, Iterable) and not isinstance(source, str | bytes) else [source])
     if progress is not None and not callable(progress):

@@ -77,7 +77,7 @@ class RunOptions(Group):
     )  # fmt: skip
 
 
-_RATIO = partial(Option, None, shapes=True, front_ends=("process", "command"), tags=Tag.STREAM)
+_RATIO = partial(Option, None, shapes=True, front_ends=("process", "command"), tags=Tag.STREAM, one_of="rate")
 _RATIOS = [  # Outside VapourSynth, each stands for a `_num` and a `_den`.
     _RATIO(kinds.RATIO, "output frames per source frame, such as 2, 2.5 or 5/2", name="factor"),
     _RATIO(kinds.RATE, "target rate in place of a factor, such as 60, 59.94 or 60000/1001", name="fps"),

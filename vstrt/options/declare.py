@@ -3,12 +3,15 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from enum import Flag, StrEnum, auto
+from fractions import Fraction
 from typing import Any, ClassVar, Literal, Self
 
 from vstrt.errors import UsageError, nearest
-from vstrt.options.kinds import Expected, Kind
+from vstrt.options.kinds import TIME, Expected, Kind
 
 type FrontEnd = Literal["RIFE", "Upscale", "Enhance", "Model", "process", "command"]
+type Typed = bool | str | list[str]
+"""What a flag is given: a switch's state, a text, or the texts of a repeated flag."""
 
 FILTERS: tuple[FrontEnd, ...] = ("RIFE", "Upscale", "Enhance", "Model")
 COMMAND: tuple[FrontEnd, ...] = ("command",)
@@ -19,6 +22,7 @@ BUT_MODEL: tuple[FrontEnd, ...] = tuple(each for each in EVERYWHERE if each != "
 class Topic(StrEnum):
     """The headings of `--help` and of docs/options.md, in their order."""
 
+    RECIPES = "Recipes"
     MODELS = "Models and size"
     MOTION = "Interpolation"
     SOURCE = "The source"
@@ -64,6 +68,8 @@ class Option:
     """Its rank among a filter's arguments, which scripts may pass by position. Those with none come last."""
     planned: bool = False
     """Unless it is given, it stays None, and `convert` chooses. The default holds where nothing chooses."""
+    one_of: str = ""
+    """Names a choice between several options, such as the rate. At most one of them may be given."""
     name: str = ""
     spelling: str = ""
     """The flag's name, where it is not the option's."""
@@ -91,6 +97,29 @@ class Option:
             return self.kind.check(value)
         except Expected as expected:
             raise UsageError(f"{self.name} must be {expected}, not {value!r}") from None
+
+    def parsed(self, typed: Typed, where: str = "") -> Any:
+        """What its flag was given, as a value in its normal form. Errors name `where`, or else the flag."""
+        if isinstance(typed, bool) != (self.kind.metavar is None):
+            raise UsageError(f"{where} must be {'a value' if self.kind.metavar else 'true or false'}, not {typed!r}")
+        return typed if isinstance(typed, bool) else parsed(self.kind, typed, where or self.flag)
+
+    def typed(self, value: Any) -> Typed:
+        """A value from Python or TOML, as its flag would be given it."""
+        if isinstance(value, Mapping):
+            value = [f"{name}={each}" for name, each in value.items()]
+        if isinstance(value, Fraction) and self.kind is TIME:
+            value = f"{float(value):.9f}"
+        if isinstance(value, bool) or (self.kind.metavar is None and value in (0, 1)):
+            return bool(value)
+        texts = list(map(str, value if isinstance(value, list | tuple) else [value]))
+        return texts if self.kind.repeats else self.kind.joint.join(texts)
+
+    def words(self, typed: Typed) -> list[str]:
+        """The words of a command line that give it so."""
+        if isinstance(typed, bool):
+            return [self.flag if typed else self.negated_flag]
+        return [word for text in ([typed] if isinstance(typed, str) else typed) for word in (self.flag, text)]
 
 
 def parsed(kind: Kind, given: str | list[str], flag: str) -> Any:

@@ -79,6 +79,8 @@ class ProcessKeywords(_CommonKeywords, total=False):
 
 
 class ConvertKeywords(ProcessKeywords, total=False):
+    recipe: str | PathLike[str] | None
+    save_recipe: str | PathLike[str] | None
     rife: str | PathLike[str] | None
     upscale: str | PathLike[str] | Sequence[str | PathLike[str]]
     size: tuple[int, int] | str | None

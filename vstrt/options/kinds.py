@@ -31,6 +31,8 @@ class Kind:
     """Stands for the text in `--help`. With None the flag is a switch."""
     repeats: bool = False
     """The flag may be repeated, and `check` gets a list."""
+    joint: str = ","
+    """What lies between the numbers of one value, in a flag's text."""
     vs_type: str | None = None
     """In VapourSynth's notation, if a filter can take it."""
     hint: str = "object"
@@ -97,6 +99,15 @@ def text(metavar: str = "NAME") -> Kind:
         return value
 
     return Kind(check=check, metavar=metavar, vs_type="data", hint="str")
+
+
+def path(metavar: str, expected: str = "a name or a path") -> Kind:
+    def check(value: Any) -> str | os.PathLike[str]:
+        if not isinstance(value, str | os.PathLike):
+            raise Expected(expected)
+        return value
+
+    return Kind(check=check, metavar=metavar, vs_type="data", hint="str | PathLike[str]")
 
 
 def _listed(each: Kind, *, may_be_empty: bool) -> Kind:
@@ -177,12 +188,6 @@ def _parse_size(given: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def _model(value: Any) -> str | os.PathLike[str]:
-    if not isinstance(value, str | os.PathLike):
-        raise Expected("a model's name or path")
-    return value
-
-
 def _parse_assignment(given: str) -> tuple[str, str]:
     name, equals, value = given.partition("=")
     if not equals:
@@ -204,8 +209,8 @@ RATE = replace(RATIO, check=_rate)
 """A ratio, for which 59.94 stands for 60000/1001."""
 TIME = Kind(check=_time, metavar="TIME", hint="float | Fraction | str")
 """Seconds, held as a Fraction."""
-SIZE = Kind(check=_size, parse=_parse_size, metavar="WxH", hint="tuple[int, int]")
-MODEL = Kind(check=_model, metavar="MODEL", vs_type="data", hint="str | PathLike[str]", names_models=True)
+SIZE = Kind(check=_size, parse=_parse_size, metavar="WxH", joint="x", hint="tuple[int, int]")
+MODEL = replace(path("MODEL", "a model's name or path"), names_models=True)
 ASSIGNMENTS = Kind(
     check=_assignments, parse=_parse_assignment, metavar="NAME=VALUE", repeats=True, hint="Mapping[str, object]"
 )

@@ -69,9 +69,9 @@ def _file(value: Any) -> Path:
 
 
 FILE = Kind(check=_file, metavar="FILE", hint="str | PathLike[str]")
-OUTPUT_SIZE = Kind(check=_size, metavar="SIZE", hint="tuple[int, int] | str")
+OUTPUT_SIZE = Kind(check=_size, metavar="SIZE", joint="x", hint="tuple[int, int] | str")
 SLOWNESS = replace(kinds.RATIO, check=_slow, metavar="N")
-_CROP = Kind(check=_crop, metavar="auto|W:H:X:Y", hint="tuple[int, int, int, int] | str")
+_CROP = Kind(check=_crop, metavar="auto|W:H:X:Y", joint=":", hint="tuple[int, int, int, int] | str")
 _ORDER = kinds.choice("tff", "bff")
 
 
@@ -84,11 +84,13 @@ class PrefilterOptions(Group):
     TAGS = Tag.STREAM
 
     ivtc: bool = option(
-        False, kinds.SWITCH, "recover the frames of telecined film, at 23.976", shapes=True, tags=Tag.TIME
-    )
+        False, kinds.SWITCH, "recover the frames of telecined film, at 23.976",
+        shapes=True, tags=Tag.TIME, one_of="fields",
+    )  # fmt: skip
     bob: bool = option(
-        False, kinds.SWITCH, "make a frame of every field, at twice the rate", shapes=True, tags=Tag.TIME
-    )
+        False, kinds.SWITCH, "make a frame of every field, at twice the rate",
+        shapes=True, tags=Tag.TIME, one_of="fields",
+    )  # fmt: skip
     field_order: Literal["tff", "bff"] | None = option(
         None, replace(_ORDER, check=lambda value: _ORDER.check(str(value).lower())),
         "tff or bff: whether the top or the bottom field is first; overrides the source's flag",

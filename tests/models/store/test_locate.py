@@ -66,3 +66,18 @@ def test_default_falls_back_loudly_and_builtin_is_quiet(caplog, role, default, k
     (record,) = caplog.records
     assert record.levelno == logging.WARNING
     assert all(part in record.message for part in (default, "BUILT-IN MODEL", "https://"))
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("animevideov3", "realesr-animevideov3"),
+        ("4.26", "rife-4.26"),
+        ("RIFE_v4.6", "rife-4.6"),
+        ("mine", "2x_Mine.onnx"),
+    ],
+)
+def test_an_unknown_model_names_the_nearest(tmp_path, typed, meant):
+    (tmp_path / "2x_Mine.onnx").touch()
+    with pytest.raises(VstrtError, match=f"did you mean {meant}"):
+        find_model(typed, "upscale")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from vstrt.cache import cache_root
-from vstrt.errors import UsageError, VstrtError
+from vstrt.errors import UsageError, VstrtError, nearest
 
 type Role = Literal["rife", "upscale"]
 
@@ -74,7 +74,8 @@ def read_catalogue() -> dict[str, CatalogueModel]:
 def entry_named(name: str) -> CatalogueModel:
     catalogue = read_catalogue()
     if name.lower() not in catalogue:
-        raise UsageError(f"there is no model named {name!r} to download; the names are {', '.join(catalogue)}")
+        hint = nearest(name, catalogue) or f"the names are {', '.join(catalogue)}"
+        raise UsageError(f"there is no model named {name!r} to download; {hint}")
     return catalogue[name.lower()]
 
 

@@ -1,6 +1,6 @@
 """From what a user wrote for `engine` to a file."""
 
-import difflib
+import glob
 import logging
 import os
 from collections.abc import Callable, Iterator
@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 
-from vstrt.errors import UsageError, VstrtError
+from vstrt.errors import UsageError, VstrtError, nearest
 from vstrt.models.store.catalogue import (
     BUILTIN_FILES,
     DEFAULTS,
@@ -23,6 +23,7 @@ from vstrt.models.store.catalogue import (
 log = logging.getLogger("vstrt.models")
 
 _PURPOSES: dict[Role, str] = {"rife": "interpolation", "upscale": "upscaling"}
+MODEL_ENDINGS = (".onnx", ".pth", ".pt", ".pkl", ".safetensors", ".engine")
 _RULE = "!" * 78
 _finder: ContextVar[Callable[[str | None, Role], Path]] = ContextVar("finder")
 
@@ -82,9 +83,13 @@ def _find_file(name: str, catalogue: dict[str, CatalogueModel]) -> Path:
         if os.path.exists(candidate):  # noqa: PTH110
             return candidate.absolute()
     where = f"{path.absolute()} does not exist" + (f", nor is it in {folder}" if folder and searched else "")
-    close = difflib.get_close_matches(path.name.lower(), [*catalogue, "builtin"], 1)
-    advice = f"did you mean {close[0]}?" if close else "check the path, or see vstrt models for the names"
+    files = [each for at in (path.parent, folder) if at and os.path.isdir(at) for each in _model_files(at)]  # noqa: PTH112
+    advice = nearest(path.name, [*catalogue, "builtin", *files]) or "check the path, or see vstrt models for the names"
     raise VstrtError(f"model not found: {where}; {advice}")
+
+
+def _model_files(folder: Path) -> list[str]:
+    return [name for ending in MODEL_ENDINGS for name in glob.glob(f"*{ending}", root_dir=folder)]  # noqa: PTH207
 
 
 def _default(role: Role) -> Path:
