@@ -20,8 +20,8 @@ BACKENDS = ["cpu", pytest.param("tensorrt-rtx", marks=pytest.mark.gpu)]
 
 
 class Clip(Session):
-    def __init__(self, model, backend="cpu", **options):
-        super().__init__(soak_job(model, 64, 48, RunOptions(backend=backend, **options)))
+    def __init__(self, model, backend="cpu", size=(64, 48), **options):
+        super().__init__(soak_job(model, *size, RunOptions(backend=backend, **options)))
         self.pictures = panning_frames(self.job.source, FRAMES + 1)
         self.threads = ThreadPoolExecutor(FRAMES)
 

@@ -7,7 +7,7 @@ import numpy as np
 import psutil
 import pytest
 
-from tests.worker.support import FRAMES, Clip, is_gone, until, warnings, workers
+from tests.worker.support import BACKENDS, FRAMES, Clip, is_gone, until, warnings, workers
 from vstrt import VstrtError
 from vstrt.backends.cpu import CpuBackend
 from vstrt.frames.colour import Colour
@@ -101,7 +101,7 @@ def test_a_model_that_was_replaced_is_refused_and_then_read_again(compact, rife,
     assert Clip(path).job.rife
 
 
-def test_a_kept_worker_serves_equal_jobs_only_and_not_for_long(compact, monkeypatch):
+def test_a_kept_worker_serves_equal_jobs_and_not_for_long(compact, monkeypatch):
     first = Clip(compact)
     frames, worker = [first.frame(0), first.frame(1)], first.worker()
     first.close(keep=True)
@@ -111,9 +111,31 @@ def test_a_kept_worker_serves_equal_jobs_only_and_not_for_long(compact, monkeypa
         assert (clip.frame(0), clip.worker()) == (frames[turn % 2], worker)
         clip.close(keep=True)
 
+    monkeypatch.setenv("VSTRT_GPU_MEMORY", "2")  # A worker would not see this.
     other = Clip(compact, retries=1)
     successor = other.worker()
     assert successor != worker and is_gone(worker)
     monkeypatch.setattr(parking, "KEEP_SECONDS", 0.1)
     other.close(keep=True)
     until(lambda: is_gone(successor))
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_one_worker_takes_other_models_and_sizes_in_turn(compact, rife, backend):
+    jobs = [(compact, (64, 48)), (rife, (80, 56))]
+    expected, pids, held = [], set(), []
+    for model, size in jobs:
+        with Clip(model, backend, size) as clip:
+            expected.append(clip.frame(0))
+    for (model, size), frame in 2 * list(zip(jobs, expected, strict=True)):
+        clip = Clip(model, backend, size)
+        assert clip.frame(0) == frame
+        pids.add((worker := clip.worker()).pid)
+        held.append((Path(f"/proc/{worker.pid}/maps").read_text().count("vstrt (deleted)"), worker.num_threads()))
+        clip.close(keep=True)
+    assert len(pids) == 1 and held[-1] <= held[1] and held[-1][0] == 1
+
+    worker.kill()
+    with Clip(compact, backend) as clip:
+        assert clip.frame(0) == expected[0] and not clip.counters().restarts
+    assert workers() == []

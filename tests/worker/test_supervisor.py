@@ -6,6 +6,7 @@ import pytest
 import vstrt
 from tests.worker.support import BACKENDS, TIMEOUT, Clip, is_gone, next_worker, results, until, warnings, workers
 from vstrt import Counters, VstrtError
+from vstrt.worker.host import policy
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
@@ -42,6 +43,22 @@ def test_a_worker_that_is_stopped_killed_and_killed_as_it_restarts(compact, capl
         assert results(futures) == expected
         assert clip.counters().restarts == len(warnings(caplog)) == 4
     assert is_gone(seen[-1])
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_spare_takes_over_and_a_dead_one_costs_no_retry(compact, backend, monkeypatch):
+    if backend == "cpu":
+        monkeypatch.setattr(policy, "wants_spare", lambda _: True)
+    with Clip(compact, backend, retries=1) as clip:
+        expected, seen = clip.frame(0), [clip.worker()]
+        spare = next_worker(seen)
+        clip._inject("illegal")
+        assert (clip.frame(0), clip.worker()) == (expected, spare)
+        next_worker(seen).kill()
+        clip._inject("illegal")
+        assert clip.frame(0) == expected
+        assert clip.counters() == Counters(restarts=2)
+    assert workers() == []
 
 
 def test_recurring_hangs_escalate_and_the_shape_is_remembered(rife, caplog, tmp_path, monkeypatch):

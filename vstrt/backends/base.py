@@ -56,3 +56,6 @@ class Backend(ABC):
     @abstractmethod
     def open(self, job: Job, memory: mmap, progress: Progress, extra_padding: int = 0) -> Runner:
         """Build or load what the job needs. `extra_padding` pads inputs by so many further size steps."""
+
+    def release(self) -> None:  # noqa: B027
+        """Make ready for another job, once the last one's runner has been collected."""

@@ -33,6 +33,14 @@ def open_backend(name: str, device: int) -> Backend:
     return CudaBackend(name, device)
 
 
+def preload(name: str) -> None:
+    """The part of `open_backend` that takes no memory on a GPU."""
+    if name != "cpu":
+        importlib.import_module("vstrt.backends.cuda.backend")
+        importlib.import_module(GPU_RUNTIMES[name].module)
+        importlib.import_module("vstrt.backends.cuda.device.driver").list_gpus()
+
+
 def open_gpu_backend(name: str, device: int) -> Backend:
     """As `open_backend`, where `auto` is the first GPU back end that works."""
     reasons = []

@@ -1,7 +1,8 @@
 """What a host and its worker say to each other beside the ring: pickled tuples, each led by its kind.
 
-Both ends are always the same files on disk, and nothing is stored. The one message to a worker is
-`(log level, CALL or OPEN, ...)`, and it gets one DONE or ERROR.
+Both ends are always the same files on disk, and nothing is stored. A message to a worker is
+`(log level, kind, ...)`. CALL and OPEN get one DONE or ERROR. When the queue of an open job closes, the worker frees
+what the job held, says DONE again, and can be given another.
 """
 
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ type Message = tuple[Any, ...]
 # To the worker.
 CALL = "call"  # "module:function", arguments
 OPEN = "open"  # Setup
+PRELOAD = "preload"  # a back end's name
 
 # From the worker.
 DONE = "done"  # the result

@@ -92,6 +92,9 @@ class HostStream:
     def download(self, host_address, source, size):
         ctypes.memmove(host_address, source.address, size)
 
+    def flush(self):
+        pass
+
     def record(self):
         return HostEvent()
 

@@ -30,6 +30,11 @@ class CudaBackend(Backend):
     def open(self, job: Job, memory: mmap, progress: Progress, extra_padding: int = 0) -> Runner:
         return CudaRunner(self.context(progress, job.cuda_graph), job, memory, extra_padding)
 
+    def release(self) -> None:
+        self.gpu.unpin()
+        if self.gpu.allocated:  # It would shrink the next job's tiles.
+            raise DeviceError(f"the job has left {self.gpu.allocated} bytes allocated")
+
     def context(self, progress: Progress, cuda_graph: bool) -> Context:
         self.gpu.budget = memory_budget(self.gpu.free_bytes())
         return Context(self.gpu, self.runtime, progress, cuda_graph)

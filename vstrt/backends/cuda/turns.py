@@ -33,6 +33,7 @@ class Turns:
         """Returns the function that waits for this turn. Call those in order."""
         turn, after_idling, (start, end) = self.current, self._after_idling, self._events[self.current % MOST_TURNS]
         end.record(self.stream)
+        self.stream.flush()
         self.current += 1
 
         def wait() -> None:

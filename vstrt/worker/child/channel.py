@@ -20,21 +20,21 @@ class Host:
 
     def __init__(self, address: str) -> None:
         self.inbox: SimpleQueue[Message] = SimpleQueue()
-        self._channel = system.connect(address)
+        self.channel = system.connect(address)
         self._sending = threading.Lock()
         threading.Thread(target=self._listen, daemon=True).start()
 
     def _listen(self) -> None:
         with self.reporting_faults():
             while True:
-                for message in self._channel.receive():
+                for message in self.channel.receive():
                     self.inbox.put(pickle.loads(message))
 
     def send(self, *message: object) -> None:
         data = pickle.dumps(message)
         try:
             with self._sending:
-                self._channel.send(data)
+                self.channel.send(data)
         except OSError:
             os._exit(0)
 

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from vstrt.errors import VstrtError
 from vstrt.worker.child.channel import Host
-from vstrt.worker.protocol import CALL, DONE, LOG
+from vstrt.worker.protocol import CALL, DONE, LOG, PRELOAD
 
 
 class _Forwarder(logging.Handler):
@@ -20,20 +20,24 @@ class _Forwarder(logging.Handler):
 
 
 def main(address: str) -> NoReturn:
-    host = Host(address)
+    host, logger, backend = Host(address), logging.getLogger("vstrt"), None
+    logger.addHandler(_Forwarder(host))
+    logger.propagate = False
     with host.reporting_faults():
-        level, kind, *arguments = host.inbox.get()
-        logger = logging.getLogger("vstrt")
-        logger.addHandler(_Forwarder(host))
-        logger.setLevel(level)
-        logger.propagate = False
         try:
-            if kind == CALL:
-                host.send(DONE, pkgutil.resolve_name(arguments[0])(*arguments[1]))
-            else:
-                from vstrt.worker.child.serve import Server
+            while True:
+                level, kind, *arguments = host.inbox.get()
+                logger.setLevel(level)
+                if kind == CALL:
+                    host.send(DONE, pkgutil.resolve_name(arguments[0])(*arguments[1]))
+                    continue
+                from vstrt.backends.select import preload
+                from vstrt.worker.child.serve import serve
 
-                Server(host, *arguments).run()
+                if kind == PRELOAD:
+                    preload(*arguments)
+                else:
+                    backend = serve(host, arguments[0], backend)
         except VstrtError as error:
             host.send_error(error)
     os._exit(0)

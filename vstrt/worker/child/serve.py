@@ -1,24 +1,25 @@
 """The worker's loop: start frames as they are asked for, answer as they finish, and keep the GPU warm."""
 
+import gc
 import json
 import os
 import threading
 from collections.abc import Callable
 from functools import partial
+from mmap import mmap
 from queue import SimpleQueue
 from time import perf_counter
-from typing import NoReturn
 
-from vstrt.backends.base import DeviceError, Wait
+from vstrt.backends.base import Backend, DeviceError, Wait
 from vstrt.backends.select import select_for_job
 from vstrt.errors import UsageError, VstrtError
 from vstrt.models.loading import has_changed
 from vstrt.stages.job import Job, Request
-from vstrt.worker import bad_shapes, system
+from vstrt.worker import bad_shapes
 from vstrt.worker.child.channel import Host
 from vstrt.worker.progress import ProgressLog
 from vstrt.worker.protocol import DONE, Info, Setup
-from vstrt.worker.ring import ANSWERED, COST, FED, FRAMES, PULSE, WHOLES, Kind, Ring, Status
+from vstrt.worker.ring import ANSWERED, CLOSED, COST, FED, FRAMES, PULSE, WHOLES, Kind, Ring, Status
 
 LONG_PAUSE = 10.0
 """Seconds without a request after which keep-warm stops."""
@@ -34,18 +35,26 @@ def _check_unchanged(job: Job) -> None:
             raise VstrtError(f"{model.path} has changed since it was opened; start the job again")
 
 
+def serve(host: Host, setup: Setup, earlier: Backend | None) -> Backend:
+    """Run a job until its queue closes, and free what it held. A GPU's back end is kept from the job before."""
+    _check_unchanged(setup.job)
+    backend = earlier if earlier and earlier.name != "cpu" else select_for_job(setup.job, setup.backend, setup.device)
+    memory = host.channel.attach(setup.memory_address, setup.layout.size)
+    Server(host, setup, backend, memory).run()
+    gc.collect()
+    backend.release()
+    host.send(DONE, None)
+    return backend
+
+
 class Server:
     """The main thread owns the runner. A second thread waits for what it has started, and answers."""
 
-    def __init__(self, host: Host, setup: Setup) -> None:
-        job = setup.job
-        _check_unchanged(job)
-        backend = select_for_job(job, setup.backend, setup.device)
-        extra_padding = setup.extra_padding
+    def __init__(self, host: Host, setup: Setup, backend: Backend, memory: mmap) -> None:
+        job, extra_padding = setup.job, setup.extra_padding
         if extra_padding is None:
             extra_padding = bad_shapes.recall(job, backend.name, backend.version, backend.device_name)
         self._host = host
-        memory = system.attach(setup.memory_address, setup.layout.size)
         self._ring, self._queue = Ring(memory, setup.memory_address, setup.layout, is_new=False), setup.queue
         self._counts = self._ring.counts[setup.queue]
         self._interpolates = job.rife is not None
@@ -54,7 +63,7 @@ class Server:
             self._runner.warm()()  # Whatever a first run compiles falls under the deadline for builds.
         self._keep_warm = backend.wants_keep_warm if setup.keep_warm is None else setup.keep_warm
         self._gap = job.options.keep_warm_ms / 1000 - _WAKE_UP
-        self._waits: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._waits: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._started = self._finished = 0  # Each is written by one thread alone.
         self._last_frame = self._last_finish = -LONG_PAUSE
         self._injected: Kind | None = None
@@ -71,12 +80,12 @@ class Server:
         )
         host.send(DONE, info)
 
-    def run(self) -> NoReturn:
+    def run(self) -> None:
         """It goes on from the last answer of any earlier worker, which is all that a replay takes."""
-        threading.Thread(target=self._answer, daemon=True).start()
+        (answering := threading.Thread(target=self._answer, daemon=True)).start()
         ticket = self._counts[ANSWERED] + 1
         with self._host.reporting_faults():
-            while True:
+            while not self._counts[CLOSED]:
                 due = self._until_dummy()
                 if found := self._ring.next(self._queue, ticket, _PATIENCE if due is None else due):
                     ticket += 1
@@ -84,6 +93,8 @@ class Server:
                 elif self._until_dummy() == 0:
                     self._counts[PULSE] += 1
                     self._start(partial(self._finish_dummy, self._runner.warm()))
+        self._waits.put(None)
+        answering.join()
 
     def _until_dummy(self) -> float | None:
         """None while work is in flight, so a request never finds more than one dummy ahead of it."""
@@ -117,8 +128,8 @@ class Server:
 
     def _answer(self) -> None:
         with self._host.reporting_faults():
-            while True:
-                self._waits.get()()
+            while finish := self._waits.get():
+                finish()
                 self._last_finish = perf_counter()
                 self._finished += 1
                 if self._keep_warm and self._finished == self._started:

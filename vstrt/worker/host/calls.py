@@ -17,8 +17,9 @@ def call_in_worker(
     The call may go `timeout` seconds without logging. Any failure is raised as a `VstrtError`.
     `defaults` are for its environment.
     """
-    link = Link((CALL, target, args), defaults=defaults)
+    link = Link(defaults)
     try:
+        link.send((CALL, target, args))
         return link.first_answer(timeout, LEAST_DEADLINE)
     except WorkerLostError as lost:
         raise VstrtError(f"the worker for {target.partition(':')[2]} {lost}") from None

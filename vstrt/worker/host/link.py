@@ -31,36 +31,40 @@ class DeadlineError(WorkerLostError):
         self.stopped = stopped
 
 
+def _environment(defaults: Mapping[str, str] | None) -> dict[str, str]:
+    # NumPy would start a thread for each core at import, and the worker has no use for them.
+    return {"OPENBLAS_NUM_THREADS": "1", **(defaults or {})} | python_environment()
+
+
 class Link:
-    """The thread that makes a link must outlive it, and is the only one to receive from it and end it."""
+    """A worker process. One thread at a time sends to it, receives from it and ends it."""
 
-    def __init__(
-        self,
-        first: Message,
-        memory: system.SharedMemory | None = None,
-        said: set[str] | None = None,
-        defaults: Mapping[str, str] | None = None,
-    ) -> None:
-        """`said` gathers the worker's warnings, so that its successors do not repeat them.
-
-        `defaults` are variables for its environment, where this process has not set them.
-        """
+    def __init__(self, defaults: Mapping[str, str] | None = None) -> None:
+        """`defaults` are variables for its environment, where this process has not set them."""
         command = [python_program(), "-P", str(Path(__file__).parent.with_name("child") / "boot.py")]
-        greeting = pickle.dumps((min(log.getEffectiveLevel(), logging.INFO), *first))
-        # NumPy would start a thread for each core at import, and the worker has no use for them.
-        environment = {"OPENBLAS_NUM_THREADS": "1", **(defaults or {})} | python_environment()
+        self._environment = _environment(defaults)
         try:
-            self._process = system.Process(command, environment, memory, _TICK)
+            self._process = system.Process(command, self._environment, _TICK)
         except OSError as error:
             raise VstrtError(f"cannot start a worker process with {command[0]}: {error}") from error
+        self.tasks = 0
+        """How many messages it has been sent."""
         self.silence = 0.0
         """Seconds since the owner last set this to 0, not counting any for which the host itself stood still."""
         self._last_seen_running = 0.0
-        self._said = set() if said is None else said
+        self._said: set[str] = set()
         self._unread: list[bytes] = []
         self._looked = time.monotonic()
+
+    def is_current(self, defaults: Mapping[str, str]) -> bool:
+        """Whether it has the environment that a new one would get."""
+        return self._environment == _environment(defaults)
+
+    def send(self, task: Message, memory: system.SharedMemory | None = None, said: set[str] | None = None) -> None:
+        """`said` gathers the worker's warnings, so that its successors do not repeat them."""
+        self.tasks, self.silence, self._said = self.tasks + 1, 0.0, set() if said is None else said
         with suppress(OSError):  # A dead worker is no error here: receiving finds that out.
-            self._process.channel.send(greeting)
+            self._process.channel.send(pickle.dumps((min(log.getEffectiveLevel(), logging.INFO), *task)), memory)
 
     def receive(self) -> Message | None:
         """The next message, or None after a short wait. Log records are logged on the way."""

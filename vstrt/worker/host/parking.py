@@ -31,9 +31,13 @@ def adopt(job: Job) -> Pool | None:
     return None
 
 
-def end_all() -> None:
+def end_all(heir: Pool | None = None) -> None:
+    """Their memory on the GPU is freed. `heir` gets the processes of one that suits it."""
     for pool in list(_parked):
-        _end(pool)
+        if heir is None:
+            _end(pool)
+        elif _claim(pool):
+            pool.hand_on(heir)
 
 
 def _claim(pool: Pool) -> bool:

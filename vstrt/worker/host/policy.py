@@ -9,6 +9,9 @@ LEAST_DEADLINE = 10.0
 BUILD_DEADLINE = 1800.0
 """Seconds that a build may go without a word."""
 
+MOST_JOBS = 50
+"""For one worker, since a driver keeps a little of each."""
+
 _MARGIN = 20
 _HEALTHY_RUN = 100
 """After so many frames a fault is no longer one of a streak."""
@@ -28,6 +31,11 @@ def call_deadline(timeout: float | None, cost: float | None, failures: int, pixe
 def start_deadline(earlier_start: float | None) -> float:
     """Seconds that a starting worker may be silent, given how long the same start took before."""
     return BUILD_DEADLINE if earlier_start is None else min(BUILD_DEADLINE, 120 + _MARGIN * earlier_start)
+
+
+def wants_spare(backend: str) -> bool:
+    """Whether a second process should wait, with the runtime loaded, to replace a lost worker. A CPU does not hang."""
+    return backend != "cpu"
 
 
 class Fault(Enum):

@@ -16,6 +16,8 @@ from vstrt.worker.ring import CLOSED, COST, Ring
 
 log = logging.getLogger("vstrt.worker")
 
+_RELEASE_SECONDS = 3.0
+
 
 class Pool:
     """After its first failure that cannot be mended, every call gets that error."""
@@ -92,6 +94,19 @@ class Pool:
             elif reason and not self.error:
                 log.warning("%s; that worker is retired, and the rest go on", reason)
             self.ring.counts[supervisor.index][CLOSED] = 1
+
+    def hand_on(self, heir: "Pool") -> None:
+        """Close, but give the workers to a pool that has not started, if it runs on the same devices."""
+        mine, its = self.job.options, heir.job.options
+        if (mine.backend, mine.device) == (its.backend, its.device) and not any(it.idle for it in heir._everyone):
+            for supervisor in self._everyone:
+                supervisor.release()
+            for supervisor in self._everyone:
+                supervisor.thread.join(_RELEASE_SECONDS)
+        self.close()
+        for old, new in zip(self._everyone, heir._everyone, strict=False):
+            if not old.thread.is_alive():
+                new.idle += old.idle
 
     def close(self) -> None:
         """End the workers, and wait for that. A forked copy of the host leaves them alone."""

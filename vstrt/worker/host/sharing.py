@@ -14,7 +14,7 @@ _lock = threading.RLock()
 
 
 def join(job: Job) -> Pool:
-    """A pool that is in use or parked, or else a new one. Before that, parked pools end, to free the GPU."""
+    """A pool that is in use or parked, or else a new one. Parked pools then end, and leave it their workers."""
     with _lock:
         for pool in list(_users):
             if pool.job == job and not pool.error and pool in _users:
@@ -25,7 +25,7 @@ def join(job: Job) -> Pool:
         _users[pool] = 1
     if not parked:
         try:
-            parking.end_all()
+            parking.end_all(pool)
         finally:
             pool.start()
     return pool

@@ -5,6 +5,7 @@ import math
 import threading
 import time
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from typing import Protocol
 
@@ -16,8 +17,8 @@ from vstrt.worker.host import policy
 from vstrt.worker.host.counters import Tally
 from vstrt.worker.host.link import DeadlineError, Link, WorkerLostError
 from vstrt.worker.host.policy import Action, Fault, History
-from vstrt.worker.protocol import OPEN, Info, Setup
-from vstrt.worker.ring import ANSWERED, FRAMES, PULSE, WHOLES, Kind, Ring
+from vstrt.worker.protocol import DONE, OPEN, PRELOAD, Info, Setup
+from vstrt.worker.ring import ANSWERED, CLOSED, FRAMES, PULSE, WHOLES, Kind, Ring
 
 log = logging.getLogger("vstrt.worker")
 
@@ -52,6 +53,9 @@ class Supervisor:
         self.settled = threading.Event()
         """Set once the first worker is ready, or none ever will be."""
         self.recovering = False
+        self.idle: list[Link] = []
+        """Processes with no job, which are used before any is started: an earlier job's worker, and a spare."""
+        self._releasing = False
         self.thread = threading.Thread(target=self._run, name=f"vstrt-supervisor-{index}", daemon=True)
         self._team, self._job, self._counts = team, team.job, team.ring.counts[index]
         self._ready: Link | None = None
@@ -78,6 +82,16 @@ class Supervisor:
         if link := self._ready:
             link.kill()
 
+    def release(self) -> None:
+        """Stop, but have an idle worker only drop its job. If it does, it is left in `idle`, for the caller to take."""
+        if (link := self._ready) and not self.pending and link.tasks < policy.MOST_JOBS:
+            self._releasing = True
+            self._stopping.set()
+            self._counts[CLOSED] = 1
+            self._team.ring.bell(self.index)
+        else:
+            self.stop()
+
     def _run(self) -> None:
         reason = None
         try:
@@ -91,6 +105,8 @@ class Supervisor:
             log.debug("the supervisor failed", exc_info=True)
             self._team.fail(VstrtError(f"the worker's supervisor failed: {error!r}"))
         finally:
+            while self.idle and not self._releasing:
+                self.idle.pop().end()
             self._team.leave(self, reason)
             self.settled.set()
 
@@ -98,10 +114,12 @@ class Supervisor:
         """One worker's life, and how it ended. Raises if the job itself cannot work."""
         link, ready, self._frames_before, self._counts[PULSE] = None, False, self._counts[FRAMES], 0
         try:
-            link = Link((OPEN, self._setup()), self._team.memory, self._team.said, worker_environment(self._job))
-            self._await_ready(link)
+            if not (link := self._take_idle()):
+                self._open(link := Link(worker_environment(self._job)))
             ready = True
-            self._watch(link)
+            if self._watch(link):
+                self.idle.insert(0, link)
+                link = self._ready = None
         except WorkerLostError as lost:
             if isinstance(lost, DeadlineError):
                 self._team.tally.add(timeouts=1)
@@ -123,6 +141,19 @@ class Supervisor:
                 link.end()
         return Fault.CRASH, "was ended"
 
+    def _take_idle(self) -> Link | None:
+        """An idle process, made ready. One that fails is not counted, as its past may be to blame."""
+        while self.idle:
+            link = self.idle.pop(0)
+            try:
+                if link.is_current(worker_environment(self._job)):
+                    self._open(link)
+                    return link
+            except (WorkerLostError, VstrtError) as error:
+                log.debug("an idle worker could not take the job: %s", error)
+            link.end()
+        return None
+
     def _setup(self) -> Setup:
         """A successor keeps the back end: frames must not change, nor a GPU's work fall to the CPU."""
         options = self._job.options
@@ -137,8 +168,9 @@ class Supervisor:
             extra_padding=self._history.extra_padding if self.info else None,
         )
 
-    def _await_ready(self, link: Link) -> None:
+    def _open(self, link: Link) -> None:
         began, before = time.monotonic(), self.info
+        link.send((OPEN, self._setup()), self._team.memory, self._team.said)
         same_shape = before is not None and before.extra_padding == self._history.extra_padding
         info: Info = link.first_answer(
             policy.start_deadline(self._start_cost if same_shape else None),
@@ -156,11 +188,22 @@ class Supervisor:
         self.info, self._ready, self.recovering = info, link, False
         self.settled.set()
 
-    def _watch(self, link: Link) -> None:
-        """The deadline runs while the worker has work and finishes none, so time in a queue never counts."""
+    def _add_spare(self, backend: str) -> None:
+        with suppress(VstrtError):  # The job does not need it.
+            self.idle.append(Link(worker_environment(self._job)))
+            self.idle[-1].send((PRELOAD, backend))
+
+    def _watch(self, link: Link) -> bool:
+        """The deadline runs while the worker has work and finishes none, so time in a queue never counts.
+
+        Returns whether the worker has dropped its job.
+        """
+        if self.info and not self.idle and policy.wants_spare(self.info.backend):
+            self._add_spare(self.info.backend)
         answered, pulse, wholes, was_busy = self._counts[ANSWERED], 0, self._counts[WHOLES], False
-        while not self._stopping.is_set():
-            link.receive()
+        while self._releasing or not self._stopping.is_set():
+            if (message := link.receive()) and message[0] == DONE:
+                return True
             now_answered, beat, now_wholes = self._counts[ANSWERED], self._counts[PULSE], self._counts[WHOLES]
             if dummies := (beat + 1) // 2 - (pulse + 1) // 2:
                 self._team.tally.add(dummy_enqueues=dummies)
@@ -171,6 +214,7 @@ class Supervisor:
             else:
                 link.check(self._deadline(), self._if_stopped)
             answered, pulse, wholes, was_busy = now_answered, beat, now_wholes, bool(self.pending or beat % 2)
+        return False
 
     def _deadline(self) -> float:
         assert self.info

@@ -9,6 +9,8 @@ import struct
 import subprocess
 import sys
 import tempfile
+import threading
+from concurrent.futures import Future
 from mmap import mmap
 
 assert sys.platform != "win32"
@@ -24,15 +26,23 @@ class Channel:
         end.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", *divmod(int(patience * 1e6), 10**6)))
         self._socket = end
         self._buffer = bytearray()
+        self._files: list[int] = []
 
-    def send(self, message: bytes) -> None:
+    def send(self, message: bytes, memory: "SharedMemory | None" = None) -> None:
         # vspipe leaves SIGPIPE at its default, so a plain write to a dead worker would kill it.
-        self._socket.sendall(_LENGTH.pack(len(message)) + message, socket.MSG_NOSIGNAL)
+        rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", int(memory.address)))] if memory else []
+        data = _LENGTH.pack(len(message)) + message
+        if rest := data[self._socket.sendmsg([data], rights, socket.MSG_NOSIGNAL) :]:
+            self._socket.sendall(rest, socket.MSG_NOSIGNAL)
+
+    def attach(self, address: str, size: int) -> mmap:
+        with os.fdopen(self._files.pop(0), "rb+") as file:
+            return mmap(file.fileno(), size)
 
     def receive(self) -> list[bytes]:
         """The messages that have come, perhaps none. Raises EOFError once the other end is gone."""
         try:
-            data = self._socket.recv(65536)
+            data, files, *_ = socket.recv_fds(self._socket, 65536, 1)
         except BlockingIOError:
             return []
         except OSError as error:
@@ -41,6 +51,7 @@ class Channel:
             raise EOFError
         buffer, messages = self._buffer, []
         buffer += data
+        self._files += files
         while len(buffer) >= _LENGTH.size and len(buffer) >= (end := _LENGTH.size + _LENGTH.unpack_from(buffer)[0]):
             messages.append(bytes(buffer[_LENGTH.size : end]))
             del buffer[:end]
@@ -71,28 +82,32 @@ class SharedMemory:
         os.close(int(self.address))
 
 
-def attach(address: str, size: int) -> mmap:
-    with os.fdopen(int(address), "rb+") as file:
-        return mmap(file.fileno(), size)
-
-
 class Process:
-    def __init__(self, command: list[str], env: dict[str, str], memory: SharedMemory | None, patience: float) -> None:
+    def __init__(self, command: list[str], env: dict[str, str], patience: float) -> None:
         """Run `command`, with the argument for `connect` added to it."""
         ours, theirs = socket.socketpair()
         with theirs:
             address = _inheritable_copy(theirs.fileno())
+        child: Future[subprocess.Popen[bytes]] = Future()
+        self._closed = closed = threading.Event()
+
+        def be_its_parent() -> None:
+            """The parent-death signal comes when the thread that started the child ends, so this one stays."""
+            quiet, arguments = subprocess.DEVNULL, [*command, str(address)]
+            try:
+                # A group of its own keeps Ctrl-C from the child: what happens then is for the host to decide.
+                child.set_result(
+                    subprocess.Popen(arguments, env=env, stdin=quiet, stdout=quiet, pass_fds=[address], process_group=0)
+                )
+                closed.wait()
+            except Exception as error:
+                child.set_exception(error)
+
         try:
-            # A group of its own keeps Ctrl-C from the child: what happens then is for the host to decide.
-            self._child = subprocess.Popen(
-                [*command, str(address)],
-                env=env,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                pass_fds=[address, int(memory.address)] if memory else [address],
-                process_group=0,
-            )
-        except OSError:
+            threading.Thread(target=be_its_parent, name="vstrt-parent", daemon=True).start()
+            self._child = child.result()
+        except BaseException:
+            closed.set()
             ours.close()
             raise
         finally:
@@ -119,6 +134,7 @@ class Process:
 
     def close(self) -> None:
         self.channel.close()
+        self._closed.set()
 
 
 def connect(address: str) -> Channel:

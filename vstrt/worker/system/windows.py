@@ -35,8 +35,12 @@ class Channel:
         self._pipe = end
         self._patience = patience
 
-    def send(self, message: bytes) -> None:
+    def send(self, message: bytes, memory: "SharedMemory | None" = None) -> None:
+        """Memory is found by its name, so nothing more is sent."""
         self._pipe.send_bytes(message)
+
+    def attach(self, address: str, size: int) -> mmap:
+        return mmap(-1, size, tagname=address)
 
     def receive(self) -> list[bytes]:
         """The messages that have come, perhaps none. Raises EOFError once the other end is gone."""
@@ -52,14 +56,10 @@ class Channel:
 class SharedMemory:
     def __init__(self, size: int) -> None:
         self.address = f"vstrt-{secrets.token_hex(16)}"
-        self.map = attach(self.address, size)
+        self.map = mmap(-1, size, tagname=self.address)
 
     def close(self) -> None:
         """The name goes with the last mapping, so there is nothing else to free."""
-
-
-def attach(address: str, size: int) -> mmap:
-    return mmap(-1, size, tagname=address)
 
 
 def _job_around(pid: int) -> int:
@@ -83,7 +83,7 @@ def _job_around(pid: int) -> int:
 
 
 class Process:
-    def __init__(self, command: list[str], env: dict[str, str], memory: SharedMemory | None, patience: float) -> None:
+    def __init__(self, command: list[str], env: dict[str, str], patience: float) -> None:
         """Run `command`, with the argument for `connect` added to it."""
         launcher = Path(sys.prefix, "Scripts/python.exe")
         if sys.prefix != sys.base_prefix and launcher.is_file():

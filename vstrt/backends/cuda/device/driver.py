@@ -3,6 +3,7 @@
 import ctypes
 import logging
 import struct
+import sys
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -22,6 +23,7 @@ log = logging.getLogger("vstrt.backends")
 _LEAST_DRIVER = 13000
 _LEAST_CAPABILITY = 75
 _OUT_OF_MEMORY = 2
+_IS_WINDOWS = sys.platform == "win32"
 
 
 class TooLarge(DeviceError):
@@ -131,6 +133,11 @@ class RawStream:
     def synchronize(self) -> None:
         _call(cu.cuStreamSynchronize, self.handle)
 
+    def flush(self) -> None:
+        """Windows holds launches back in batches, until something asks after them."""
+        if _IS_WINDOWS:
+            cu.cuStreamQuery(self.handle)  # A failure comes again at the wait.
+
     def forbid_early_starts(self) -> None:
         """In the record that is being made, no kernel shall start before the one ahead of it has ended."""
         self._may_race = True
@@ -236,6 +243,7 @@ class Gpu:
         self.shared_bytes: int = _call(cu.cuDeviceGetAttribute, shared, device)
         self._context = _call(cu.cuDevicePrimaryCtxRetain, device)
         self.make_current()
+        self._pinned: list[NDArray[np.uint8]] = []
         self.allocated = 0
         self.budget = self.free_bytes()
         """What `allocated` may reach. Windows would let allocations pass the card's size, and then crawl."""
@@ -244,7 +252,19 @@ class Gpu:
         _call(cu.cuCtxSetCurrent, self._context)
 
     def free_bytes(self) -> int:
-        return int(_call(cu.cuMemGetInfo)[0])
+        """On Windows CUDA overstates it, and the driver then spills to system memory, so NVML is asked too."""
+        free = int(_call(cu.cuMemGetInfo)[0])
+        with suppress(Exception):  # The bindings' error for a missing library differs between their releases.
+            return min(free, self.free_bytes_by_nvml()) if _IS_WINDOWS else free
+        return free
+
+    def free_bytes_by_nvml(self) -> int:
+        """NVML numbers devices in its own way, so this one is found by its place on the bus."""
+        from cuda.bindings import nvml
+
+        nvml.init_v2()
+        bus = _call(cu.cuDeviceGetPCIBusId, 32, _call(cu.cuCtxGetDevice)).partition(b"\0")[0].decode()
+        return int(nvml.device_get_memory_info_v2(nvml.device_get_handle_by_pci_bus_id_v2(bus)).free)
 
     def used_bytes(self) -> int:
         """By every process on the device."""
@@ -274,12 +294,18 @@ class Gpu:
 
     def pin(self, memory: mmap) -> int:
         """Let the device copy to and from `memory` by itself, if it can, and return its address."""
-        address = np.frombuffer(memory, np.uint8).ctypes.data
+        address = (view := np.frombuffer(memory, np.uint8)).ctypes.data
         try:
             _call(cu.cuMemHostRegister, address, len(memory), 0)
+            self._pinned.append(view)
         except DeviceError as error:  # WSL2 allows little. Copies then go through the driver's own buffers.
             log.warning("cannot pin %d MiB of memory for frames (%s), so copies are slower", len(memory) >> 20, error)
         return address
+
+    def unpin(self) -> None:
+        while self._pinned:
+            _call(cu.cuMemHostUnregister, self._pinned[-1].ctypes.data)
+            self._pinned.pop()
 
     def shared_ints(self, count: int) -> tuple[NDArray[np.int32], Buffer]:
         """Host memory that kernels can write, as the host and as the device see it."""
