@@ -14,6 +14,7 @@ import av
 import numpy as np
 from evaluation import fixes
 from evaluation.common import Frames, psnr, read, run
+from evaluation.fields import of_deinterlacer
 from evaluation.motion import flashes, stillness
 from PIL import Image
 
@@ -106,12 +107,13 @@ def main() -> None:
     )
     parser.add_argument("--flashes", action="store_true", help="score --rife beside flashes, and not on plain motion")
     parser.add_argument("--stillness", action="store_true", help="score --rife where nothing moves, likewise")
+    parser.add_argument("--fields", action="store_true", help="score --rife as a deinterlacer, likewise")
     parser.add_argument("--draw", type=Path, metavar="PNG", help="save a picture of --rife without protect and with it")
     args = parser.parse_args()
     if not (args.rife or args.upscale or args.export):
         parser.error("give --rife, --upscale or --export")
-    if (args.draw or args.flashes or args.stillness) and not args.rife:
-        parser.error("--draw, --flashes and --stillness need --rife")
+    if (args.draw or args.flashes or args.stillness or args.fields) and not args.rife:
+        parser.error("--draw, --flashes, --stillness and --fields need --rife")
     if args.draw:
         fixes.draw(args.assets, args.draw, args.rife, args.backend)
     if args.export:
@@ -119,8 +121,10 @@ def main() -> None:
     report: dict[str, Any] = {"version": 1}
     if args.rife and args.fixes:
         report |= fixes.of_interpolator(args.assets, args.rife, args.backend)
-    elif args.rife and not (args.flashes or args.stillness):
+    elif args.rife and not (args.flashes or args.stillness or args.fields):
         report["interpolation"] = interpolation(args.assets, args.rife, args.backend)
+    if args.fields:
+        report["dB over bwdif"] = of_deinterlacer(args.assets, args.rife, args.backend)
     if args.flashes:
         report["flashes"] = flashes(args.assets, args.rife, args.backend)
     if args.stillness:

@@ -20,6 +20,7 @@ _OWN_PARAMETERS = {  # These are spelt out in the typed functions, which take th
     "Upscale": {"engine"},
     "Enhance": {"rife", "upscale"},
     "Model": {"engine", "flexible_output_prop"},
+    "Deinterlace": {"engine", "tff"},
     "process": {"rife", "upscale", "factor", "fps", "size"},
     "convert": set[str](),
 }

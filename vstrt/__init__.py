@@ -10,6 +10,7 @@ from vstrt.worker.host.counters import Counters, counters
 __all__ = [
     "RIFE",
     "Counters",
+    "Deinterlace",
     "Enhance",
     "Model",
     "Summary",
@@ -23,7 +24,7 @@ __all__ = [
 ]
 
 # Each is imported on first use, so that `import vstrt` loads neither VapourSynth nor PyAV.
-_LAZY = dict.fromkeys(["RIFE", "Enhance", "Model", "Upscale"], "vstrt.plugin.functions")
+_LAZY = dict.fromkeys(["RIFE", "Deinterlace", "Enhance", "Model", "Upscale"], "vstrt.plugin.functions")
 _LAZY |= dict.fromkeys(["between", "process", "upscale"], "vstrt.library")
 _LAZY |= {"convert": "vstrt.conversion.command", "Summary": "vstrt.conversion.progress"}
 
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
     from vstrt.conversion.command import convert
     from vstrt.conversion.progress import Summary
     from vstrt.library import between, process, upscale
-    from vstrt.plugin.functions import RIFE, Enhance, Model, Upscale
+    from vstrt.plugin.functions import RIFE, Deinterlace, Enhance, Model, Upscale
 else:
 
     def __getattr__(name):

@@ -15,7 +15,7 @@ from tests.support import psnr
 from vstrt.plugin.signatures import SIGNATURES
 from vstrt.worker.host.session import Session
 
-FILTERS = ["RIFE", "Upscale", "Enhance", "Model"]
+FILTERS = ["RIFE", "Upscale", "Enhance", "Model", "Deinterlace"]
 
 
 def test_the_plugin_is_listed_with_the_signatures_of_the_options():

@@ -4,6 +4,7 @@ import math
 import platform
 import time
 from collections.abc import Callable, Hashable
+from functools import partial
 from itertools import product
 from mmap import mmap
 from typing import Any
@@ -19,6 +20,7 @@ from vstrt.frames.format import Image
 from vstrt.frames.resample import resize
 from vstrt.models.loading import network_of
 from vstrt.models.onnx.session import CpuSession
+from vstrt.stages.deinterlace import deinterlace
 from vstrt.stages.inputs import cut_tile, sample_input
 from vstrt.stages.job import Job, Request, SharedFrame
 from vstrt.stages.stage import Interpolation, Stage, Window
@@ -97,8 +99,9 @@ class _CpuRunner(Runner, Walk[Image, Any]):
             for stage in job.stages
         ]
         self._sources: Recent[Hashable, Any] = Recent(4)
-        if job.rife:
-            self._interpolation = self._interpolating(job.stages[job.per_source], self._models[job.per_source])
+        for stage, model in zip(job.stages, self._models, strict=True):
+            if stage.takes_pairs:
+                self._interpolation = self._interpolating(stage, model)
         self._times: dict[str, float] = {}
         self._last_lap = 0.0
         self.shape = ", ".join(model.shape for model in self._models)
@@ -168,6 +171,20 @@ class _CpuRunner(Runner, Walk[Image, Any]):
         self._lap("to planes", None)
 
 
+class _CpuDeinterlacer(_CpuRunner):
+    """Its pictures are frames as they came."""
+
+    def take(self, frame: SharedFrame) -> Any:
+        return [plane.copy() for plane in self.job.source.view(self._memory, frame.offset)]
+
+    def run(self, index: int, window: Window[Any]) -> Any:
+        return self._lap("deinterlace", deinterlace(window, self.job.source, partial(self.between, t=0.5)))
+
+    def give(self, picture: Any, request: Request) -> None:
+        for target, plane in zip(self.job.output.view(self._memory, request.output), picture, strict=True):
+            np.copyto(target, plane)
+
+
 def _through_luma(model: _TiledModel, rgb: Image, colour: Colour) -> Image:
     """Luma from a one-channel model, and colour from a plain resize."""
     weights = luma_weights(colour).astype(np.float32)
@@ -187,4 +204,4 @@ class CpuBackend(Backend):
         self.device_name = f"CPU ({platform.machine()})"
 
     def open(self, job: Job, memory: mmap, progress: Progress, extra_padding: int = 0) -> Runner:
-        return _CpuRunner(job, memory, progress, extra_padding)
+        return (_CpuDeinterlacer if job.keeps_planes else _CpuRunner)(job, memory, progress, extra_padding)

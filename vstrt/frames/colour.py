@@ -30,6 +30,10 @@ class Colour:
     full_range: bool = False
     chroma_location: int = 0
     """As in H.273 and VapourSynth: left, centre, top left, top, bottom left, bottom."""
+    hdr: bool = False
+    """The transfer is PQ or HLG."""
+    field: int | None = None
+    """If only every second line shows this frame's moment: the first such, 0 or 1."""
 
 
 def luma_weights(colour: Colour) -> NDArray[np.float64]:

@@ -176,6 +176,10 @@ class FilterOptions(Group):
         None, _FORMAT, "the output's format, such as `vs.YUV420P10`, packed straight from the models' result",
         shapes=True, only=["RIFE", "Upscale", "Enhance"], place=30,
     )  # fmt: skip
+    tff: bool | None = option(
+        None, kinds.SWITCH, "whether the top field is first; each frame's `_FieldBased` says if not given",
+        shapes=True, only=["Deinterlace"], place=2,
+    )  # fmt: skip
     use_cuda_graph: bool = option(
         True, kinds.SWITCH, "capture the model's launches as a CUDA graph", shapes=False, only=["Model"]
     )

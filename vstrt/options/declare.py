@@ -9,14 +9,14 @@ from typing import Any, ClassVar, Literal, Self
 from vstrt.errors import UsageError, nearest
 from vstrt.options.kinds import TIME, Expected, Kind
 
-type FrontEnd = Literal["RIFE", "Upscale", "Enhance", "Model", "process", "command"]
+type FrontEnd = Literal["RIFE", "Upscale", "Enhance", "Model", "Deinterlace", "process", "command"]
 type Typed = bool | str | list[str]
 """What a flag is given: a switch's state, a text, or the texts of a repeated flag."""
 
-FILTERS: tuple[FrontEnd, ...] = ("RIFE", "Upscale", "Enhance", "Model")
+FILTERS: tuple[FrontEnd, ...] = ("RIFE", "Upscale", "Enhance", "Model", "Deinterlace")
 COMMAND: tuple[FrontEnd, ...] = ("command",)
 EVERYWHERE: tuple[FrontEnd, ...] = (*FILTERS, "process", "command")
-BUT_MODEL: tuple[FrontEnd, ...] = tuple(each for each in EVERYWHERE if each != "Model")
+BUT_MODEL: tuple[FrontEnd, ...] = ("RIFE", "Upscale", "Enhance", "process", "command")
 
 
 class Topic(StrEnum):

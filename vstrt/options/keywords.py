@@ -58,7 +58,11 @@ class ModelKeywords(_CommonKeywords, total=False):
     engine_path: str | PathLike[str] | None
 
 
-class ProcessKeywords(_CommonKeywords, total=False):
+class DeinterlaceKeywords(_CommonKeywords, total=False):
+    pass
+
+
+class ProcessKeywords(_CommonKeywords, DeinterlaceKeywords, total=False):
     restore: str | PathLike[str] | Sequence[str | PathLike[str]]
     color_fix: bool | None
     window_index: int | Sequence[int] | None

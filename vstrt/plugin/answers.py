@@ -9,6 +9,7 @@ from functools import partial
 
 import vapoursynth as vs
 
+from vstrt.errors import VstrtError
 from vstrt.frames.colour import Colour
 from vstrt.frames.guess import MATRIX_CODES, ColourReader, output_colour
 from vstrt.options.settings import Work
@@ -145,6 +146,34 @@ class PictureAnswerer(_Answerer):
         if self._stretch != 1 and min(above, below) > 0:
             answer["_SARNum"], answer["_SARDen"] = (Fraction(above, below) * self._stretch).as_integer_ratio()
         return answer | {"drop": drop} if drop else answer
+
+
+class FieldAnswerer(_Answerer):
+    """Deinterlace: output frames 2n and 2n + 1 are made of the fields of source frame n."""
+
+    def __init__(self, job: Job, output: vs.VideoFormat, rate: Rate, tff: bool | None) -> None:
+        super().__init__(job, output)
+        self._rate, self._tff = rate, tff
+
+    def __call__(self, number: int, first: int, frames: Frames, facts: list[int]) -> Answer:
+        window, own, (before, after) = Window(first, frames, facts, self._colours), number // 2, self._job.reach
+        tff = {1: False, 2: True}.get(window.prop(own, "_FieldBased") or 0) if self._tff is None else self._tff
+        if tff is None:
+            raise VstrtError(f"frame {own} is not marked as interlaced; say with tff whether the top field is first")
+
+        def fields(numbers: range) -> tuple[Input, ...]:
+            return tuple(
+                Input(n // 2, planes_of(listed(frames)[n // 2 - first]), Colour(field=(n + (not tff)) % 2))
+                for n in numbers
+                if n // 2 in window
+            )
+
+        earlier, later = fields(range(number - before, number)), fields(range(number + 1, number + 1 + after))
+        source, made = fields(range(number, number + 1))[0]._replace(earlier=earlier, later=later), self._blank()
+        self._session.render(number, source, None, 0.0, made.planes)
+        answer = self._rate.properties(number, window) | {"picture": made.frame, "_FieldBased": 0, "drop": ["_Combed"]}
+        lent = self._session.lend(source.each(lambda it: it._replace(key=it.key - own)), None, 0.0, source.colour)
+        return answer | ({"again": True, "ring": lent[0], "call": lent[1]} if lent else {})
 
 
 class RawAnswerer(_Answerer):

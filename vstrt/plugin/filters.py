@@ -8,14 +8,14 @@ from typing import Any
 import vapoursynth as vs
 
 from vstrt.errors import UsageError, VstrtError
-from vstrt.options import FilterOptions, RunOptions
+from vstrt.options import FilterOptions, RifeOptions, RunOptions
 from vstrt.options.settings import DEFAULT_MODEL, Work
-from vstrt.plugin.answers import PictureAnswerer, RawAnswerer, watcher
+from vstrt.plugin.answers import FieldAnswerer, PictureAnswerer, RawAnswerer, watcher
 from vstrt.plugin.clips import WATCHED, form_of, form_with
 from vstrt.plugin.rate import Rate
 from vstrt.plugin.recipe import Recipe
 from vstrt.plugin.signatures import MLRT_NAMES
-from vstrt.render.prepare import job_for, prepare
+from vstrt.render.prepare import deinterlacing_job, job_for, prepare
 from vstrt.stages.halving import check_halving_rate
 from vstrt.stages.job import Job
 from vstrt.version import __version__
@@ -52,6 +52,13 @@ def _pictures(clip: vs.VideoNode, given: dict[str, Any]) -> Recipe:
         _recipe([clip], job, output, answerer), rules=answerer.rules, before=answerer.before, after=answerer.after
     )
     return replace(recipe, length=rate.length, fps=rate.fps, factor=rate.factor, firsts=rate.firsts) if rate else recipe
+
+
+def deinterlace(clip: vs.VideoNode, engine: str = DEFAULT_MODEL, **given: Any) -> Recipe:
+    job, rate = deinterlacing_job(form_of(clip), engine, RunOptions.build(given)), Rate(clip, RifeOptions())
+    recipe = _recipe([clip], job, clip.format, FieldAnswerer(job, clip.format, rate, FilterOptions.build(given).tff))
+    before, after = (-(-fields // 2) for fields in job.reach)
+    return replace(recipe, length=rate.length, fps=rate.fps, factor=rate.factor, before=before, after=after)
 
 
 def model(

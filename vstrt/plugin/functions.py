@@ -6,7 +6,7 @@ from typing import Any, TypedDict, Unpack, overload
 
 import vapoursynth as vs
 
-from vstrt.options.keywords import EnhanceKeywords, ModelKeywords, RifeKeywords, UpscaleKeywords
+from vstrt.options.keywords import DeinterlaceKeywords, EnhanceKeywords, ModelKeywords, RifeKeywords, UpscaleKeywords
 
 type Engine = str | os.PathLike[str]
 """A catalogue name, `builtin`, or the path of a checkpoint, an ONNX file or a TensorRT engine."""
@@ -41,6 +41,14 @@ def Enhance(
 ) -> vs.VideoNode:
     """Any `restore` models, `RIFE` and then `Upscale`, with no trip to the host between them."""
     result: vs.VideoNode = _plugin().Enhance(clip, rife, upscale, **options)
+    return result
+
+
+def Deinterlace(
+    clip: vs.VideoNode, engine: Engine | None = None, tff: bool | None = None, **options: Unpack[DeinterlaceKeywords]
+) -> vs.VideoNode:
+    """Make a frame of every field, at twice the rate. An interpolator fills the missing lines."""
+    result: vs.VideoNode = _plugin().Deinterlace(clip, engine, tff, **options)
     return result
 
 

@@ -10,7 +10,13 @@ from vstrt.options.settings import Settings
 MLRT_NAMES = {"engine_path": "engine", "tilesize": "tile", "device_id": "device", "num_streams": "streams"}
 """vs-mlrt's names for arguments of `Model`, and ours."""
 
-ALIASES = {"RIFE": {"engine": "rife"}, "Upscale": {"engine": "upscale"}, "Enhance": {}, "Model": MLRT_NAMES}
+ALIASES = {
+    "RIFE": {"engine": "rife"},
+    "Upscale": {"engine": "upscale"},
+    "Enhance": {},
+    "Model": MLRT_NAMES,
+    "Deinterlace": {"engine": "rife"},
+}
 """For each filter, the arguments that stand for an option of another name."""
 
 _MLRT_ORDER = [

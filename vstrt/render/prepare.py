@@ -16,7 +16,7 @@ from vstrt.models.store.catalogue import Role
 from vstrt.models.store.locate import find_model
 from vstrt.options import RifeOptions, RunOptions
 from vstrt.options.settings import DEFAULT_MODEL, ModelName, Work
-from vstrt.stages.chain import make_job
+from vstrt.stages.chain import make_deinterlacing_job, make_job
 from vstrt.stages.halving import check_halving_rate
 from vstrt.stages.job import Job
 from vstrt.worker.host.calls import call_in_worker
@@ -63,6 +63,12 @@ def job_for(
 def prepare(source: FrameFormat, *, options: RunOptions, **asked: Any) -> Job:
     """The job for some fields of a `Work`, such as `rife=path`."""
     return job_for(source, replace(Work.build({"color_fix": False} | asked), options=options))
+
+
+def deinterlacing_job(form: FrameFormat, model: ModelName, options: RunOptions) -> Job:
+    path = find_model(None if model == DEFAULT_MODEL else model, "rife")
+    check_choice(job := make_deinterlacing_job(form, open_any_model(path, options), options))
+    return job
 
 
 def open_any_model(path: Path, options: RunOptions, flow_scale: float = 1.0, channels: int | None = None) -> ModelFile:

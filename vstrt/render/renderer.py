@@ -160,7 +160,7 @@ class Renderer[T]:
             planes = [source.planes[-1]] * len(form.shapes)
             if form.family == "yuv":
                 planes[1:] = [np.full(form.shapes[1], 1 << (form.bits - 1), form.dtype)] * 2
-            return Input(~source.key, planes, _FULL_RANGE)
+            return Input(~source.key, planes, replace(_FULL_RANGE, field=source.colour.field))
 
         result = output.empty()
         result[1 if output.family == "rgb" else 0] = into

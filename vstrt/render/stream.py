@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from fractions import Fraction
 from typing import Protocol
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from vstrt.frames.colour import Colour
 from vstrt.frames.format import Plane, Planes
+from vstrt.options import RifeOptions
 from vstrt.options.settings import Work
 from vstrt.render.renderer import Drawn, Order, Renderer, Sources
 from vstrt.timeline.steps import Moment, Passing, SourceFrame, Timing, steps
@@ -56,7 +58,8 @@ class _StreamSources(Sources):
         return self._frames[number].planes[: self._planes]
 
     def input(self, number: int) -> Input:
-        return Input(number, self._frames[number].planes, self._colour)
+        frame, colour = self._frames[number], self._colour
+        return Input(number, frame.planes, colour if frame.field is None else replace(colour, field=frame.field))
 
 
 class Stream[T]:
@@ -114,3 +117,8 @@ class Stream[T]:
             for target, plane in zip(blank.planes, drawn.planes, strict=True):
                 np.copyto(target, plane)
         return self._canvas.finish(blank.frame)
+
+
+def deinterlacing_stream[T](session: Session, colour: Colour, canvas: Canvas[T]) -> Stream[T]:
+    """A result for each source frame, which names its `field`. The deinterlacer notices cuts by itself."""
+    return Stream(session, Work(rife_options=RifeOptions(scene_threshold=0)), Timing(), colour, canvas)

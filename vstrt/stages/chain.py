@@ -8,7 +8,9 @@ from vstrt.errors import UsageError, VstrtError
 from vstrt.frames.format import SIZE_LIMIT, FrameFormat
 from vstrt.frames.size import output_size
 from vstrt.models.description import ModelFile
+from vstrt.options import RunOptions
 from vstrt.options.settings import ModelName, Work
+from vstrt.stages import deinterlace
 from vstrt.stages.color_fix import ColorFix
 from vstrt.stages.ensemble import Ensemble
 from vstrt.stages.halving import Halving
@@ -60,6 +62,16 @@ def make_job(
     if (frames := 1 + sum(job.reach)) > MOST_FRAMES:
         raise UsageError(f"these models read {frames} frames for each one, and the limit is {MOST_FRAMES}; use fewer")
     return job
+
+
+def make_deinterlacing_job(source: FrameFormat, model: ModelFile, options: RunOptions) -> Job:
+    check_source(*(size := (source.width, source.height)))
+    _check_rife(model, source)
+    plan_tiles(model.description, *size, Limits(None), tile=options.tile, overlap=options.overlap)
+    stage = deinterlace.DeinterlacingStage(
+        role="rife", name="deinterlace", model=model, size=size, window=deinterlace.WINDOW
+    )
+    return Job(source=source, output=source, stages=(stage,), options=options)
 
 
 def _stages(source: FrameFormat, work: Work, open_model: Opener) -> Iterator[Stage]:

@@ -36,6 +36,10 @@ class Job:
     def rife(self) -> ModelFile | None:
         return next((stage.model for stage in self.stages if stage.interpolates), None)
 
+    @property
+    def keeps_planes(self) -> bool:
+        return any(stage.keeps_planes for stage in self.stages)
+
     @cached_property
     def per_source(self) -> int:
         """How many stages come before any interpolator, and so run once for each source frame."""

@@ -65,6 +65,8 @@ class Stage:
     """Its rate: whether it makes a frame for any moment between two, and not one for each."""
     takes_pairs: ClassVar[bool] = False
     """Its model is given two pictures and a moment."""
+    keeps_planes: ClassVar[bool] = False
+    """It reads and makes frames in their own format, and not RGB."""
 
     role: StageRole
     """The option that names its model."""

@@ -19,6 +19,8 @@ class SourceFrame(NamedTuple):
     time: Fraction
     duration: Fraction
     planes: list[Plane]
+    field: int | None = None
+    """As in `Colour`."""
 
 
 class Moment(NamedTuple):

@@ -23,7 +23,7 @@ _REQUEST = struct.Struct("qdiiiiiii4x")
 _SOURCE = struct.Struct("qii")
 _MOST_SOURCES, _TEXT, _PAGE = 64, 4000, 4096
 
-_COLOURS = [Colour(*fields) for fields in product(MATRIX_CODES, (False, True), range(6))]
+_COLOURS = [Colour(*fields) for fields in product(MATRIX_CODES, (False, True), range(6), (False, True), (None, 0, 1))]
 _COLOUR_CODES = {colour: code for code, colour in enumerate(_COLOURS)}
 
 ASKED, ANSWERED, CLOSED, PULSE, FRAMES, WHOLES, FED, COST = range(8)

@@ -16,6 +16,7 @@ from vstrt.backends.cuda.engine.engine_files import build_engine, engine_graph
 from vstrt.backends.cuda.engine.runtime import Runtime
 from vstrt.backends.cuda.pipeline import Pipeline, on_gpu
 from vstrt.backends.cuda.rife.fused import FusedRife, rife_obstacle
+from vstrt.backends.cuda.stages import deinterlace
 from vstrt.backends.cuda.stages.step import Motion, Step
 from vstrt.backends.select import is_installed
 from vstrt.cli.main import run
@@ -65,6 +66,7 @@ def orders(tmp_path_factory):
     yuv, rgb = FrameFormat(16, 16, sub_w=1, sub_h=1), FrameFormat(16, 16, "rgb", 16, True)
     for source, output in (yuv, yuv.resized(32, 32)), (rgb, rgb.resized(24, 24)):
         Pipeline(context, Job(source=source, output=output, stages=(stage,), options=RunOptions()), None, {}).add(small)
+    context.kernel("deinterlace.cu", "merge_lines", deinterlace.defines(yuv))
     stream, image = context.stream(), context.image(3, 16, 16)
     for fix in Protect(), Ensemble():
         on_gpu(fix).around(fix, stream, Motion(image, 0, None, None))

@@ -106,8 +106,7 @@ class Pipeline(Walk[Buffer, Buffer]):
                 self._steps[index].run(Colour())
 
     def take(self, frame: SharedFrame) -> Buffer:
-        self.stream.raw.upload(self._planes, self._host + frame.offset, self.job.source.nbytes)
-        self.stream.lap("upload")
+        self._upload(frame)
         self._unpack(frame.colour)
         self.stream.lap("to RGB")
         return self.images[0].buffer
@@ -134,6 +133,14 @@ class Pipeline(Walk[Buffer, Buffer]):
         self._last.run(request.colour)
         self._pack(request.colour, self._overflowed[-1])
         self.stream.lap("to planes")
+        self._download(request)
+
+    def _upload(self, frame: SharedFrame) -> Buffer:
+        self.stream.raw.upload(self._planes, self._host + frame.offset, self.job.source.nbytes)
+        self.stream.lap("upload")
+        return self._planes
+
+    def _download(self, request: Request) -> None:
         self.stream.raw.download(self._host + request.output, self._planes, self.job.output.nbytes)
         self.stream.lap("download")
 

@@ -15,6 +15,7 @@ from vstrt.backends.cuda.device.driver import TooLarge
 from vstrt.backends.cuda.fitting.fit import Fitting
 from vstrt.backends.cuda.frames.convert import channels_of
 from vstrt.backends.cuda.pipeline import Pipeline
+from vstrt.backends.cuda.stages.deinterlace import FieldPipeline
 from vstrt.backends.cuda.turns import MOST_TURNS, Results, Turns
 from vstrt.errors import VstrtError
 from vstrt.stages.inputs import sample_input
@@ -57,14 +58,18 @@ class CudaRunner(Runner):
         """The thread that waits enqueues too, when it repeats a frame."""
         self._fill_with_a_picture()
 
+    def _new_pipeline(self) -> Pipeline:
+        kind = FieldPipeline if self._job.keeps_planes else Pipeline
+        return kind(self._context, self._job, self._turns, self._kept)
+
     def _first_pipeline(self) -> Pipeline:
         gpu, job = self._context.gpu, self._job
-        pipeline = Pipeline(self._context, job, self._turns, self._kept)
+        pipeline = self._new_pipeline()
         pixel_bytes = 4 * channels_of(job.source)
         for index in job.kept:
             stage = job.stages[index]
-            buffers = [gpu.allocate(pixel_bytes * math.prod(stage.size)) for _ in range(len(stage.window) + 1)]
-            self._kept[index] = Results(self._turns, buffers)
+            size = job.source.nbytes if stage.keeps_planes else pixel_bytes * math.prod(stage.size)
+            self._kept[index] = Results(self._turns, [gpu.allocate(size) for _ in range(len(stage.window) + 1)])
         # The stages that are still to fit share what their pictures leave. Estimates are rough, so some is held back.
         for index, fitting in enumerate(self._fittings):
             rest = job.stages[index:]
@@ -80,7 +85,7 @@ class CudaRunner(Runner):
         streams = job.options.streams or next((n for most, n in _STREAMS.items() if gpu.allocated - kept <= most), 1)
         try:
             while len(self._pipelines) < streams:
-                pipeline = Pipeline(self._context, job, self._turns, self._kept)
+                pipeline = self._new_pipeline()
                 for fitting in self._fittings:
                     pipeline.add(fitting.form)
                 for results in every:

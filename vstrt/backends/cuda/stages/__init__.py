@@ -1,1 +1,1 @@
-"""The fixes of `vstrt.stages` on the GPU. Each module has its fix's name, and a function `attach` or `around`."""
+"""`vstrt.stages` on the GPU. A fix's module has its name, and a function `attach` or `around`."""
