@@ -125,7 +125,7 @@ def test_what_is_no_video_gets_one_line(convert, name, content, message):
         ("out.mkv --codec nvenc", 1, "h264_nvenc did not open"),  # Too small for it, where there is a GPU.
         ("out.gif --fps 60", 2, "give --fps 50"),
         ("out.mkv --upscale missing.pth", 1, "model not found"),
-        ("out.mkv --segment-seconds 5", 2, "needs --resume"),
+        ("out.mkv --segment-seconds 5 --no-resume", 2, "no use with --no-resume"),
         ("- --resume", 2, "need files"),
     ],
 )

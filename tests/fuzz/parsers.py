@@ -10,6 +10,7 @@ import pickle
 import struct
 import zipfile
 import zlib
+from dataclasses import replace
 from fractions import Fraction
 
 import av
@@ -24,7 +25,7 @@ from tests.support import ROOT
 from tests.weights import compact_tensors, rife_tensors, rrdb_tensors, save
 from vstrt.backends.cuda.engine import engine_files
 from vstrt.cache import CacheEntry
-from vstrt.conversion.resume import journal, segment_file
+from vstrt.conversion.resume import facts, journal, segment_file
 from vstrt.errors import VstrtError
 from vstrt.media.encode import matroska, mp4
 from vstrt.media.hdr import Hdr
@@ -170,17 +171,20 @@ def segments(folder):
 
 
 def journals(folder):
-    files = [path.read_bytes() for path in sorted(RELEASED.glob("jobs/*/journal.json"))]
-    files += [json.dumps(json.loads(data) | {"version": journal.VERSION}).encode() for data in files]
+    paths = sorted(RELEASED.glob("jobs*/*/journal.json"))
+    files = [path.read_bytes() for path in paths]
+    for path in paths:
+        replace(journal.Journal.read(path), path=folder / "journal.json", version=journal.VERSION).save()
+        files.append((folder / "journal.json").read_bytes())
 
     def case(random):
         data = random.choice(files)
         (folder / "journal.json").write_bytes(mutated_json(data, random))
-        read = journal.Journal._read(folder)
+        read = journal.Journal.read(folder / "journal.json")
         assert all(span.end is None or span.start < span.end for span in read.spans)
         assert all(type(span.frames_before) is int and span.frames_before >= 0 for span in read.spans)
-        read.segment(0)
-        journal._check_resumable(read.began_with, journal._DEFAULTS | json.loads(data)["settings"], folder)
+        assert read.segment(0).parent == folder / "segments"
+        facts.differences(read.settings, json.loads(data)["settings"])
 
     return case
 

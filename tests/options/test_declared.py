@@ -13,7 +13,7 @@ import vapoursynth as vs
 import vstrt
 from tests.support import ROOT
 from vstrt.cli.main import make_app
-from vstrt.conversion.resume.journal import differences
+from vstrt.conversion.resume.facts import differences
 from vstrt.errors import UsageError
 from vstrt.options import kinds
 from vstrt.options.declare import FILTERS, Group, option, parsed

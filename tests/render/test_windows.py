@@ -151,8 +151,10 @@ def test_the_threshold_is_a_setting_of_a_resumed_run_only_with_a_window(convert,
         with suppress(SystemExit):
             return run(["convert", "in.mkv", f"{model.stem}.mkv", "--upscale", model, *flags])
 
-    assert [resume(model, threshold) for model in (compact, five) for threshold in ("0.3", "0.5")] == [*[None] * 3, 1]
-    assert "--scene-threshold was 0.3 and is 0.5" in capfd.readouterr().err
+    for model in compact, five:
+        assert [resume(model, threshold) for threshold in ("0.3", "0.5")] == [None, None]
+        log = capfd.readouterr().err
+        assert ("resuming" in log, "--scene-threshold was 0.3 and is 0.5" in log) == (model == compact, model == five)
 
 
 @pytest.mark.slow

@@ -61,7 +61,7 @@ def _names(given: Iterable[object]) -> list[str]:
 
 def convert_files(sources: Sequence[str], target: str, *, settings: Settings, watch: Watcher) -> Summary:
     if is_many(sources, target):
-        return convert_many(pair_files(sources, target), settings, watch)
+        return convert_many(pair_files(sources, target, settings), settings, watch)
     place = Place(Path(sources[0]))
     return convert_file(place.source, Path(target), settings, lambda done, total: watch(place, done, total))
 
@@ -69,5 +69,5 @@ def convert_files(sources: Sequence[str], target: str, *, settings: Settings, wa
 def plan_files(sources: Sequence[str], target: str, settings: Settings) -> Iterator[ConversionPlan]:
     """The plans that `convert_files` would follow, and then any refusal. Nothing is written."""
     if is_many(sources, target):
-        return plan_many(pair_files(sources, target), settings)
+        return plan_many(pair_files(sources, target, settings), settings)
     return plan_file(Path(sources[0]), Path(target), settings)

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 import time
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -14,8 +15,8 @@ from av import VideoFrame
 from vstrt.conversion import pace
 from vstrt.conversion.encoder import Encoders
 from vstrt.conversion.plan import Machine, plan_conversion
-from vstrt.conversion.resume import v1
 from vstrt.media.decode.clip import Clip, Span
+from vstrt.media.decode.reader import Reading
 from vstrt.media.decode.source import Source
 from vstrt.media.encode import nvenc, trial
 from vstrt.media.encode.target import Target
@@ -39,15 +40,23 @@ _MOST_QUEUED = 8
 _FRAMES_OF_JITTER = 2
 
 
+def _free_bytes(target: Target) -> int | None:
+    """None for a stream, and on a file system that tells no size."""
+    if target.is_stream:
+        return None
+    usage = shutil.disk_usage(next(folder for folder in target.path.parents if os.path.isdir(folder)))  # noqa: PTH112
+    return usage.free if usage.total else None
+
+
 class Conversion:
     """Surveys a source and plans its conversion. It holds no process and writes nothing until it is `running`."""
 
     def __init__(
-        self, source: Source, target: Target, settings: Settings, has_rate: Callable[[Fraction], bool] | None = None
-    ) -> None:
+        self, source: Source, target: Target, settings: Settings, reading: Reading = Reading(),
+        has_rate: Callable[[Fraction], bool] | None = None,
+    ) -> None:  # fmt: skip
         """`has_rate` stands in for the clip's, which may read the whole file."""
         self.settings, self.target = settings, target
-        settings, reading = v1.going_on(target, settings)
         self.clip = clip = interruptibly(lambda: Clip(source, settings, reading))
         encoders = Encoders(
             cores=os.cpu_count() or 1, nvenc_refusal=partial(nvenc.refusal_at, device=settings.work.options.device[0]),
@@ -55,7 +64,7 @@ class Conversion:
         )  # fmt: skip
         machine = Machine(
             lacks_default=lacks_default, job_for=lambda form, work, aspect: job_for(form, work, sample_aspect=aspect),
-            has_rate=has_rate or clip.has_rate, encoders=encoders,
+            has_rate=has_rate or clip.has_rate, encoders=encoders, free_bytes=_free_bytes(target),
             tracks=partial(plan_tracks, clip.info, clip.track_source, target),
         )  # fmt: skip
         with finding_once():

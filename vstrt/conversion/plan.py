@@ -8,7 +8,7 @@ from typing import NamedTuple
 from vstrt.conversion import images
 from vstrt.conversion.encoder import Encoders, plan_encoding
 from vstrt.conversion.rates import usable_rate
-from vstrt.errors import UsageError
+from vstrt.conversion.resume.choice import in_segments
 from vstrt.frames.format import FrameFormat
 from vstrt.media.encode import header
 from vstrt.media.encode.encoding import Encoding
@@ -35,6 +35,8 @@ class Machine(NamedTuple):
     has_rate: Callable[[Fraction], bool]
     """Whether all the clip's frames have a rate."""
     encoders: Encoders
+    free_bytes: int | None
+    """On the disk of the output, if that is a file."""
     tracks: Callable[[Reasons], dict[int, str]]
 
 
@@ -62,11 +64,6 @@ class ConversionPlan:
 
 def plan_conversion(clip: ClipInfo, settings: Settings, target: Target, machine: Machine) -> ConversionPlan:
     why = Reasons(clip.reasons)
-    if clip.stateful and settings.in_segments:
-        raise UsageError(
-            f"--resume and --cluster cannot run {clip.stateful} in --vf: it may keep state from frame to "
-            "frame, so segments would differ from an unbroken run; leave them out, or filter the source first"
-        )
     is_one_picture = images.is_one_picture(clip, target, settings.work)
     work = _work(settings.work, is_one_picture=is_one_picture).lean(machine.has_rate)
     work, stand_ins = _with_stand_ins(work, machine.lacks_default, why)
@@ -90,10 +87,11 @@ def plan_conversion(clip: ClipInfo, settings: Settings, target: Target, machine:
     drawn = layout.drawn_for(encoding.pix_fmt)
     header.name_losses(clip, target, why)
     tracks = machine.tracks(why)
+    is_resumable = in_segments(clip, target, settings, encoding, machine.free_bytes, why)
     return ConversionPlan(
         clip=clip, target=target, adaptation=adaptation, work=work, job=replace(job, output=drawn.form),
         timing=replace(timing, fps=rate * work.slow) if target.needs_constant_rate else timing,
-        stand_ins=stand_ins, encoding=encoding, drawn=drawn, tracks=tracks, in_segments=settings.in_segments,
+        stand_ins=stand_ins, encoding=encoding, drawn=drawn, tracks=tracks, in_segments=is_resumable,
         may_thin_out=target.needs_constant_rate and not timing.fps and timing.factor >= 1, reasons=tuple(why),
     )  # fmt: skip
 

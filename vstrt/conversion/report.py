@@ -52,6 +52,14 @@ def log_plan(plan: ConversionPlan) -> None:
             log.warning("%s", each.text)
 
 
+def in_brief(plan: ConversionPlan) -> str:
+    """One line, with no file's name: what is done, and the form of the output."""
+    made = plan.encoding
+    steps = [each.text for each in plan.reasons if each.topic == "step"]
+    output = _picture((made.width, made.height), made.pix_fmt, made.sample_aspect, made.rate)
+    return "; ".join([*steps, f"output: {made.codec} {output}"])
+
+
 def as_data(plan: ConversionPlan) -> dict[str, Any]:
     """For JSON. A rate or a ratio is text, such as "60000/1001"."""
 

@@ -2,14 +2,16 @@
 
 import logging
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from vstrt.conversion.conversion import Conversion
 from vstrt.conversion.plan import ConversionPlan
 from vstrt.conversion.progress import Summary, Tally
 from vstrt.conversion.report import log_plan
-from vstrt.conversion.resume import folder, journal
+from vstrt.conversion.resume import journal
+from vstrt.conversion.resume.finding import plan_job
+from vstrt.conversion.resume.journal import Journal
 from vstrt.conversion.resume.segments import convert_in_segments
 from vstrt.errors import UsageError
 from vstrt.media.decode import damage
@@ -24,6 +26,8 @@ log = logging.getLogger("vstrt")
 
 def _ends(source_path: Path, target_path: Path, settings: Settings, *, literal: bool) -> tuple[Source, Target]:
     source, target = Source(source_path, settings.source_fps), Target(target_path, literal=literal)
+    if settings.container and not literal:
+        raise UsageError(f"--container is for a folder's outputs; here the name {target.name} chooses it")
     if settings.in_segments and (source.is_pipe or target.is_stream):
         raise UsageError("--resume and --cluster need files, not pipes")
     return source, target
@@ -38,7 +42,7 @@ def plan_file(
 ) -> Iterator[ConversionPlan]:
     """The plan that `convert_file` would follow. An output that is in the way is refused after it."""
     source, target = _ends(source_path, target_path, settings, literal=literal)
-    conversion = Conversion(source, target, settings)
+    conversion, _ = plan_job(source, target, settings)
     conversion.plan.encoding.open(target)
     yield conversion.plan
     if not target.is_standard:
@@ -46,36 +50,42 @@ def plan_file(
 
 
 def convert_file(
-    source_path: Path, target_path: Path, settings: Settings, progress: Progress | None = None, *, literal: bool = False
-) -> Summary:
-    """Either path may be `-`. `literal` is as for `Target`."""
+    source_path: Path, target_path: Path, settings: Settings, progress: Progress | None = None, *,
+    literal: bool = False, tell: Callable[[ConversionPlan], None] | None = None,
+) -> Summary:  # fmt: skip
+    """Either path may be `-`. `literal` is as for `Target`. With `tell`, the caller logs the plan and summary."""
     began = time.perf_counter()
     source, target = _ends(source_path, target_path, settings, literal=literal)
-    finished = settings.in_segments and journal.was_published(target)
+    finished = journal.was_published(target, settings)
     target.check(_inputs(source, settings), overwrite=settings.overwrite or finished)
     with target.claimed():
         if finished:
-            journal.discard(target)
+            journal.discard_all(target)
             log.info("%s was already finished", target.name)
             return Summary()
-        conversion = Conversion(source, target, settings)
+        conversion, begun = plan_job(source, target, settings)
         plan, planned = conversion.plan, time.perf_counter()
-        log_plan(plan)
+        (tell or log_plan)(plan)
+        if plan.in_segments and not begun:
+            with writing(str(target.folder)):
+                begun = Journal.begin(conversion)
         tally = Tally(plan, progress)
         try:
-            losses = (convert_in_segments if plan.in_segments else _convert_whole)(conversion, tally)
+            losses = convert_in_segments(conversion, begun, tally) if begun else _convert_whole(conversion, tally)
             tally.finish()
         except KeyboardInterrupt:
-            log.error("interrupted during %s; %s", conversion.pace, _what_is_left(plan))
+            log.error("interrupted during %s; %s", conversion.pace, _what_is_left(target, begun))
             raise
         finally:
-            if plan.in_segments and not folder.exists(target):
-                journal.discard(target)
+            if begun:
+                begun.forget_if_empty()
         for each in source, conversion.clip.track_source.source:
             each.file_stamp.check()
         with writing(target.name):
+            if begun:
+                journal.note_joined(target, settings)
             target.publish(overwrite=settings.overwrite)
-            journal.discard(target)
+            journal.discard_all(target)
     summary = Summary(
         frames=tally.done, made=tally.made, seconds=time.perf_counter() - began,
         startup_seconds=planned - began + conversion.waited, width=plan.encoding.width, height=plan.encoding.height,
@@ -83,21 +93,20 @@ def convert_file(
     )  # fmt: skip
     if summary.damage:
         log.warning("%s is damaged or cut short: %s; the output has what could be decoded", source.name, summary.damage)
-    log.info("%s", summary)
+    if not tell:
+        log.info("%s", summary)
     return summary
 
 
-def _what_is_left(plan: ConversionPlan) -> str:
-    if plan.in_segments and folder.exists(plan.target):
+def _what_is_left(target: Target, begun: Journal | None) -> str:
+    if begun and begun.segments():
         return "the same command goes on from the finished segments"
-    return f"{plan.target.name} {'is cut short' if plan.target.is_stream else 'was not written'}"
+    return f"{target.name} {'is cut short' if target.is_stream else 'was not written'}"
 
 
 def _convert_whole(conversion: Conversion, tally: Tally) -> Mapping[str, int]:
     """Fill the target's scratch in one go, and return the source's losses."""
     plan, target, clip, encoding = conversion.plan, conversion.target, conversion.plan.clip, conversion.plan.encoding
-    if folder.exists(target):
-        log.warning("%s holds the segments of an earlier run; without --resume this one starts anew", target.folder)
     tick = float(encoding.time_base / encoding.slow)
     with (
         open_sink(clip, conversion.clip.track_source, target, encoding, plan.tracks) as sink,

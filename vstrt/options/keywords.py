@@ -104,6 +104,7 @@ class ConvertKeywords(ProcessKeywords, total=False):
     encoder_options: Mapping[str, object]
     tracks_from: str | PathLike[str] | None
     overwrite: bool
+    container: str | None
     resume: bool | None
     segment_seconds: float | Fraction
     cluster: str | None

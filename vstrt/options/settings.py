@@ -152,8 +152,12 @@ class Settings(Group):
         shapes=True, spelling="encoder-option", tags=Tag.ENCODING, topic=Topic.ENCODING,
     )  # fmt: skip
     overwrite: bool = option(False, kinds.SWITCH, "replace OUT if it exists", shapes=False)
+    container: str | None = option(
+        None, kinds.text("EXT"), "the ending of a folder's outputs, such as mp4; old kinds become mkv if not given",
+        shapes=False, tags=Tag.WHOLE_RUN,
+    )  # fmt: skip
     resume: bool | None = option(
-        False, kinds.SWITCH, "work in segments, and go on from those that are done",
+        False, kinds.SWITCH, "work in segments, so that a stopped job goes on; on for a file longer than a segment",
         shapes=False, tags=Tag.TIME | Tag.WHOLE_RUN, planned=True,
     )  # fmt: skip
     segment_seconds: Fraction = option(
@@ -173,8 +177,8 @@ class Settings(Group):
         fields = self.work.prefilter
         if self.deinterlace and (fields.ivtc or fields.bob):
             raise UsageError(f"give {'--ivtc' if fields.ivtc else '--bob'} or --deinterlace, not both")
-        if self.segment_seconds != Settings.segment_seconds and not self.in_segments:
-            raise UsageError("--segment-seconds needs --resume or --cluster")
+        if self.segment_seconds != Settings.segment_seconds and self.resume is False and not self.cluster:
+            raise UsageError("--segment-seconds has no use with --no-resume")
         if self.end is not None and self.end <= (self.start or 0):
             raise UsageError("--end must be later than --start")
         if self.segment_seconds < Fraction(1, 100):
@@ -182,4 +186,5 @@ class Settings(Group):
 
     @property
     def in_segments(self) -> bool:
+        """Whether they are asked for. If not, the plan may still choose them."""
         return bool(self.resume) or self.cluster is not None

@@ -7,6 +7,7 @@ import pytest
 
 from vstrt.conversion.batch.plan import is_many, pair_files
 from vstrt.errors import UsageError, VstrtError
+from vstrt.options.settings import Settings
 
 
 @pytest.fixture(autouse=True)
@@ -20,15 +21,15 @@ def touch(*names):
         name.touch()
 
 
-def targets(*words):
-    return [pair.target.as_posix() for pair in pair_files(words[:-1], words[-1]).pairs]
+def targets(*words, **options):
+    return [pair.target.as_posix() for pair in pair_files(words[:-1], words[-1], Settings(**options)).pairs]
 
 
 def test_names_and_subfolders_are_kept_in_reading_order():
     touch("in/E10.MKV", "in/e2.mp4", "in/.hack 1.avi", "in/s 2/é.Jpg", "in/a.HEIC", "in/a.srt", "in/._e2.mp4")
     touch("in/old.mkv.vstrt/output.part/1.png")
-    assert targets("in", "out") == ["out/.hack 1.avi", "out/a.png", "out/e2.mp4", "out/E10.MKV", "out/s 2/é.Jpg"]
-    assert pair_files(["in"], "out").others == 2
+    assert targets("in", "out") == ["out/.hack 1.mkv", "out/a.png", "out/e2.mp4", "out/E10.MKV", "out/s 2/é.Jpg"]
+    assert pair_files(["in"], "out", Settings()).others == 2
 
 
 def test_among_several_inputs_a_folder_keeps_its_name_and_a_repeat_counts_once():
@@ -68,10 +69,26 @@ def test_a_refusal(words, message):
 def test_a_folder_with_nothing_to_convert_is_an_error():
     touch("in/notes.txt")
     with pytest.raises(VstrtError, match="no video or image in in"):
-        pair_files(["in"], "out")
+        pair_files(["in"], "out", Settings())
 
 
 def test_two_files_are_one_conversion():
     touch("-/a.mkv", "out/b.mkv")
     assert not is_many(["a.mkv"], "b.mkv") and not is_many(["-"], "-")
     assert is_many(["a.mkv"], "new/") and is_many(["a.mkv"], "out") and is_many(["out"], "new")
+
+
+def test_old_kinds_get_a_modern_container_and_no_two_share_a_name():
+    touch("in/a.AVI", "in/a.mkv", "in/b.mpg", "in/b.wmv", "in/c.3gp", "in/d.mp4", "in/e.jpg")
+    names = "a.AVI.mkv a.mkv b.mpg.mkv b.wmv.mkv c.mkv d.mp4 e.jpg"
+    assert targets("in", "out") == [f"out/{name}" for name in names.split()]
+    assert targets("in", "out", container=".MP4")[-3:] == ["out/c.mp4", "out/d.mp4", "out/e.jpg"]
+    assert targets("in", "out", container="png")[-3:] == ["out/c.mkv", "out/d.mp4", "out/e.png"]
+    with pytest.raises(UsageError, match="--container must be an ending"):
+        targets("in", "out", container="../mp4")
+
+
+def test_an_earlier_releases_output_keeps_its_name_unless_it_is_made_again():
+    touch("in/a.avi", "out/a.avi")
+    assert targets("in", "out") == ["out/a.avi"]
+    assert targets("in", "out", overwrite=True) == ["out/a.mkv"]

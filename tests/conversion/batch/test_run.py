@@ -28,7 +28,7 @@ def picture(name, width=16, seed=0):
 
 
 def files(folder):
-    return sorted(path.relative_to(folder).as_posix() for path in Path(folder).rglob("*"))
+    return sorted(path.relative_to(folder).as_posix() for path in Path(folder).rglob("*") if ".vstrt" not in path.parts)
 
 
 def test_a_mixed_folder_with_a_bad_file_and_then_a_second_run(convert):
@@ -63,6 +63,7 @@ def test_like_stills_share_a_worker_whatever_their_order_and_never_mix(convert):
     for name, pixels in sources.items():
         assert np.array_equal(Image.open(f"out/{name}"), pixels.repeat(2, 0).repeat(2, 1))
     os.utime("out/3.png", (0, 0))
+    shutil.rmtree("out/.vstrt")  # As an earlier release leaves it.
     assert "out/3.png is older than its source" in convert("in out --upscale @double")
     assert "8 file(s) converted" in convert("in out --upscale @double --overwrite")
 
@@ -109,7 +110,7 @@ def test_resume_goes_on_inside_a_file_and_progress_shows_the_file_and_the_whole(
     assert "[red]a.mkv (1 of 2): 50%, 10 frames" in log and "all files: 75%, 30 frames" in log
     assert "interrupted, with 1 file(s) converted" in log
     with monkeypatch.context() as patch:  # As if it were killed while tidying up.
-        patch.setattr("vstrt.conversion.run.journal.discard", lambda target: target.existing() and sys.exit())
+        patch.setattr("vstrt.conversion.run.journal.discard_all", lambda target: target.existing() and sys.exit())
         patch.setattr("vstrt.conversion.resume.segments.log.info", lambda *line: lines.append(line))
         lines = []
         with pytest.raises(SystemExit):

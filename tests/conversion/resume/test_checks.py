@@ -94,8 +94,8 @@ def test_a_journal_that_has_lost_a_span_and_a_join_that_loses_a_frame(convert, b
     journal.write_text(json.dumps(record | {"spans": record["spans"][:-1]}))
     assert "start anew" in resume(convert, 1)
     journal.write_text(text)
-    timed = joining._with_decoding_times
-    monkeypatch.setattr(joining, "_with_decoding_times", lambda *given: list(timed(*given))[:-1])
+    read = segment_file.read
+    monkeypatch.setattr(segment_file, "read", lambda path, unit: list(read(path, unit))["000000-" in path.name :])
     assert "has 49 frames, but its segments have 50" in resume(convert, 1)
     assert not Path("out.mkv").exists()
     assert len(segments()) == 4
@@ -130,25 +130,19 @@ def two_films(convert):
     shutil.copy("in.mkv", "other.mkv")
 
 
-@pytest.mark.parametrize(
-    ("change", "how", "message"),
-    [
-        (replace, SEGMENTS, "was replaced"),
-        (rewrite_unseen, SEGMENTS, "was changed"),
-        (rewrite_unseen, "", "was changed"),
-    ],
-)
-def test_a_source_that_changes_during_a_run(convert, two_films, monkeypatch, change, how, message):
-    after_the_first_packet(monkeypatch, change)
-    assert f"in.mkv {message}" in convert("in.mkv out.mkv", LOSSLESS, how, status=1)
+@pytest.mark.parametrize("how", [SEGMENTS, "--segment-seconds 0.25", ""])
+def test_a_source_that_changes_during_a_run(convert, two_films, monkeypatch, how):
+    after_the_first_packet(monkeypatch, rewrite_unseen)
+    assert "in.mkv was changed" in convert("in.mkv out.mkv", LOSSLESS, how, status=1)
     assert "out.mkv" not in left_behind()
-    assert len(segments()) == (4 if change is replace else 0)
+    assert not segments()
 
 
-@pytest.mark.parametrize("change", [lambda: Path("in.mkv").rename("moved.mkv"), lambda: Path("in.mkv").chmod(0o400)])
-def test_a_move_or_a_chmod_does_not_end_a_run(convert, two_films, monkeypatch, change):
+@pytest.mark.parametrize("how", ["--segment-seconds 0.25", ""])
+@pytest.mark.parametrize("change", [replace, lambda: Path("in.mkv").rename("b"), lambda: Path("in.mkv").chmod(0o400)])
+def test_a_move_or_a_chmod_does_not_end_a_run(convert, two_films, monkeypatch, change, how):
     after_the_first_packet(monkeypatch, change)
-    convert("in.mkv out.mkv", LOSSLESS)
+    convert("in.mkv out.mkv", LOSSLESS, how)
     assert len(checksums("out.mkv")) == 50
 
 

@@ -1,7 +1,6 @@
 """A run in segments, however it is broken or spread, equals an unbroken one."""
 
 import gc
-import json
 import shutil
 import subprocess
 import sys
@@ -110,41 +109,12 @@ def test_a_killed_run_goes_on_and_a_second_run_is_turned_away(convert, models):
 def test_a_run_that_died_while_tidying_up_is_finished(convert, monkeypatch):
     ffmpeg(f"{VIDEO} in.mkv")
     with monkeypatch.context() as patch:
-        patch.setattr("vstrt.conversion.run.journal.discard", lambda target: target.existing() and sys.exit())
+        patch.setattr("vstrt.conversion.run.journal.discard_all", lambda target: target.existing() and sys.exit())
         with pytest.raises(SystemExit):
             convert("in.mkv out.mkv", LOSSLESS, SEGMENTS)
     assert "already finished" in convert("in.mkv out.mkv", LOSSLESS, SEGMENTS)
     assert left_behind("in.mkv", "out.mkv") == []
     assert "exists" in convert("in.mkv out.mkv", LOSSLESS, SEGMENTS, status=1)
-
-
-def test_each_change_is_named_and_the_segments_are_kept(convert, models):
-    ffmpeg(f"{VIDEO} -metadata title=first in.mkv")
-    break_off(models, 30)
-    kept = segments()
-    assert len(kept) == 2
-
-    def refusal(*changes):
-        return convert("in.mkv out.mkv", LOSSLESS, SEGMENTS, *changes, status=1).splitlines()[-1]
-
-    assert "--factor was 2 and is 3" in refusal("--factor 3 --overwrite")
-    assert "--codec was ffv1 and is libx264" in refusal("--codec x264")
-    assert "--segment-seconds was 1/4 and is 1" in refusal("--segment-seconds 1")
-    assert "the --rife model was" in refusal("--rife @rife")
-    original = Path("in.mkv").read_bytes()
-    Path("in.mkv").write_bytes(original.replace(b"first", b"other"))
-    assert "the source, in.mkv, has changed" in refusal()
-    Path("in.mkv").write_bytes(original)
-    journal = Path("out.mkv.vstrt/journal.json")
-    record = journal.read_text()
-    journal.write_text(json.dumps(json.loads(record) | {"version": 99}))
-    assert "has version 99" in refusal()
-    journal.write_text(record[:50])
-    assert "is damaged" in refusal()
-    journal.write_text(record)
-    assert segments() == kept
-    shutil.copy(models["blend"], "moved.onnx")
-    assert "resuming: 2 of 4" in convert("in.mkv out.mkv", LOSSLESS, SEGMENTS, "--rife moved.onnx --retries 5")
 
 
 @pytest.fixture

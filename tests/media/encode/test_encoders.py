@@ -4,7 +4,6 @@ No machine that runs these has NVENC. The cards here are tables of what the make
 """
 
 import itertools
-import json
 import logging
 from fractions import Fraction
 from pathlib import Path
@@ -12,6 +11,7 @@ from pathlib import Path
 import av
 import pytest
 
+from tests.conversion.resume.support import plan_of_old_job
 from tests.media.files import ffmpeg
 from vstrt.conversion.conversion import Conversion
 from vstrt.conversion.report import log_plan
@@ -149,12 +149,15 @@ def test_a_card_that_refuses_the_ceiling_gets_a_constant_quantiser(planned):
         planned(gpu=card(RTX_40), crf=20, encoder_options={"qp": "17"})
 
 
-def test_a_job_that_the_first_release_began_keeps_its_rate_control(planned, tmp_path):
-    (tmp_path / "out.mkv.vstrt/segments").mkdir(parents=True)
-    (tmp_path / "out.mkv.vstrt/segments/000000.segment").touch()
-    begun = {"--codec": H264, "--pix-fmt": "yuv420p"}
-    (tmp_path / "out.mkv.vstrt/journal.json").write_text(json.dumps({"version": 1, "settings": begun}))
-    assert planned(gpu=card(RTX_40), resume=True, crf=25).options == {"rc": "vbr", "cq": "25", "b": "0", "preset": "p5"}
+def test_a_job_that_a_release_began_keeps_its_rate_control(planned, tmp_path):
+    def options(version):
+        ends = Source(tmp_path / "in.nut"), Target(tmp_path / "out.mkv")
+        settings = Settings.build({"factor": 1, "size": "1920x1080", "codec": "nvenc", "crf": 20, "backend": "cpu"})
+        return plan_of_old_job(version, {"--codec": H264, "--pix-fmt": "yuv420p"}, *ends, settings).encoding.options
+
+    planned(gpu=card(RTX_40))
+    assert options(1) == {"rc": "vbr", "cq": "20", "b": "0", "preset": "p5"}
+    assert options(2) == options(1) | {"maxrate": str(1920 * 1080 * 30)}
 
 
 def test_the_list_of_what_opens():

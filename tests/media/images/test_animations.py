@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tests.conversion.resume.support import plan_of_old_job
 from tests.media.files import VIDEO, ffmpeg, pixels, probe, times
 from tests.media.images.files import LIGHT, SAME, SMOOTH, ball, distance, played, profile_named
 from tests.media.images.test_reading import DEEP
-from vstrt.conversion.conversion import Conversion
 from vstrt.media.decode.source import Source
 from vstrt.media.encode.target import Target
 from vstrt.media.images.arrays import to_vips
@@ -176,14 +176,12 @@ def test_an_avif_whose_table_of_frames_is_wrong_is_refused(convert, box, place, 
     assert "in.avif is damaged" in convert("in.avif out.gif", SAME, status=1)
 
 
-def test_a_released_job_goes_on_as_it_began(convert, tmp_path):
+def test_a_released_job_goes_on_as_it_began(convert):
     """Its journal has version 1, and its segments came from FFmpeg."""
-    (tmp_path / "out.gif.vstrt/segments").mkdir(parents=True)
-    (tmp_path / "out.gif.vstrt/segments/000000.segment").touch()
-    (tmp_path / "out.gif.vstrt/journal.json").write_text('{"version": 1, "settings": {"--codec": "gif"}}')
     animate("in.gif", [ball(0), ball(12)], 100)
-    job = Conversion(Source(Path("in.gif")), Target(Path("out.gif")), Settings.build({"factor": 1, "resume": True}))
-    assert (job.plan.encoding.codec, job.plan.encoding.pix_fmt, job.plan.clip.source.images) == ("gif", "pal8", None)
+    ends = Source(Path("in.gif")), Target(Path("out.gif"))
+    plan = plan_of_old_job(1, {"--codec": "gif"}, *ends, Settings.build({"factor": 1, "resume": True}))
+    assert (plan.encoding.codec, plan.encoding.pix_fmt, plan.clip.source.images) == ("gif", "pal8", None)
 
 
 def test_the_real_animation(convert, real_media):

@@ -2,24 +2,19 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from vstrt.conversion.batch.names import ENDINGS, IMAGE_ENDINGS, container_ending, is_old, usual_ending
+from vstrt.conversion.batch.record import has_record
+from vstrt.conversion.batch.stills import still_shape
+from vstrt.conversion.resume.journal import has_old_job
 from vstrt.errors import UsageError, VstrtError
+from vstrt.media.encode.target import Target
 from vstrt.media.names import STANDARD_STREAM
-
-_VIDEOS = (
-    ".3g2 .3gp .264 .265 .asf .avi .dv .f4v .flv .h264 .h265 .hevc .ivf .m2t .m2ts .m2v .m4v .mkv .mov .mp4 .mpeg .mpg "
-    ".mts .mxf .nut .ogv .ts .vob .webm .wmv .y4m"
-)
-_IMAGES = ".apng .avif .bmp .dpx .exr .gif .jfif .jpe .jpeg .jpg .png .ppm .tga .tif .tiff .webp"
-_OTHER_ENDING = {  # For what is read but not written.
-    **dict.fromkeys((".divx", ".mod", ".ogm", ".qt", ".rm", ".rmvb", ".tod", ".vro"), ".mkv"),
-    **dict.fromkeys((".heic", ".heif"), ".png"),
-}
-IMAGE_ENDINGS = {*_IMAGES.split(), ".heic", ".heif"}
-_ENDINGS = {*_VIDEOS.split(), *IMAGE_ENDINGS, *_OTHER_ENDING}
+from vstrt.options.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -27,11 +22,16 @@ class Pair:
     source: Path
     target: Path
 
+    @property
+    def files(self) -> list[Path]:
+        return [self.source]
+
 
 @dataclass
 class Batch:
     """The files of a run."""
 
+    folder: Path
     pairs: list[Pair] = field(default_factory=list)
     others: int = 0
     """How many files are neither videos nor images."""
@@ -49,10 +49,10 @@ def _is_spelt_as_folder(name: str) -> bool:
     return name.endswith(("/", os.sep))
 
 
-def pair_files(sources: Sequence[str], target: str) -> Batch:
+def pair_files(sources: Sequence[str], target: str, settings: Settings) -> Batch:
     """One folder gives its content to `target`. Among several inputs, a folder keeps its own name too."""
     folder = _output_folder(sources, target)
-    home, found = folder.resolve(), Batch()
+    home, found = folder.resolve(), Batch(folder)
     for source in map(Path, sources):
         if not os.path.lexists(source):
             found.unreadable[source] = f"{source} does not exist; check the path"
@@ -64,7 +64,7 @@ def pair_files(sources: Sequence[str], target: str) -> Batch:
                 _add(found, path, place / path.relative_to(source))
         elif len(sources) == 1:
             raise UsageError(f"{folder} is the input, which is never overwritten; choose another folder")
-    found.pairs = _without_clashes(found.pairs, folder)
+    found.pairs = _without_clashes(_named(found.pairs, settings), folder)
     if not found.pairs and not found.unreadable:
         raise VstrtError(f"there is no video or image in {', '.join(sources)}; files are told by their endings")
     return found
@@ -82,7 +82,7 @@ def _output_folder(sources: Sequence[str], target: str) -> Path:
         return folder
     if missing := [each for each in sources if not os.path.lexists(each)]:  # More likely a stray word than a folder.
         raise UsageError(f"{missing[0]} does not exist; give IN and OUT, or several inputs and a folder, as in out/")
-    if folder.suffix.lower() in _ENDINGS:
+    if folder.suffix.lower() in ENDINGS:
         raise UsageError(
             f"{folder} names one file, but the outputs need a folder, as in out/; "
             "to make a video of images, number them as in frames/%04d.png"
@@ -98,7 +98,7 @@ def _in_reading_order(path: Path) -> list[tuple[str, int]]:
 def _files(folder: Path, closed: set[Path], found: Batch) -> Iterator[Path]:
     """Links are followed, but not into `closed`: the output, and the folders that are being read."""
     real = folder.resolve()
-    if real.suffix == ".vstrt" or closed.intersection([real]):
+    if real.name.endswith(".vstrt") or closed.intersection([real]):
         return
     try:
         entries = sorted(sorted(folder.iterdir()), key=_in_reading_order)
@@ -115,10 +115,38 @@ def _files(folder: Path, closed: set[Path], found: Batch) -> Iterator[Path]:
 def _add(found: Batch, source: Path, target: Path) -> None:
     ending = source.suffix.lower()
     is_special = source.exists() and not source.is_file()
-    if ending not in _ENDINGS or is_special or source.name.startswith("._"):  # macOS leaves those beside each file.
+    if ending not in ENDINGS or is_special or source.name.startswith("._"):  # macOS leaves those beside each file.
         found.others += 1
     else:
-        found.pairs.append(Pair(source, target.with_suffix(_OTHER_ENDING.get(ending, target.suffix))))
+        found.pairs.append(Pair(source, target))
+
+
+def _keeps_old_name(pair: Pair, settings: Settings) -> bool:
+    """Whether a release that kept every ending, and no records, has made this output or has begun to."""
+    if pair.target.is_file() and not settings.overwrite:
+        return not (has_record(pair.target) or has_record(pair.target.with_suffix(usual_ending(pair.source))))
+    return not pair.target.is_dir() and has_old_job(Target(pair.target, literal=True))
+
+
+def _named(pairs: Sequence[Pair], settings: Settings) -> list[Pair]:
+    """With each output's ending. Where two videos would then share a name, it is added to the source's own."""
+    asked = container_ending(settings.container)
+
+    def ending(pair: Pair) -> str:
+        is_image = pair.source.suffix.lower() in IMAGE_ENDINGS
+        if asked and (is_image if asked in IMAGE_ENDINGS else still_shape(pair.source) is None):
+            return asked
+        if not asked and is_old(pair.source) and _keeps_old_name(pair, settings):
+            return pair.source.suffix
+        return usual_ending(pair.source)
+
+    named = {pair: pair.target.with_suffix(ending(pair)) for pair in pairs}
+    uses = Counter(str(target).casefold() for target in {pair.target: to for pair, to in named.items()}.values())
+    for pair, target in named.items():
+        is_renamed = target.suffix.lower() != pair.source.suffix.lower()
+        if is_renamed and uses[str(target).casefold()] > 1 and (asked or target.suffix not in IMAGE_ENDINGS):
+            named[pair] = pair.target.with_name(pair.target.name + target.suffix)
+    return [Pair(pair.source, target) for pair, target in named.items()]
 
 
 def _without_clashes(pairs: Sequence[Pair], folder: Path) -> list[Pair]:

@@ -1,24 +1,29 @@
 """Converts the files of a batch one after another. A file that fails stops no other."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from vstrt.conversion.batch import record
+from vstrt.conversion.batch.names import is_old
 from vstrt.conversion.batch.plan import Batch, Pair
+from vstrt.conversion.batch.record import Record
 from vstrt.conversion.batch.stills import for_stills, still_shape
 from vstrt.conversion.plan import ConversionPlan
 from vstrt.conversion.progress import Summary
+from vstrt.conversion.report import as_data, in_brief, log_plan
 from vstrt.conversion.resume import journal
+from vstrt.conversion.resume.facts import Facts
+from vstrt.conversion.resume.fingerprint import Fingerprint
 from vstrt.conversion.run import convert_file, plan_file
 from vstrt.errors import UsageError, VstrtError, reason_of
 from vstrt.media.encode.target import Target
 from vstrt.media.filters import chain
 from vstrt.models.store.locate import finding_once
-from vstrt.options.settings import Settings
-from vstrt.render.prepare import find_models
+from vstrt.options.settings import Progress, Settings
 
 log = logging.getLogger("vstrt")
 
@@ -66,28 +71,66 @@ class Outcome:
 class _Task:
     pair: Pair
     settings: Settings
+    facts: Facts
+    """The settings, as a record holds them."""
     size: int
 
 
+class _BriefLog:
+    """Tells of each file's plan only its warnings, and the steps and the output where they differ from the last."""
+
+    def __init__(self) -> None:
+        self.plan: ConversionPlan | None = None
+        self._last = ""
+
+    def __call__(self, plan: ConversionPlan) -> None:
+        self.plan, line = plan, "" if plan.clip.is_still else in_brief(plan)
+        if log.isEnabledFor(logging.DEBUG):
+            log_plan(plan)
+            return
+        if line and line != self._last:
+            log.info("%s", line)
+        self._last = line
+        for each in plan.reasons:
+            if each.warns:
+                log.warning("%s", each.text)
+
+
 def convert_many(batch: Batch, settings: Settings, watch: Watcher) -> Summary:
-    with _running(batch, settings) as (tasks, outcome):
-        total, done = sum(task.size for task in tasks), 0
+    with ExitStack() as stack, _running(batch, settings) as (tasks, outcome):
+        marker = record.unfinished_overwrite(batch.folder, settings)
+        run = stack.enter_context(record.overwriting(marker)) if settings.overwrite else None
+        total, done, tell = sum(task.size for task in tasks), 0, _BriefLog()
         for number, task in enumerate(tasks, 1):
-            source, target = task.pair.source, task.pair.target
-            place = Place(source, number, len(tasks), done / total, task.size / total)
+            place = Place(task.pair.source, number, len(tasks), done / total, task.size / total)
             watch(place, 0, None)
-            with _noting_failure(task.pair, outcome), _folders_for(target):
-                summary = convert_file(source, target, task.settings, partial(watch, place), literal=True)
-                outcome.converted |= {target: summary} if summary.frames else {}
+            with _noting_failure(task.pair, outcome), _folders_for(task.pair.target):
+                summary = _convert(task, partial(watch, place), tell, run)
+                outcome.converted |= {task.pair.target: summary} if summary.frames else {}
                 outcome.finished_before += not summary.frames
             done += task.size
-    log.info("%s", outcome)
     files = outcome.converted.values()
+    stand_ins = tuple(dict.fromkeys(name for each in files for name in each.stand_ins))
+    log.info("%s%s", outcome, "".join(f"; the built-in model stood in for {name}" for name in stand_ins))
     return Summary(
         frames=sum(each.frames for each in files), made=sum(each.made for each in files),
         seconds=sum(each.seconds for each in files), startup_seconds=sum(each.startup_seconds for each in files),
-        files=outcome.converted,
+        stand_ins=stand_ins, files=outcome.converted,
     )  # fmt: skip
+
+
+def _convert(task: _Task, progress: Progress, tell: _BriefLog, run: str | None) -> Summary:
+    source, target, tell.plan = task.pair.source, task.pair.target, None
+    content = Fingerprint.of(task.pair.files)
+    summary = convert_file(source, target, task.settings, progress, literal=True, tell=tell)
+    if task.settings.container or not is_old(target):  # Or else it is an earlier release's, and keeps its name as such.
+        Record(
+            output=target.name, source_name=str(source.resolve()), source=content, settings=task.facts,
+            plan=as_data(tell.plan) if tell.plan else {}, overwritten_by=run,
+        ).save(target)  # fmt: skip
+    if summary.frames > 1:
+        log.info("%s", summary)
+    return summary
 
 
 def plan_many(batch: Batch, settings: Settings) -> Iterator[ConversionPlan]:
@@ -111,10 +154,8 @@ def _running(batch: Batch, settings: Settings) -> Iterator[tuple[list[_Task], Ou
     if settings.work.prefilter.vf is not None:
         chain.parse(settings.work.prefilter.vf)
     outcome = Outcome(passed_over=batch.others, failed=dict(batch.unreadable))
-    tasks = _tasks(batch.pairs, settings, outcome)
     with finding_once():
-        if tasks and not settings.cluster:
-            find_models(settings.work)  # A model that is missing would fail every file.
+        tasks = _tasks(batch, settings, outcome)
         try:
             yield tasks, outcome
         except KeyboardInterrupt:
@@ -126,34 +167,52 @@ def _running(batch: Batch, settings: Settings) -> Iterator[tuple[list[_Task], Ou
         raise VstrtError(str(outcome))
 
 
-def _tasks(pairs: Sequence[Pair], settings: Settings, outcome: Outcome) -> list[_Task]:
+def _tasks(batch: Batch, settings: Settings, outcome: Outcome) -> list[_Task]:
     """The clips in their order, and then the stills by shape, since like files share a worker."""
-    shapes = {pair: still_shape(pair.source) for pair in pairs}
+    shapes = {pair: still_shape(pair.source) for pair in batch.pairs}
     still_settings = for_stills(settings, among_clips=None in shapes.values())
     if still_settings is None and any(shapes.values()):
         log.warning("still images have no frame rate, so they are passed over; add --upscale to take them too")
+    facts = record.settings_of(settings)  # A model that is missing would fail every file.
+    still_facts = record.settings_of(still_settings) if still_settings and any(shapes.values()) else {}
+    earlier_run = record.name_in(record.unfinished_overwrite(batch.folder, settings))
     tasks = []
-    for pair in sorted(pairs, key=lambda pair: shapes[pair] or ()):
-        own = still_settings if shapes[pair] else settings
+    for pair in sorted(batch.pairs, key=lambda pair: shapes[pair] or ()):
+        own, own_facts = (still_settings, still_facts) if shapes[pair] else (settings, facts)
+        if own is None:
+            outcome.passed_over += 1
+            continue
         with _noting_failure(pair, outcome):
-            if own is None:
-                outcome.passed_over += 1
-            elif _is_finished(pair, own):
+            task = _Task(pair, own, own_facts, max(1, sum(path.stat().st_size for path in pair.files)))
+            if _is_finished(task, earlier_run):
                 outcome.finished_before += 1
             else:
-                tasks.append(_Task(pair, own, max(1, pair.source.stat().st_size)))
+                tasks.append(task)
     return tasks
 
 
-def _is_finished(pair: Pair, settings: Settings) -> bool:
-    """An output gets its name only when it is whole, so one that is there is done, but for tidying up."""
-    if pair.target.exists() and not pair.target.is_file():
-        raise VstrtError(f"{pair.target} is there already, and is no file; move it away")
-    if settings.overwrite or not pair.target.exists() or not pair.target.stat().st_size:
+def _is_finished(task: _Task, earlier_run: str | None) -> bool:
+    """`earlier_run` names one with `--overwrite` that did not come to its end. What it has made stands."""
+    source, target, overwrites = task.pair.source, task.pair.target, task.settings.overwrite
+    if target.exists() and not target.is_file():
+        raise VstrtError(f"{target} is there already, and is no file; move it away")
+    if (overwrites and not earlier_run) or not target.exists() or not target.stat().st_size:
         return False
-    if pair.source.stat().st_mtime > pair.target.stat().st_mtime:
-        log.warning("%s is older than its source; delete it to have it made again", pair.target)
-    return not (settings.in_segments and journal.was_published(Target(pair.target, literal=True)))
+    if journal.was_published(Target(target, literal=True), task.settings):  # It lacks only its tidying up.
+        return False
+    try:
+        made = Record.read(target)
+    except VstrtError:
+        if overwrites:
+            return False
+        raise
+    if overwrites:
+        return made is not None and made.overwritten_by == earlier_run and not made.changes(task.pair.files, task.facts)
+    if made is None and source.stat().st_mtime > target.stat().st_mtime:
+        log.warning("%s is older than its source; delete it to have it made again", target)
+    if made and (changes := made.changes(task.pair.files, task.facts)):
+        raise VstrtError(f"{target} was made {changes}; move it away, write to another folder, or add --overwrite")
+    return True
 
 
 @contextmanager

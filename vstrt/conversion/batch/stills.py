@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from vstrt.conversion.batch.plan import IMAGE_ENDINGS
+from vstrt.conversion.batch.names import IMAGE_ENDINGS
 from vstrt.options.declare import Tag
 from vstrt.options.settings import Settings
 

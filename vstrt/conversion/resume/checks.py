@@ -22,7 +22,7 @@ def check_spans(conversion: Conversion, journal: Journal) -> None:
     if [(span.start, span.end) for span in journal.spans] != list(zip(starts, [*starts[1:], None], strict=True)):
         raise VstrtError(
             f"cannot resume: the journal's segments do not fit the times of {conversion.clip.source.name}; "
-            f"finish with the vstrt that began it, or delete {journal.folder} to start anew"
+            f"finish with the vstrt that began it, or add --no-resume to start anew"
         )
 
 
@@ -40,21 +40,18 @@ def finished(conversion: Conversion, journal: Journal, number: int) -> Contents 
     return None if early or late else found
 
 
-def check_joins(conversion: Conversion, journal: Journal, segments: Sequence[Contents]) -> None:
-    """Each segment must begin where the one before it ends. Those that do not are deleted, to be made again."""
-    encoding = conversion.plan.encoding
-    before, reached = 0, encoding.timestamp(conversion.plan.clip.origin)
-    faulty: set[int] = set()
-    for number, segment in enumerate(segments):
-        if segment.frames:
-            if not -_LONGEST_OVERLAP < (segment.start - reached) * encoding.time_base < 1 / encoding.rate:
-                faulty.update(range(before, number + 1))
-            before, reached = number, segment.end
-    for number in faulty:
-        journal.segment(number).unlink(missing_ok=True)
-    if faulty:
+def check_join(conversion: Conversion, journal: Journal, segments: Sequence[Contents]) -> None:
+    """The last segment must begin where those before it end. If not, both sides are deleted, to be made again."""
+    encoding, last = conversion.plan.encoding, len(segments) - 1
+    if not segments[last].frames:
+        return
+    before = next((number for number in reversed(range(last)) if segments[number].frames), None)
+    reached = encoding.timestamp(conversion.plan.clip.origin) if before is None else segments[before].end
+    if not -_LONGEST_OVERLAP < (segments[last].start - reached) * encoding.time_base < 1 / encoding.rate:
+        for number in range(before or 0, last + 1):
+            journal.segment(number).unlink(missing_ok=True)
         raise VstrtError(
-            f"frames are missing or doubled between segments {min(faulty)} and {max(faulty)} in {journal.folder}; "
+            f"frames are missing or doubled between segments {before or 0} and {last} in {journal.folder}; "
             "run the same command again to make those anew"
         )
 

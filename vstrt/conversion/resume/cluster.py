@@ -12,13 +12,15 @@ from typing import Any
 
 from vstrt.conversion.conversion import Conversion
 from vstrt.conversion.resume import checks
-from vstrt.conversion.resume.encode import Made, encode_segments
-from vstrt.conversion.resume.journal import Journal, differences, settings_of
+from vstrt.conversion.resume.encode import Made, Segments, encode_segments
+from vstrt.conversion.resume.facts import differences, facts_of
+from vstrt.conversion.resume.finding import follow
+from vstrt.conversion.resume.journal import Journal
 from vstrt.errors import VstrtError
 from vstrt.media.decode.source import Source
 from vstrt.media.encode.target import Target
-from vstrt.models.description import ModelFile
 from vstrt.options.settings import ModelName, Settings
+from vstrt.version import __version__
 
 log = logging.getLogger("vstrt")
 
@@ -26,48 +28,43 @@ _GPU = "GPU"
 _RETRIES = 2
 _CONNECT_SECONDS = 10
 
-_digests: dict[int, str] = {}
-
-
-def _digest(source: Source) -> str:
-    """A worker reads the whole source once, and again only if it may have changed."""
-    key = hash((source.path, source.file_stamp.stamp))
-    if key not in _digests:
-        _digests[key] = source.digest()
-    return _digests[key]
-
 
 def render_segment(
     source: Path, target: Path, settings: Settings, journal: Journal, number: int
 ) -> tuple[int, Counter[str]]:
-    """The task. It returns how many frames the segment has, and how long each stage worked."""
+    """The task, which follows the journal's plan. It returns the frames made, and how long each stage worked."""
     if not journal.folder.is_dir():
         raise VstrtError(f"a worker cannot see {journal.folder}; share that folder under the same path")
-    conversion = Conversion(Source(source, settings.source_fps), Target(target), settings, journal.has_rate)
-    if changed := differences(journal.settings, settings_of(conversion)):
+    opened = Source(source, settings.source_fps)
+    conversion = follow(journal, opened, Target(target), settings, trusts_rate=True)
+    if changed := differences(journal.settings, facts_of(conversion)):
         raise VstrtError(f"a worker differs from this machine: {changed} there; install the same on each")
-    if _digest(conversion.clip.source) != journal.source:
+    if not journal.source.matches(opened.files):
         raise VstrtError(f"a worker finds other content in {source} than the run began with; put it back")
-    frames: list[int] = []
+    frames = 0
     if not checks.finished(conversion, journal, number):  # Dask may run a task again after it has finished.
-        encode_segments(conversion, journal, [number], lambda count, _: frames.append(count))
-    return sum(frames), conversion.busy
+        frames = sum(made.frames for _, made in encode_segments(conversion, journal, [number], lambda *_: None))
+    return frames, conversion.busy
 
 
 def _for_workers(conversion: Conversion) -> Settings:
     """Models that were named by a path get their whole path. Each worker finds those of the catalogue itself."""
 
-    def name(given: ModelName, model: ModelFile) -> ModelName:
-        return model.path if Path(given).exists() else given
+    def whole(name: ModelName) -> ModelName:
+        return Path(name).absolute() if Path(name).exists() and Path(name).absolute() in used else name
 
-    work, job = conversion.plan.work, conversion.plan.job
-    whole = replace(
-        work,
-        restore=tuple(map(name, work.restore, job.models_for("restore"))),
-        rife=name(work.rife, job.rife) if work.rife and job.rife else None,
-        upscale=tuple(map(name, work.upscale, job.models_for("upscale"))),
-    )
-    return replace(conversion.settings, work=whole)
+    work, used = conversion.settings.work, {model.path.absolute() for model in conversion.plan.job.models}
+    restore, upscale = tuple(map(whole, work.restore)), tuple(map(whole, work.upscale))
+    work = replace(work, restore=restore, rife=whole(work.rife) if work.rife else None, upscale=upscale)
+    return replace(conversion.settings, work=work)
+
+
+def _check_versions(client: Any) -> None:
+    """Another release may not even unpack a task, so each worker is asked by a function that travels whole."""
+    for worker, version in client.run(lambda: import_module("vstrt").__version__, on_error="return").items():
+        if version != __version__:
+            has = f"vstrt {version}" if isinstance(version, str) else "no vstrt"
+            raise VstrtError(f"the worker {worker} has {has}, and this machine {__version__}; install the same on each")
 
 
 def _resources(client: Any) -> dict[str, int] | None:
@@ -85,7 +82,7 @@ def _resources(client: Any) -> dict[str, int] | None:
     return None
 
 
-def render_on_cluster(conversion: Conversion, journal: Journal, numbers: Sequence[int], made: Made) -> None:
+def render_on_cluster(conversion: Conversion, journal: Journal, numbers: Sequence[int], made: Made) -> Segments:
     try:
         distributed = import_module("distributed")
     except ImportError as error:
@@ -99,6 +96,8 @@ def render_on_cluster(conversion: Conversion, journal: Journal, numbers: Sequenc
         raise VstrtError(f"cannot reach a Dask scheduler at {address} ({error}); check the address") from error
     with client:
         resources = _resources(client)
+        _check_versions(client)
+        journal = replace(journal, settings=facts_of(conversion))  # The job may have begun with another version.
         arguments = (conversion.clip.source.path.absolute(), conversion.target.path, _for_workers(conversion))
         tasks = {
             client.submit(
@@ -118,3 +117,7 @@ def render_on_cluster(conversion: Conversion, journal: Journal, numbers: Sequenc
             conversion.busy.update(busy)
             made(frames, conversion.settings.segment_seconds)
             task.release()
+            number = tasks[task]
+            if (contents := checks.finished(conversion, journal, number)) is None:
+                raise VstrtError(f"{journal.segment(number)} is missing or damaged; run the same command again")
+            yield number, contents

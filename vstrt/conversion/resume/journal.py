@@ -1,134 +1,32 @@
-"""The record of a run in segments: what it was started with, and where its segments begin and end.
+"""The record of a job in segments: its source, its plan, and what the plan chose.
 
-It is written once. A segment is done when its file is there, so there is nothing to keep in step.
+A work folder has one for each job that was begun for its output. A segment is done when its file is there, so there
+is nothing to keep in step.
 """
 
-import hashlib
 import json
-import logging
-import shutil
-from dataclasses import asdict, dataclass, replace
+import re
+import secrets
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, Self
 
-import av
-
 from vstrt.cache import atomic_path
 from vstrt.conversion.conversion import Conversion
-from vstrt.conversion.resume.folder import JOURNAL, SEGMENTS, exists
+from vstrt.conversion.report import as_data
+from vstrt.conversion.resume import v1
+from vstrt.conversion.resume.facts import Facts, asked_in, facts_of, plain
+from vstrt.conversion.resume.fingerprint import Fingerprint, short_digest
 from vstrt.errors import VstrtError
 from vstrt.media.decode.clip import Span
 from vstrt.media.encode.target import Target
-from vstrt.models.description import ModelFile
-from vstrt.models.loading import file_digest
-from vstrt.models.store.catalogue import BUILTIN_FILES, Role, shipped_file
-from vstrt.options import RifeOptions
-from vstrt.options.declare import Option
-from vstrt.options.settings import Settings
-from vstrt.version import __version__
+from vstrt.options.settings import DEFAULT_MODEL, Settings
 
-log = logging.getLogger("vstrt")
+VERSION = 3
 
-VERSION = 2
-"""Version 1 has the same shape. Its reader would pass over settings that it does not know, so it must not read 2."""
-
-_STAMP_VERSION = 1
-_HEADERS, _RIFE = "the encoder's headers", "the --rife model"
-_VERSIONS = ("the version of vstrt", "the version of PyAV")
-_RELEASED_BUILTINS: dict[str, Role] = {"ef5f07dd5f48c6ec": "rife", "0ce38cfcb627d5a4": "upscale"}
-"""The digests of built-in weights that a release has shipped. Users cannot go back to those."""
-
-_JOINED = "joined"
-
-_SHAPING = [each for each in Settings.declared("command") if each.shapes]
-
-
-def _label(option: Option) -> str:
-    return f"the {option.flag} model" if option.kind.names_models else option.flag
-
-
-def _plain(values: dict[str, Any]) -> dict[str, Any]:
-    """As JSON gives them back, with None for whatever is empty."""
-    plain = json.loads(json.dumps(values, default=str))
-    return {name: None if value in ([], {}) else value for name, value in plain.items()}
-
-
-_DEFAULTS = _plain({_label(each): each.default for each in _SHAPING})
-
-
-def _models(conversion: Conversion) -> dict[str, list[ModelFile]]:
-    """The files behind each option that names models."""
-    return {role: conversion.plan.job.models_for(role) for role in ("restore", "rife", "upscale")}
-
-
-def settings_of(conversion: Conversion) -> dict[str, Any]:
-    """All that shapes the frames but the source's content, under the names that users know."""
-    work, encoding, models = conversion.plan.work, conversion.plan.encoding, _models(conversion)
-    values = conversion.settings.values() | work.values() | {"codec": encoding.codec, "pix_fmt": encoding.pix_fmt}
-    asks_for_rate = conversion.settings.work.with_defaults().asks_for_rate
-    if values["fps"] or not asks_for_rate:
-        values["factor"] = None
-    if not asks_for_rate and conversion.plan.job.reach == (0, 0):
-        values["scene_threshold"] = RifeOptions.scene_threshold  # Nothing looks for cuts.
-    for each in _SHAPING:
-        if each.kind.names_models:
-            values[each.name] = ", ".join(model.digest[:16] for model in models[each.name]) or None
-    return _plain(
-        {
-            **dict(zip(_VERSIONS, (__version__, av.__version__), strict=True)),
-            "the source's size in bytes": sum(path.stat().st_size for path in conversion.clip.source.files),
-            **{_label(each): values[each.name] for each in _SHAPING},
-            "the output's size": f"{encoding.width}x{encoding.height}",
-            "the output's time base": encoding.time_base,
-            _HEADERS: hashlib.sha256(encoding.open(conversion.target).extradata or b"").hexdigest()[:16],
-        }
-    )
-
-
-def differences(then: dict[str, Any], now: dict[str, Any]) -> str:
-    """What has changed, in words. An option that `then` lacks had its default; any other fact is taken on trust."""
-
-    def shown(value: object) -> str:
-        return "not set" if value is None else str(value)
-
-    then = now | _DEFAULTS | _plain(then)
-    now = _DEFAULTS | now
-    changed = [name for name in then if then[name] != now.get(name) and (name in now or then[name])]
-    options = [name for name in changed if name in _DEFAULTS]
-    causes = options or [name for name in changed if name != _HEADERS] or changed
-    return "; ".join(f"{name} was {shown(then[name])} and is {shown(now.get(name))}" for name in causes)
-
-
-def _with_todays_builtins(digests: str) -> str:
-    def today(digest: str) -> str:
-        role = _RELEASED_BUILTINS.get(digest)
-        return file_digest(shipped_file(BUILTIN_FILES[role]))[:16] if role else digest
-
-    return ", ".join(map(today, digests.split(", ")))
-
-
-def _check_resumable(then: dict[str, Any], now: dict[str, Any], folder: Path) -> None:
-    """Another version may go on with a job, as long as its segments can be joined to the old ones."""
-    began = ", ".join(f"{name.removeprefix('the version of ')} {then.get(name)}" for name in _VERSIONS)
-    upgraded = any(then.get(name) != now[name] for name in _VERSIONS)
-    retrained = [
-        name
-        for name in (_label(each) for each in _SHAPING if each.kind.names_models)
-        if then.get(name) and then[name] != now[name] == _with_todays_builtins(str(then[name]))
-    ]
-    free = [*_VERSIONS, *retrained]
-    if now[_RIFE] is None:  # Either the rate has changed too, or it needs no interpolator.
-        free.append(_RIFE)
-    if changed := differences(then | {name: now[name] for name in free}, now):
-        cure = f"go back to that{f' (the job began with {began})' if upgraded else ''}"
-        raise VstrtError(f"cannot resume: {changed}; {cure}, or delete {folder} to start anew")
-    if upgraded:
-        log.info("the job began with %s; its segments can be joined to this version's", began)
-    for name in retrained:
-        log.warning(
-            "%s is built in, and its weights have changed since the job began; the rest uses the new ones", name
-        )
+_FIRST, _SEGMENTS, _JOINED = "journal.json", "segments", "joined"
 
 
 def _time(text: str) -> Fraction:
@@ -144,88 +42,137 @@ def _span(record: dict[str, Any]) -> Span:
     return span
 
 
-@dataclass(frozen=True)
+def _choices(conversion: Conversion) -> dict[str, Any]:
+    """Those of a plan that another machine or day could make otherwise, or that take long to make."""
+    plan, asked = conversion.plan, conversion.settings
+    chosen: dict[str, Any] = {}
+    if asked.codec in (None, "nvenc"):
+        chosen |= {"codec": plan.encoding.codec} | ({} if asked.pix_fmt else {"pix_fmt": plan.encoding.pix_fmt})
+    if asked.work.prefilter.crop == "auto":
+        chosen["crop"] = plan.clip.filters.crop
+    names = {"restore": plan.work.restore, "rife": [plan.work.rife], "upscale": plan.work.upscale}
+    for role in "restore", "rife", "upscale":
+        if DEFAULT_MODEL in names[role]:
+            chosen |= v1.built_in(role, [model.digest[:16] for model in plan.job.models_for(role)])
+    return chosen
+
+
+@dataclass(kw_only=True)
 class Journal:
-    folder: Path
-    source: str
-    """The digest of its content."""
-    settings: dict[str, Any]
-    """Of this run, which a cluster's workers must match."""
-    spans: list[Span]
-    began_with: dict[str, Any]
-    """The settings as they were stored."""
+    """Its fields are those of the file. One of an earlier version is read into the same."""
+
+    path: Path
+    version: int = VERSION
+    mark: str
+    """Ends the names of its segments."""
+    source: Fingerprint
+    settings: Facts
+    """A later run goes on with the job only if its own are the same."""
+    asked: Facts = field(default_factory=dict)
+    chosen: dict[str, Any]
+    """The plan's choices as values of options, which a later run takes where the user names none."""
+    encoder_options: dict[str, str] | None = None
+    plan: dict[str, Any] = field(default_factory=dict)
+    """As `--dry-run --json` gives it."""
+    spans: list[Span] = field(default_factory=list)
+    """Finding them takes a reading of the whole source, which a run from the start in one go does without."""
 
     @classmethod
-    def open(cls, conversion: Conversion) -> Self:
-        """The journal of an earlier run of the same conversion, or else a new one."""
-        target = conversion.target
-        settings, source = settings_of(conversion), conversion.clip.source.digest()
-        if exists(target):
-            journal = replace(cls._read(target.folder), settings=settings)
-            if journal.source != source:
-                raise VstrtError(
-                    f"cannot resume: the source, {conversion.clip.source.name}, has changed; "
-                    f"go back to that, or delete {target.folder} to start anew"
-                )
-            _check_resumable(journal.began_with, settings, target.folder)
-        else:
-            discard(target)
-            spans = list(conversion.clip.split(conversion.settings.segment_seconds))
-            journal = cls(target.folder, source, settings, spans, settings)
-            record = {"version": VERSION, "source": source, "settings": settings, "spans": list(map(asdict, spans))}
-            with atomic_path(target.folder / JOURNAL) as scratch:
-                scratch.write_text(json.dumps(record, default=str, indent=1), "utf-8")
-        journal.segment(0).parent.mkdir(exist_ok=True)
-        for stale in (*target.folder.glob(".*.part"), *journal.segment(0).parent.glob(".*.part")):
-            stale.unlink(missing_ok=True)
+    def begin(cls, conversion: Conversion) -> Self:
+        folder, mark, plan = conversion.target.folder, secrets.token_hex(4), conversion.plan
+        journal = cls(
+            path=folder / (f"journal-{mark}.json" if (folder / _FIRST).exists() else _FIRST), mark=mark,
+            source=Fingerprint.of(conversion.clip.source.files), settings=facts_of(conversion),
+            asked=asked_in(conversion.settings), chosen=plain(_choices(conversion)),
+            encoder_options=plan.encoding.options, plan=as_data(plan) | {"stand_ins": plan.stand_ins},
+        )  # fmt: skip
+        conversion.clip.source.file_stamp.check(by_name=True)
+        journal.save()
         return journal
 
+    def save(self) -> None:
+        record = {name: value for name, value in asdict(self).items() if name != "path"}
+        with atomic_path(self.path) as scratch:
+            scratch.write_text(json.dumps(record, default=str, indent=1), "utf-8")
+
     @classmethod
-    def _read(cls, folder: Path) -> Self:
-        path, cure = folder / JOURNAL, f"delete {folder} to start anew"
+    def read(cls, path: Path) -> Self:
         try:
             record = json.loads(path.read_text("utf-8"))
-            if record["version"] not in (1, VERSION):
-                raise VstrtError(
-                    f"{path} has version {record['version']}, but this vstrt reads up to {VERSION}; "
-                    f"finish with the vstrt that began it, or {cure}"
-                )
-            spans = list(map(_span, record["spans"]))
-            return cls(folder, record["source"], dict(record["settings"]), spans, dict(record["settings"]))
-        except (ValueError, KeyError, TypeError, ZeroDivisionError, RecursionError) as error:
-            raise VstrtError(f"{path} is damaged; {cure}") from error
+            if record["version"] in (1, 2):
+                record = v1.upgraded(record)
+            elif record["version"] != VERSION:
+                raise VstrtError(f"{path} has version {record['version']}, but this vstrt reads up to {VERSION}")
+            tables = {name: dict(record.get(name, {})) for name in ("settings", "asked", "chosen", "plan")}
+            parts = {"source": Fingerprint(**record["source"]), "spans": list(map(_span, record["spans"]))}
+            if not re.fullmatch("[0-9a-f]{8}", record["mark"]) or not tables["settings"]:
+                raise ValueError("it names no job")
+            return cls(path=path, **record | tables | parts)
+        except (OSError, ValueError, LookupError, TypeError, ZeroDivisionError, RecursionError) as error:
+            raise VstrtError(f"{path} is damaged") from error
 
-    def has_rate(self, _: Fraction) -> bool:
-        """Whether the source has the target rate already, as the run found when it chose its models."""
-        return self.settings[_RIFE] is None
+    @property
+    def folder(self) -> Path:
+        return self.path.parent
 
     def segment(self, number: int) -> Path:
-        """The name is tied to the settings, so a cluster's task that outlives its run cannot pass for another's."""
-        mark = hashlib.sha256(json.dumps([self.source, self.began_with], sort_keys=True).encode()).hexdigest()[:8]
-        return self.folder / SEGMENTS / f"{number:06d}-{mark}.segment"
+        return self.folder / _SEGMENTS / f"{number:06d}-{self.mark}.segment"
+
+    def segments(self) -> list[Path]:
+        """Those that are on the disk, in order."""
+        return sorted(self.folder.glob(f"{_SEGMENTS}/*-{self.mark}.segment"))
+
+    def prepare_folder(self) -> None:
+        (self.folder / _SEGMENTS).mkdir(exist_ok=True)
+        for stale in (*self.folder.glob(".*.part"), *self.folder.glob(f"{_SEGMENTS}/.*.part")):
+            stale.unlink(missing_ok=True)
+
+    def forget_if_empty(self) -> None:
+        """With no finished segment there is nothing to go on from."""
+        if not self.segments():
+            self.path.unlink(missing_ok=True)
+            with suppress(OSError):
+                (self.folder / _SEGMENTS).rmdir()
+
+
+def journals_of(target: Target) -> list[Path]:
+    return [] if target.is_stream else sorted(target.folder.glob("journal*.json"))
+
+
+def has_old_job(target: Target) -> bool:
+    """Whether its work folder has a journal of version 1 or 2."""
+    try:
+        return Journal.read(target.folder / _FIRST).version < VERSION
+    except VstrtError:
+        return False
 
 
 def _stamp(path: Path) -> str:
     status = path.stat()
-    return f"{_STAMP_VERSION} {status.st_size} {status.st_mtime_ns}"
+    return f"{status.st_size} {status.st_mtime_ns}"
 
 
-def note_joined(target: Target) -> None:
+def note_joined(target: Target, settings: Settings) -> None:
     """Remember the finished scratch, so that a run that dies after naming it can tell it from a stranger's file."""
-    (target.folder / _JOINED).write_text(
-        _stamp(max(target.scratch.iterdir()) if target.is_sequence else target.scratch)
-    )
+    stamp = _stamp(max(target.scratch.iterdir()) if target.is_sequence else target.scratch)
+    (target.folder / _JOINED).write_text(f"2 {stamp} {short_digest(asked_in(settings))}")
 
 
-def was_published(target: Target) -> bool:
+def was_published(target: Target, settings: Settings) -> bool:
     try:
-        return (target.folder / _JOINED).read_text() == _stamp(max(target.existing(), default=target.path))
+        noted, stamp = (target.folder / _JOINED).read_text(), _stamp(max(target.existing(), default=target.path))
     except (OSError, ValueError):
         return False
+    return noted in (f"1 {stamp}", f"2 {stamp} {short_digest(asked_in(settings))}")
 
 
-def discard(target: Target) -> None:
-    if not target.is_stream:
-        (target.folder / JOURNAL).unlink(missing_ok=True)
-        shutil.rmtree(target.folder / SEGMENTS, ignore_errors=True)
-        (target.folder / _JOINED).unlink(missing_ok=True)
+def discard_all(target: Target) -> None:
+    """The work of every job for an output, once that is whole."""
+    if target.is_stream:
+        return
+    folder = target.folder
+    segments = (*folder.glob(f"{_SEGMENTS}/*.segment"), *folder.glob(f"{_SEGMENTS}/.*.part"))
+    for path in (*journals_of(target), *segments, *folder.glob(".*.part"), folder / _JOINED):
+        path.unlink(missing_ok=True)
+    with suppress(OSError):
+        (folder / _SEGMENTS).rmdir()

@@ -56,7 +56,7 @@ class Contents:
         self._recent.append(pts)
 
 
-def write(path: Path, packets: Iterable[av.Packet[Any]], losses: Callable[[], Mapping[str, int]]) -> None:
+def write(path: Path, packets: Iterable[av.Packet[Any]], losses: Callable[[], Mapping[str, int]]) -> Contents:
     made, checksum = Contents(), 0
     with atomic_path(path) as scratch, scratch.open("wb") as file:
 
@@ -71,9 +71,11 @@ def write(path: Path, packets: Iterable[av.Packet[Any]], losses: Callable[[], Ma
             alpha = bytes(packet.get_sidedata(_ALPHA)) if packet.has_sidedata(_ALPHA) else b""
             put(_PACKET.pack(pts, duration, packet.is_keyframe, packet.size, len(alpha)), packet, alpha)
             made.count(pts, duration)
-        summary = json.dumps({"frames": made.frames, "reorder": made.reorder, "losses": dict(losses())}).encode()
+        made.losses = dict(losses())
+        summary = json.dumps({"frames": made.frames, "reorder": made.reorder, "losses": made.losses}).encode()
         put(summary, _NUMBER.pack(len(summary)))
         file.write(_NUMBER.pack(checksum) + _VERSION_2)
+    return made
 
 
 def contents(path: Path) -> Contents | None:

@@ -1,73 +1,107 @@
-"""Converts a clip segment by segment, and joins the segments without encoding them again."""
+"""Converts a clip segment by segment, from those that a journal has."""
 
-import heapq
 import itertools
 import logging
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
-
-import av
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from threading import Event
 
 from vstrt.conversion.conversion import Conversion
 from vstrt.conversion.progress import Tally
-from vstrt.conversion.resume import checks, segment_file
+from vstrt.conversion.resume import checks
 from vstrt.conversion.resume.cluster import render_on_cluster
-from vstrt.conversion.resume.encode import encode_segments
-from vstrt.conversion.resume.journal import Journal, note_joined
-from vstrt.errors import VstrtError
-from vstrt.media.encode.sinks import open_sink, writing
+from vstrt.conversion.resume.encode import Made, Segments, encode_segments
+from vstrt.conversion.resume.fingerprint import whole_digest
+from vstrt.conversion.resume.join import Joiner, ReordersMore, joining
+from vstrt.conversion.resume.journal import Journal
+from vstrt.conversion.resume.segment_file import Contents
+from vstrt.media.encode.sinks import writing
 
 log = logging.getLogger("vstrt")
 
 
-def convert_in_segments(conversion: Conversion, tally: Tally) -> Mapping[str, int]:
+def convert_in_segments(conversion: Conversion, journal: Journal, tally: Tally) -> Mapping[str, int]:
     """Fill the target's scratch, and return the source's losses."""
-    with writing(str(conversion.target.folder)):
-        journal = Journal.open(conversion)
-    checks.check_spans(conversion, journal)
-    found = [checks.finished(conversion, journal, number) for number in range(len(journal.spans))]
-    missing = [number for number, contents in enumerate(found) if contents is None]
-    done = len(journal.spans) - len(missing)
-    if done:
-        log.info("resuming: %d of %d segments are done", done, len(journal.spans))
-    tally.add(sum(each.frames for each in found if each), done * conversion.settings.segment_seconds, made=False)
-    if conversion.settings.cluster is None:
+    with writing(str(journal.folder)):
+        journal.prepare_folder()
+        if conversion.settings.in_segments and not journal.spans:
+            _find_spans(conversion, journal)
+    found = _finished(conversion, journal)
+    if found:
+        log.info("resuming: %d of %d segments are done", len(found), len(journal.spans))
+    seconds = len(found) * conversion.settings.segment_seconds
+    tally.add(sum(each.frames for each in found.values()), seconds, made=False)
+    missing = [number for number in range(len(journal.spans)) if number not in found]
+    with _hashing(conversion, journal), closing(_make(conversion, journal, missing, tally.add)) as made:
+        segments = _assemble(conversion, journal, found, made)
+    tally.done = sum(each.frames for each in segments)
+    if journal.spans:
+        checks.check_joined(conversion, tally.done)
+    return sum((Counter(each.losses) for each in segments), Counter[str]())
+
+
+def _find_spans(conversion: Conversion, journal: Journal) -> None:
+    """A run without them may have cut the last one in two, so that one is made again."""
+    journal.spans = list(conversion.clip.split(conversion.settings.segment_seconds))
+    for path in journal.segments():
+        if path >= journal.segment(len(journal.spans) - 1):
+            path.unlink()
+    journal.save()
+
+
+def _finished(conversion: Conversion, journal: Journal) -> dict[int, Contents]:
+    if journal.spans:
+        checks.check_spans(conversion, journal)
+    found = {number: checks.finished(conversion, journal, number) for number in range(len(journal.spans))}
+    return {number: contents for number, contents in found.items() if contents}
+
+
+@contextmanager
+def _hashing(conversion: Conversion, journal: Journal) -> Iterator[None]:
+    """The source is hashed beside the work, so that a later run knows it again even with other dates."""
+    source, stop = conversion.clip.source, Event()
+
+    def note_digest() -> None:
+        if not journal.source.whole and (whole := whole_digest(source.files, stop)):
+            source.file_stamp.check(by_name=True)
+            journal.source = replace(journal.source, whole=whole)
+            journal.save()
+
+    with ThreadPoolExecutor(1, "vstrt-hashing") as thread:
+        try:
+            hashed = thread.submit(note_digest)
+            if conversion.settings.cluster:  # Its workers tell by nothing else.
+                hashed.result()
+            yield
+        finally:
+            stop.set()
+
+
+def _make(conversion: Conversion, journal: Journal, missing: Sequence[int], made: Made) -> Segments:
+    if not journal.spans:
+        yield from encode_segments(conversion, journal, None, made)
+    elif conversion.settings.cluster is None:
         for _, run in itertools.groupby(enumerate(missing), lambda pair: pair[1] - pair[0]):
-            encode_segments(conversion, journal, [number for _, number in run], tally.add)
+            yield from encode_segments(conversion, journal, [number for _, number in run], made)
     elif missing:
-        render_on_cluster(conversion, journal, missing, tally.add)
-    tally.done, losses = _join(conversion, journal, found)
-    return losses
+        yield from render_on_cluster(conversion, journal, missing, made)
 
 
-def _join(
-    conversion: Conversion, journal: Journal, known: Sequence[segment_file.Contents | None]
-) -> tuple[int, Mapping[str, int]]:
-    log.info("joining %d segment(s)", len(known))
-    paths, segments = [journal.segment(number) for number in range(len(known))], []
-    for number, path in enumerate(paths):
-        if (contents := known[number] or checks.finished(conversion, journal, number)) is None:
-            raise VstrtError(f"the segment {path} is missing or damaged; run the same command again to make it")
-        segments.append(contents)
-    checks.check_joins(conversion, journal, segments)
-    plan, encoding, frames = conversion.plan, conversion.plan.encoding, sum(each.frames for each in segments)
-    packets = (packet for path in paths for packet in segment_file.read(path, encoding.time_base))
-    with open_sink(plan.clip, conversion.clip.track_source, plan.target, encoding, plan.tracks) as sink:
-        for packet in _with_decoding_times(packets, max(each.reorder for each in segments)):
-            sink.write(packet)
-    checks.check_joined(conversion, frames)
-    with writing(conversion.target.name):
-        note_joined(conversion.target)
-    return frames, sum((Counter(each.losses) for each in segments), Counter[str]())
+def _assemble(conversion: Conversion, journal: Journal, found: dict[int, Contents], made: Segments) -> list[Contents]:
+    segments = dict(found)
+    try:
+        with joining(conversion, journal, max((each.reorder for each in found.values()), default=0)) as joiner:
+            for number, contents in itertools.chain(found.items(), made):
+                segments[number] = contents
+                joiner.add(number, contents)
+            return _join(joiner)
+    except ReordersMore:
+        return _assemble(conversion, journal, segments, made)
 
 
-def _with_decoding_times(packets: Iterator[av.Packet[Any]], reorder: int) -> Iterator[av.Packet[Any]]:
-    """As one encoder would have given them: the showing times in order, `reorder` places late."""
-    times: list[int] = []
-    for number, packet in enumerate(packets):
-        pts = packet.pts or 0
-        if number == 0:
-            times = [pts - places * (packet.duration or 1) for places in range(reorder, 0, -1)]
-        packet.dts = heapq.heappushpop(times, pts)
-        yield packet
+def _join(joiner: Joiner) -> list[Contents]:
+    joiner.finish()
+    return joiner.segments

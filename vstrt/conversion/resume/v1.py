@@ -1,12 +1,12 @@
-"""What a job with a journal of version 1 needs in order to finish.
+"""What a job needs in order to finish if one of the two releases named 0.1.0 began it.
 
-Its segments can be joined only to frames that are read, timed and packed alike.
+Their journals, of versions 1 and 2, hold no plan. Their segments can be joined only to frames that are read, timed and
+packed alike, so what those releases always did is given here as values of today's options.
 """
 
+import hashlib
 import json
 import logging
-from contextlib import suppress
-from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
@@ -14,41 +14,88 @@ from av.container import InputContainer
 from av.format import Flags
 from av.video.stream import VideoStream
 
-from vstrt.conversion.resume.folder import JOURNAL, exists
+from vstrt.conversion.resume.facts import Facts, labelled
 from vstrt.media.clock import DEFAULT_RATE, Clock, exact, intended_rate
 from vstrt.media.containers import has_flag
 from vstrt.media.decode.reader import Reading
 from vstrt.media.decode.stamps import Timebase
-from vstrt.media.encode.target import Target
+from vstrt.media.encode import nvenc
+from vstrt.media.encode.encoding import Encoding
+from vstrt.models.loading import file_digest
+from vstrt.models.store.catalogue import BUILTIN_FILES, Role, shipped_file
 from vstrt.options.settings import Settings
 
 log = logging.getLogger("vstrt")
 
-
-def going_on(target: Target, settings: Settings) -> tuple[Settings, Reading]:
-    """The settings and the reading for such a job, or else the usual ones. The journal's reader reports any damage."""
-    begun = None
-    with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
-        if settings.in_segments and exists(target):
-            record = json.loads((target.folder / JOURNAL).read_bytes())
-            begun = dict(record["settings"]) if record["version"] == 1 else None
-    if begun is None:
-        return settings, Reading()
-    return _encoded_alike(settings, begun), Reading(_plain_timebase, heeds_container=False, uses_image_libraries=False)
+_ALWAYS = {"keep_fields": True}
+"""Of options that are newer than those releases."""
+_UNLESS_NAMED = {"matrix_out": "keep", "color_fix": False}
+_RELEASED_WEIGHTS: dict[str, Role] = {"ef5f07dd5f48c6ec": "rife", "0ce38cfcb627d5a4": "upscale"}
+"""The digests of built-in weights that are shipped no more. Users cannot go back to those."""
+_ANIMATION_BY_FFMPEG = {"gifflags": "+offsetting+transdiff"}
+"""FFmpeg's own default. Naming it leaves the file to FFmpeg."""
 
 
-def _encoded_alike(settings: Settings, begun: dict[str, Any]) -> Settings:
-    codec = begun.get("--codec") if settings.codec in (None, "nvenc") else settings.codec
-    given = dict(settings.encoder_options)
-    settings = replace(settings, codec=codec, pix_fmt=settings.pix_fmt or begun.get("--pix-fmt"))
-    if codec == "gif":  # FFmpeg's own default, and an option that leaves the file to FFmpeg.
-        return replace(settings, encoder_options={"gifflags": "+offsetting+transdiff"} | given)
-    if not str(codec).endswith("nvenc"):
-        return settings
-    # With no ceiling, which would change the level in the stream's headers. It had no use for qp.
-    control = {"b": "2M"} if given.pop("qp", None) or "b" in given else {"cq": "20", "b": "0"}
-    control |= {} if settings.crf is None else {"cq": f"{settings.crf:g}"}
-    return replace(settings, crf=None, encoder_options=control | given)
+def upgraded(record: dict[str, Any]) -> dict[str, Any]:
+    """The record in today's shape."""
+    version, settings = record["version"], dict(record["settings"])
+    mark = hashlib.sha256(json.dumps([record["source"], settings], sort_keys=True).encode()).hexdigest()[:8]
+    chosen: dict[str, Any] = _ALWAYS | _UNLESS_NAMED
+    chosen |= {"codec": settings.get("--codec"), "pix_fmt": settings.get("--pix-fmt")}
+    for role in "restore", "rife", "upscale":
+        chosen |= built_in(role, str(settings.get(f"the --{role} model")).split(", "))
+    if version == 1 and chosen["codec"] == "gif" and not settings.get("--encoder-option"):
+        chosen["encoder_options"] = settings["--encoder-option"] = _ANIMATION_BY_FFMPEG
+    return {
+        "version": version, "mark": mark, "source": {"whole": record["source"]}, "chosen": chosen,
+        "settings": labelled(_ALWAYS) | settings, "spans": record["spans"],
+    }  # fmt: skip
+
+
+def comparable(then: Facts, now: Facts) -> Facts:
+    """Where they note that bars were looked for, today's note what was found. The output's size shows that too."""
+    return then | {"--crop": now["--crop"]} if then.get("--crop") == "auto" else then
+
+
+def _shipped(role: Role) -> str:
+    return file_digest(shipped_file(BUILTIN_FILES[role]))[:16]
+
+
+def with_todays_weights(digests: object) -> str:
+    roles = {each: _RELEASED_WEIGHTS.get(each) for each in str(digests).split(", ")}
+    return ", ".join(_shipped(role) if (role := roles[each]) else each for each in str(digests).split(", "))
+
+
+def built_in(option: str, digests: list[str]) -> dict[str, Any]:
+    """The option's value if all its models are the built-in one, which may have stood in for the default."""
+    if set(map(with_todays_weights, digests)) != {_shipped("rife" if option == "rife" else "upscale")}:
+        return {}
+    return {option: "builtin" if option == "rife" else ["builtin"] * len(digests)}
+
+
+def reading(version: int) -> Reading:
+    if version == 1:
+        return Reading(_plain_timebase, heeds_container=False, uses_image_libraries=False, looks_at_every_frame=False)
+    return Reading(looks_at_every_frame=version > 2)
+
+
+def encoder_options(version: int, encoding: Encoding, settings: Settings) -> dict[str, str]:
+    """Those of today, but for NVENC's ceiling, which sets the level in the stream's headers."""
+    given, options = dict(settings.encoder_options), encoding.options
+    if encoding.codec not in nvenc.CODECS:
+        return options
+    preset = {"preset": options["preset"]}
+    if version == 1:  # It had no ceiling, and no use for qp.
+        control = {"b": "2M"} if given.pop("qp", None) or "b" in given else {"cq": "20", "b": "0"}
+        return {"rc": "vbr"} | preset | control | ({} if settings.crf is None else {"cq": f"{settings.crf:g}"}) | given
+    if "cq" not in options or given.keys() & {"maxrate", "level"}:
+        return options
+    quality = 20 if settings.crf is None else settings.crf
+    ample = float(encoding.width * encoding.height * encoding.rate) * 2 ** ((20 - quality) / 6)
+    ceiling = max(round(min(ample, max(230e6, 0.45 * ample), 760e6)), 20_000_000)
+    main = {"rc": "vbr", "cq": f"{quality:g}", "b": "0", "maxrate": str(ceiling)} | preset | given
+    refusal = nvenc.refusal_at(encoding.width, encoding.height, encoding.rate, encoding.device)
+    return {"tier": "1"} | main if refusal(nvenc.Mode(encoding.codec, encoding.pix_fmt, main)) else main
 
 
 def _plain_timebase(container: InputContainer, stream: VideoStream, *, may_read: bool) -> Timebase:

@@ -2,10 +2,12 @@
 
 import difflib
 import itertools
+import os
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
+from pathlib import Path
 from typing import NamedTuple
 
 import av
@@ -72,6 +74,20 @@ def parse(text: str) -> list[Link]:
             advice = f"try {' or '.join(alike)}" if alike else "filter with the ffmpeg program first"
             raise UsageError(f"--vf names {name!r}, but PyAV's FFmpeg has no such filter; {advice}")
     return links
+
+
+def named_files(text: str) -> list[Path]:
+    """The files that the filters' arguments name, such as a colour table or subtitles."""
+    values = []
+    for link in parse(text):
+        values.append("")
+        for token in _TOKEN.finditer(link.arguments):  # FFmpeg's second level of quoting.
+            if token[0] == ":":
+                values.append("")
+            else:
+                values[-1] += "".join(token.groups(""))
+    names = (name.strip() for value in values for name in (value, value.partition("=")[2]))
+    return [Path(name) for name in dict.fromkeys(names) if os.path.isfile(name)]  # noqa: PTH113
 
 
 def deinterlaces(text: str) -> bool:

@@ -1,0 +1,60 @@
+"""A folder counts as finished only what it made of the same source, with the same settings."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import vstrt
+from tests.media.files import ffmpeg, shape
+
+PLAIN = "--factor 1 --codec ffv1 --matrix 601"
+
+
+@pytest.fixture
+def discs(convert):
+    for name, frames in ("one/a", 2), ("one/b", 3), ("two/a", 4):
+        Path(name).parent.mkdir(exist_ok=True)
+        ffmpeg(f"-f lavfi -i testsrc2=s=32x32 -frames:v {frames} {name}.mkv")
+    return convert("one out", PLAIN)
+
+
+def test_like_files_get_two_lines_of_the_log_each(discs):
+    lines = [line.split()[1] for line in discs.splitlines()]
+    assert lines == ["file", "output:", "wrote", "file", "wrote", "2"]
+
+
+def test_another_source_a_changed_one_and_other_settings_are_never_finished(convert, discs):
+    assert "out/a.mkv was made from another source" in convert("two out", PLAIN, status=1)
+    assert "(--vf was not set and is hflip)" in convert("one out", PLAIN, "--vf hflip", status=1)
+    shutil.copytree("one", "copy", copy_function=shutil.copy)
+    Path("out").rename("moved")
+    assert "2 skipped" in convert("copy moved", PLAIN, "--segment-seconds 5 --retries 1")
+    shutil.copy("two/a.mkv", "one/a.mkv")
+    assert "moved/a.mkv was made before its source changed" in convert("one moved", PLAIN, status=1)
+    assert shape("moved/a.mkv")[0] == 2
+    convert("two moved --overwrite", PLAIN)
+    assert shape("moved/a.mkv")[0] == 4
+    assert "1 skipped" in convert("two moved", PLAIN)
+
+
+def test_a_record_has_a_version_and_the_plan_and_a_damaged_one_proves_nothing(convert, discs):
+    for path in Path("out/.vstrt").iterdir():
+        record = json.loads(path.read_text())
+        assert (record["version"], record["plan"]["codec"]) == (1, "ffv1")
+        path.write_text(json.dumps(record | {"version": 2}))
+    assert "is damaged or of a later vstrt" in convert("one out", PLAIN, status=1)
+    assert "2 file(s) converted" in convert("one out --overwrite", PLAIN)
+
+
+def test_an_interrupted_overwrite_goes_on_and_a_finished_one_starts_again(convert, discs):
+    def stop_in_the_second_file(done, _):
+        if done == 3:
+            raise KeyboardInterrupt
+
+    options = {"factor": 1, "codec": "ffv1", "matrix": "601", "backend": "cpu", "overwrite": True}
+    with pytest.raises(KeyboardInterrupt):
+        vstrt.convert("one", "out", progress=stop_in_the_second_file, **options)
+    assert "1 file(s) converted, 1 skipped" in convert("one out --overwrite", PLAIN)
+    assert "2 file(s) converted" in convert("one out --overwrite", PLAIN)
