@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from typing import NamedTuple
 
 from av import VideoFrame
@@ -56,6 +57,18 @@ def ticks(time: Fraction, time_base: Fraction) -> int:
     return (2 * time.numerator * time_base.denominator + divisor) // (2 * divisor)
 
 
+class _Grid(NamedTuple):
+    """Times that lie evenly, in whole parts of a second: fractions would cost more than a small frame's decoding."""
+
+    unit: int
+    """Parts a second."""
+    tick: int
+    anchor: int
+    step: int
+    reach: int
+    """How far off a time may be to count as on it."""
+
+
 @dataclass(frozen=True)
 class Clock:
     """Reads timestamps. The nominal `period` only undoes their rounding, and fills in for missing ones."""
@@ -72,15 +85,28 @@ class Clock:
 
     def time(self, timestamp: int) -> Fraction:
         """A time within one tick of the nominal grid is on it, so that 23.976 in milliseconds is even."""
-        return self._snapped(timestamp * self.tick, self.anchor)
+        return self._snapped(timestamp, self._grid_from_anchor)
 
-    def _snapped(self, time: Fraction, anchor: Fraction) -> Fraction:
+    def _grid_from(self, anchor: Fraction) -> _Grid:
         step = self.grid or self.period
         if step is None or step < self.tick:
-            return time
+            step, anchor = self.tick or Fraction(1), Fraction(0)
         reach = self.tick if step >= 3 * self.tick else self.tick / 2
-        even = anchor + round((time - anchor) / step) * step
-        return even if abs(even - time) <= (max(reach, _MILLISECOND) if self.grid else reach) else time
+        lengths = self.tick, anchor, step, max(reach, _MILLISECOND) if self.grid else reach
+        unit = math.lcm(*(each.denominator for each in lengths))
+        return _Grid(unit, *(int(each * unit) for each in lengths))
+
+    @cached_property
+    def _grid_from_anchor(self) -> _Grid:
+        return self._grid_from(self.anchor)
+
+    @staticmethod
+    def _snapped(timestamp: int, grid: _Grid) -> Fraction:
+        time = timestamp * grid.tick
+        steps, rest = divmod(time - grid.anchor, grid.step)
+        steps += 2 * rest + steps % 2 > grid.step  # To the nearest, and a half to the even one.
+        even = grid.anchor + steps * grid.step
+        return Fraction(even if abs(even - time) <= grid.reach else time, grid.unit)
 
     def _usual(self, frame: VideoFrame) -> Fraction | None:
         return self.field * (2 + frame.repeat_pict) if self.field else self.period
@@ -113,12 +139,14 @@ class Clock:
                 time = since if held is None else since + (self._usual(held) or gap)
             if held is not None:
                 # A small step keeps a frame whose time does not rise, and moves none of the later ones.
-                gap = time - since if time > since else (self.period or gap) / 8
+                gap, before = time - since, gap
+                if gap.numerator <= 0:
+                    gap = (self.period or before) / 8
+                    time = since + gap
                 yield Timed(held, since, gap)
-                time = since + gap
             held, since = frame, time
         if held is not None:
-            stated = self._snapped(held.duration * self.tick, Fraction(0))
+            stated = self._snapped(held.duration, self._grid_from(Fraction(0)))
             usual = self._usual(held) or gap
             # MP4 has durations in decoding order, so under pulldown the last may be another frame's.
             is_anothers = self.grid and self.field and stated < 2 * usual and not stated % self.field

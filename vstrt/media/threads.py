@@ -9,6 +9,8 @@ from contextlib import closing
 from typing import Any
 
 _LONGEST_WAIT = 10.0
+_GATHERING = 0.005
+"""Seconds for which a consumer lets items gather."""
 
 
 class _Stopped(Exception):
@@ -36,6 +38,7 @@ class _Stopwatch:
 class Producer[T]:
     """Works ahead of its one consumer by `depth` items at most. An error reaches the consumer in its turn.
 
+    Waking a thread costs as much as a small frame does, so each side is woken for a run of half so many items.
     The consumer gets a `TimeoutError` once it has waited `patience` seconds for one item.
     """
 
@@ -52,7 +55,10 @@ class Producer[T]:
         """How long the consumer has waited."""
         self._spent = _Stopwatch()
         self._after = after
-        self._depth = depth
+        self._depth, self._run = depth, -(-depth // 2)
+        self._wanted = 0
+        """How many items the consumer is waiting for."""
+        self._is_full = False
         self._patience = patience
         self._ready: deque[T] = deque()
         self._ending: BaseException | None = None
@@ -72,27 +78,45 @@ class Producer[T]:
                 while self._ending is None:
                     with self._spent:
                         item = next(items)
-                    with self._change:
-                        self._ready.append(item)
-                        self._change.notify()
-                        self._change.wait_for(lambda: len(self._ready) < self._depth or self._ending)
+                    self._ready.append(item)
+                    if len(self._ready) >= (self._wanted or self._depth):
+                        self._pass_on()
         except BaseException as ending:
             with self._change:
                 self._ending = self._ending or ending
                 self._change.notify()
 
+    def _pass_on(self) -> None:
+        with self._change:
+            self._is_full = True
+            self._change.notify()
+            if len(self._ready) >= self._depth:
+                self._change.wait_for(lambda: len(self._ready) <= self._depth - self._run or self._ending)
+            self._is_full = False
+
+    def _await(self) -> None:
+        with self.awaited, self._change:
+            deadline = time.monotonic() + self._patience
+            self._wanted = self._run
+            self._change.wait_for(lambda: len(self._ready) >= self._run or self._ending, _GATHERING)
+            self._wanted = 1
+            # On Windows only a wait with a limit lets Ctrl-C through.
+            while not self._change.wait_for(lambda: self._ready or self._ending, 0.5):
+                if time.monotonic() > deadline:
+                    raise TimeoutError(f"nothing came for {self._patience:g} s")
+            self._wanted = 0
+
     def __iter__(self) -> Iterator[T]:
         while True:
-            with self.awaited, self._change:
-                deadline = time.monotonic() + self._patience
-                while not self._ready and self._ending is None:
-                    if time.monotonic() > deadline:
-                        raise TimeoutError(f"nothing came for {self._patience:g} s")
-                    self._change.wait(0.5)  # On Windows only a wait with a limit lets Ctrl-C through.
-                if not self._ready:
-                    break
+            if not self._ready:
+                self._await()
+            try:
                 item = self._ready.popleft()
-                self._change.notify()
+            except IndexError:  # It has ended, or was stopped.
+                break
+            if self._is_full and len(self._ready) <= self._depth - self._run:
+                with self._change:
+                    self._change.notify()
             yield item
         if self._ending is not None and not isinstance(self._ending, StopIteration):
             raise self._ending

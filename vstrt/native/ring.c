@@ -84,21 +84,29 @@ static size_t size_of(const Request *request) {
     return offsetof(Request, sources) + request->count * sizeof *request->sources;
 }
 
+static void copy_plane(const Plane *target, const Plane *source) {
+    int64_t size = source->size, across = target->column_stride, along = source->column_stride;
+    for (int y = 0, columns = source->columns; y < source->rows; y++) {
+        char *to = target->data + y * target->row_stride, *from = source->data + y * source->row_stride;
+#define SAMPLES(bytes) for (int x = 0; x < columns; x++) memcpy(to + x * across, from + x * along, bytes)
+        if (across == size && along == size) memcpy(to, from, columns * size);
+        else if (size == 1) SAMPLES(1);
+        else if (size == 2) SAMPLES(2);
+        else SAMPLES(4);
+    }
+}
+
+EXPORTED void copy_planes(const Plane *targets, const Plane *sources, int count) {
+    for (int i = 0; i < count; i++) copy_plane(targets + i, sources + i);
+}
+
 /* A slot holds planes as frames/format.py packs them. */
 static void copy(char *slot, const Plane *plane, int count, int inward) {
     for (const Plane *end = plane + count; plane < end; plane++) {
-        size_t size = plane->size, row = plane->columns * size, bytes = row * plane->rows;
-        for (int y = 0; y < plane->rows; y++) {
-            char *packed = slot + y * row, *own = plane->data + y * plane->row_stride;
-            char *to = inward ? packed : own, *from = inward ? own : packed;
-            int64_t across = inward ? (int64_t)size : plane->column_stride, along = plane->column_stride + size - across;
-#define SAMPLES(bytes) for (int x = 0; x < plane->columns; x++) memcpy(to + x * across, from + x * along, bytes)
-            if (across == along) memcpy(to, from, row);
-            else if (size == 1) SAMPLES(1);
-            else if (size == 2) SAMPLES(2);
-            else SAMPLES(4);
-        }
-        slot += (bytes + PLANE_ALIGNMENT - 1) / PLANE_ALIGNMENT * PLANE_ALIGNMENT;
+        Plane packed = *plane;
+        packed.data = slot, packed.column_stride = plane->size, packed.row_stride = (int64_t)plane->columns * plane->size;
+        copy_plane(inward ? &packed : plane, inward ? plane : &packed);
+        slot += (packed.row_stride * plane->rows + PLANE_ALIGNMENT - 1) / PLANE_ALIGNMENT * PLANE_ALIGNMENT;
     }
 }
 
@@ -178,13 +186,16 @@ static void ask(Ring *ring, Call *call, Queue *queue, const Plane *planes) {
     post(ring->bells[call->device]);
 }
 
+/* Whether the call has a place in its queue, which it is given now if it can be. */
+static int start(Ring *ring, Call *call, const Plane *planes, double patience) {
+    Queue *queue = &ring->shared->queues[call->device];
+    if (!call->ticket && !queue->closed && take(ring, call, patience)) ask(ring, call, queue, planes + call->output_planes);
+    return call->ticket != 0;
+}
+
 int ring_run(Ring *ring, Call *call, const Plane *planes, char *text, double patience) {
     Queue *queue = &ring->shared->queues[call->device];
-    if (!call->ticket) {
-        if (queue->closed) return CLOSED;
-        if (!take(ring, call, patience)) return WAITING;
-        ask(ring, call, queue, planes + call->output_planes);
-    }
+    if (!start(ring, call, planes, patience)) return queue->closed ? CLOSED : WAITING;
     int output = call->request.output, status = CLOSED;
     while (wait_for(ring->done[output], queue->answered < call->ticket ? patience : 0) && queue->answered < call->ticket) {}
     if (queue->answered >= call->ticket) {
@@ -198,6 +209,28 @@ int ring_run(Ring *ring, Call *call, const Plane *planes, char *text, double pat
     give_back(ring, &call->request);
     call->ticket = 0;
     return status;
+}
+
+typedef struct {
+    int32_t count, ended, status, unused;
+    struct {
+        Call *call;
+        const Plane *planes;
+    } parts[];
+} Run;
+
+/* As `ring_run`, for calls in a row. It waits for slots only while it holds none. The first failure is the run's. */
+EXPORTED int ring_run_all(Ring *ring, Run *run, char *text, double patience) {
+    for (int asked = run->ended; run->ended < run->count; run->ended++) {
+        for (asked = asked < run->ended ? run->ended : asked; asked < run->count; asked++)
+            if (!start(ring, run->parts[asked].call, run->parts[asked].planes, asked == run->ended ? patience : 0)) break;
+        char *unless_failed = run->status == DONE ? text : NULL;
+        int status = ring_run(ring, run->parts[run->ended].call, run->parts[run->ended].planes, unless_failed,
+                              asked > run->ended ? patience : 0);
+        if (status == WAITING) return WAITING;
+        if (run->status == DONE) run->status = status;
+    }
+    return run->status;
 }
 
 /* Copies out the request with this ticket, if it has been asked. */

@@ -62,6 +62,7 @@ class Timeline:
         self._threshold = options.scene_threshold
         self._dedup = interpolates and options.dedup
         self._cuts: Recent[int, bool] = Recent(256)
+        self._leaps: Recent[int, bool] = Recent(256)
         self._flashes: Recent[range, bool] = Recent(256)
         self._likenesses: Recent[tuple[int, int], Likeness] = Recent(256)
         self.rules = likeness.rules(form, self._threshold, drawings=self._dedup)
@@ -151,8 +152,13 @@ class Timeline:
 
     def _flash_at(self, pair: int, frames: Nearby) -> range:
         """The frames of the flash that holds frame `pair` or the next; empty if there is none."""
-        candidates = flashes.candidates(pair) if self._threshold else ()
-        return next((each for each in candidates if self._is_flash(each, frames)), range(0))
+        if not self._threshold or not self._leaps.get(pair, lambda: self._leaps_up_to(pair, frames)):
+            return range(0)
+        return next((each for each in flashes.candidates(pair) if self._is_flash(each, frames)), range(0))
+
+    def _leaps_up_to(self, pair: int, frames: Nearby) -> bool:
+        """Whether a flash could have begun, which most pairs rule out."""
+        return any(self._is(Likeness.BRIGHTER, each, frames) for each in range(pair - flashes.LONGEST, pair + 1))
 
     def _is_flash(self, lit: range, frames: Nearby) -> bool:
         before = lit.start - 1

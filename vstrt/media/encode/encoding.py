@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from typing import Any
 
 import av
@@ -57,7 +58,11 @@ class Encoding:
 
     def timestamp(self, time: Fraction) -> int:
         """Of a time on the source's clock."""
-        return ticks((time - self.zero) * self.slow, self.time_base)
+        return ticks(time - self.zero if self.zero else time, self._source_tick)
+
+    @cached_property
+    def _source_tick(self) -> Fraction:
+        return self.time_base / self.slow
 
     def source_time(self, timestamp: int) -> Fraction:
         return self.zero + timestamp * self.time_base / self.slow
@@ -124,7 +129,7 @@ class Encoding:
         for moment, frame in frames:
             own, count = self.timestamp(moment.time), count + 1
             last = max(last + self.least_step, own)
-            if not is_late and (last - own) * self.time_base > _NOTICEABLE_DELAY:
+            if last > own and not is_late and (last - own) * self.time_base > _NOTICEABLE_DELAY:
                 is_late = True
                 log.warning(
                     "frames at %.2f s come faster than the output can time them, and run late; write a .mp4 file",

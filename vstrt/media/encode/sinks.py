@@ -20,6 +20,9 @@ from vstrt.media.encode.target import Target
 from vstrt.media.encode.tracks import Tracks
 from vstrt.media.info import ClipInfo
 
+if sys.platform == "linux":
+    import fcntl
+
 _Y4M_SITING = {0: "mpeg2", 2: "paldv"}
 
 
@@ -79,6 +82,10 @@ def _y4m(target: Target, encoding: Encoding) -> Iterator[Sink]:
         def put(data: memoryview) -> None:
             while data:
                 data = data[file.write(data) :]
+
+        if sys.platform == "linux":
+            with suppress(OSError):  # It is no pipe. A pipe's usual 64 KB would wake the reader fifty times a frame.
+                fcntl.fcntl(file, fcntl.F_SETPIPE_SZ, 2**20)
 
         def write(packet: av.Packet[Any]) -> None:
             put(memoryview(b"FRAME\n"))
