@@ -19,16 +19,20 @@ from vstrt.backends.cuda import runner
 from vstrt.backends.cuda.context import GpuImage
 from vstrt.backends.cuda.form import Interpolator, RifeForm
 from vstrt.backends.cuda.frames.convert import Picture
-from vstrt.backends.cuda.stages.color_fix import attach
+from vstrt.backends.cuda.pipeline import on_gpu
 from vstrt.backends.cuda.stages.step import Step
 from vstrt.frames.colour import Colour
 from vstrt.frames.format import FrameFormat
 from vstrt.options import RunOptions
 from vstrt.render.prepare import prepare
-from vstrt.stages.color_fix import ColorFix, fix_colour
+from vstrt.stages.color_fix import ColorFix
 from vstrt.stages.job import Request, SharedFrame
+from vstrt.stages.peaks import PeakCap
+from vstrt.stages.strength import Strength
 
 pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
+
+HDR = Colour("2020", hdr=True)
 
 
 def lopsided(g, x):
@@ -96,18 +100,27 @@ def test_an_interpolators_fixes_equal_numpy(context, fixes, tmp_path, monkeypatc
 
 
 @pytest.mark.parametrize(
-    ("scale", "zoom", "width", "height"), [(1, 0, 261, 35), (3, 3, 66, 6), (2, 4, 263, 17), (4, 2, 1, 1)]
+    ("fix", "scale", "zoom", "width", "height"),
+    [
+        *((ColorFix(), *each) for each in [(1, 0, 261, 35), (3, 3, 66, 6), (2, 4, 263, 17), (4, 2, 1, 1)]),
+        *((fix, *each) for fix in (Strength(0.3), PeakCap(0.01)) for each in [(1, 0, 35, 9), (3, 3, 13, 3)]),
+    ],
+    ids=str,
 )
-def test_the_colour_fix_equals_numpy(context, scale, zoom, width, height):
+def test_a_fix_of_a_result_equals_numpy(context, fix, scale, zoom, width, height):
     source, made = context.image(3, width, height), Picture(context.image(3, width * scale, height * scale))
     view(source)[:] = noise(3, height, width)
-    values = 0.7 * view(source).repeat(scale, 1).repeat(scale, 2) + 0.2 * noise(3, height * scale, width * scale)
+    values = 0.7 * view(source).repeat(scale, 1).repeat(scale, 2) + 0.3 * noise(
+        3, height * scale, width * scale, seed=1
+    )
     view(made.image)[:] = values
     if zoom:
         made = in_squares(context, values, zoom)
-    step = attach(ColorFix(), context.stream(), source, Step(source, lambda _: None, made)).flattened(context.stream())
-    step.run(Colour())
-    np.testing.assert_allclose(view(step.output.image), fix_colour(view(source), values), atol=1e-3 if zoom else 2e-5)
+    step = on_gpu(fix).attach(fix, context.stream(), source, Step(source, lambda _: None, made))
+    (step := step.flattened(context.stream())).run(HDR)
+    expected = fix(view(source), values, HDR)
+    np.testing.assert_allclose(view(step.output.image), expected, atol=1e-3 if zoom else 2e-5)
+    assert np.abs(expected - values).max() > 0.01
     assert context.gpu.margins_are_untouched()
 
 

@@ -1,4 +1,4 @@
-"""The three on a GPU, through real workers, against the CPU back end."""
+"""The fixes on a GPU, through real workers, against the CPU back end."""
 
 import random
 
@@ -41,6 +41,21 @@ def test_color_fix_with_a_fused_upscaler(scale, tmp_path, monkeypatch):
     monkeypatch.setenv("VSTRT_FORM", "fused")
     model = save(tmp_path / "weights", compact_tensors(scale))
     check(lambda backend: vstrt.Upscale(footage(slice(4, 8)), model, color_fix=True, backend=backend), 52)
+
+
+@pytest.mark.parametrize("width", [None, 300])
+def test_strength_and_the_cap_on_hdr_with_a_fused_upscaler(width, tmp_path, monkeypatch):
+    monkeypatch.setenv("VSTRT_FORM", "fused")
+    model, clip = save(tmp_path / "weights", compact_tensors(2)), footage(slice(4, 8)).std.SetFrameProps(_Transfer=16)
+    check(lambda backend: vstrt.Upscale(clip, model, width=width, strength=0.7, backend=backend), 55)
+
+
+def test_dither_is_the_cpus():
+    clip = footage(slice(4, 6))
+    ours, theirs = (
+        vstrt.RIFE(clip, "builtin", format=vs.YUV420P8, backend=name).get_frame(0) for name in ("tensorrt-rtx", "cpu")
+    )
+    assert min(psnr(own, other, 255) for own, other in zip(ours, theirs, strict=True)) > 70
 
 
 def test_all_in_a_chain_of_whole_engines_in_tiles_with_dedup(blend, tmp_path, monkeypatch):

@@ -23,6 +23,7 @@ from vstrt.models.onnx.session import CpuSession
 from vstrt.stages.deinterlace import deinterlace
 from vstrt.stages.inputs import cut_tile, sample_input
 from vstrt.stages.job import Job, Request, SharedFrame
+from vstrt.stages.peaks import PeakCap
 from vstrt.stages.stage import Interpolation, Stage, Window
 from vstrt.stages.tiles import Limits, plan_tiles
 from vstrt.stages.walk import Walk
@@ -165,7 +166,8 @@ class _CpuRunner(Runner, Walk[Image, Any]):
     def give(self, picture: Image, request: Request) -> None:
         output = self.job.output
         if picture.shape[1:] != (output.height, output.width):
-            picture = self._lap("resize", resize(picture, output.width, output.height))
+            resized = resize(picture, output.width, output.height)
+            picture = self._lap("resize", PeakCap()(picture, resized, request.left.colour))
         planes = output.view(self._memory, request.output)
         from_image(picture, output, request.colour, planes, loses_depth(self.job.source, output))
         self._lap("to planes", None)

@@ -11,6 +11,7 @@ MATRIX_CODES = {"709": 1, "fcc": 4, "601": 6, "240m": 7, "2020": 9}
 """The H.273 code to tag each matrix with."""
 
 _MATRICES = {code: name for name, code in MATRIX_CODES.items()} | {5: "601"}
+_HDR_TRANSFERS = (16, 18)  # PQ and HLG.
 _UNTAGGED = (None, 0, 2, 3)  # Some sources leave RGB's 0 on YUV; 3 is reserved.
 _log = logging.getLogger("vstrt")
 
@@ -37,18 +38,21 @@ class ColourReader:
     def __init__(self, form: FrameFormat, matrix: str | None = None) -> None:
         self._form = form
         self._matrix = matrix
-        self._known: dict[tuple[int | None, bool | None, int | None], Colour] = {}
+        self._known: dict[tuple[int | None, bool | None, int | None, int | None], Colour] = {}
         self._guesses: dict[str, object] = {}
 
-    def read(self, matrix: int | None, full_range: bool | None, chroma_location: int | None) -> Colour:
+    def read(
+        self, matrix: int | None, full_range: bool | None, chroma_location: int | None, transfer: int | None = None
+    ) -> Colour:
         """From H.273 codes (chroma location 0 is left). None stands for a missing tag."""
-        tags = (matrix, full_range, chroma_location)
+        tags = (matrix, full_range, chroma_location, transfer)
         colour = self._known.get(tags)
         if colour is None:
             colour = self._known[tags] = Colour(
                 self._matrix or self._matrix_of(matrix),
                 self._form.family == "rgb" if full_range is None else bool(full_range),
                 chroma_location if chroma_location is not None and 0 <= chroma_location <= 5 else 0,
+                transfer in _HDR_TRANSFERS,
             )
         return colour
 

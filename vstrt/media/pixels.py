@@ -164,7 +164,7 @@ class Intake:
             full = frame.color_range == ColorRange.JPEG
         else:
             full = family != "yuv" or "yuvj" in name
-        return self._reader.read(frame.colorspace, full, frame.chroma_location - 1)
+        return self._reader.read(frame.colorspace, full, frame.chroma_location - 1, frame.color_trc)
 
     def _warn_once(self, message: str, *arguments: object) -> None:
         if message not in self.warned:

@@ -13,7 +13,7 @@ from typing import Any, Self
 
 from vstrt.errors import UsageError
 from vstrt.options import kinds
-from vstrt.options.declare import BUT_MODEL, FILTERS, FrontEnd, Group, Option, Tag, Topic, option
+from vstrt.options.declare import CONVERTING, FILTERS, FrontEnd, Group, Option, Tag, Topic, option
 
 _PAIRED: tuple[FrontEnd, ...] = ("RIFE", "Enhance")
 _RESIZING: tuple[FrontEnd, ...] = ("Upscale", "Enhance")
@@ -68,7 +68,7 @@ class RunOptions(Group):
     )  # fmt: skip
     matrix: str | None = option(
         None, MATRIX, "601, 709 or 2020; overrides the source's tag and the guess by size",
-        shapes=True, only=BUT_MODEL, place=22, topic=Topic.SOURCE,
+        shapes=True, only=CONVERTING, place=22, topic=Topic.SOURCE,
     )  # fmt: skip
     window_index: tuple[int, ...] | None = option(
         None, kinds.several(kinds.whole(0)),
@@ -111,7 +111,7 @@ class RifeOptions(Group):
     scene_threshold: float = option(
         0.5, kinds.number("from 0 to 1", lambda x: 0 <= x <= 1),
         "score from which two frames are a cut; lower finds more, and 0 turns detection off",
-        shapes=True, only=BUT_MODEL, place={"RIFE": 8, "Enhance": 8, "Upscale": 28},
+        shapes=True, only=CONVERTING, place={"RIFE": 8, "Enhance": 8, "Upscale": 28},
     )  # fmt: skip
     dedup: bool = option(
         False, kinds.SWITCH, "spread motion evenly over drawings that are held for several frames",

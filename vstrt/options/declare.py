@@ -16,7 +16,8 @@ type Typed = bool | str | list[str]
 FILTERS: tuple[FrontEnd, ...] = ("RIFE", "Upscale", "Enhance", "Model", "Deinterlace")
 COMMAND: tuple[FrontEnd, ...] = ("command",)
 EVERYWHERE: tuple[FrontEnd, ...] = (*FILTERS, "process", "command")
-BUT_MODEL: tuple[FrontEnd, ...] = ("RIFE", "Upscale", "Enhance", "process", "command")
+CONVERTING: tuple[FrontEnd, ...] = ("RIFE", "Upscale", "Enhance", "process", "command")
+"""Those that take a clip's pictures to RGB and back, by its colour tags."""
 
 
 class Topic(StrEnum):

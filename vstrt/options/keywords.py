@@ -43,6 +43,7 @@ class UpscaleKeywords(_CommonKeywords, total=False):
     scene_threshold: float
     window_index: int | Sequence[int] | None
     format: SupportsInt | None
+    strength: float
 
 
 class EnhanceKeywords(RifeKeywords, UpscaleKeywords, total=False):
@@ -65,6 +66,7 @@ class DeinterlaceKeywords(_CommonKeywords, total=False):
 class ProcessKeywords(_CommonKeywords, DeinterlaceKeywords, total=False):
     restore: str | PathLike[str] | Sequence[str | PathLike[str]]
     color_fix: bool | None
+    strength: float
     window_index: int | Sequence[int] | None
     slow: float | Fraction
     loop: bool

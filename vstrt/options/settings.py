@@ -10,7 +10,7 @@ from typing import Self
 
 from vstrt.errors import UsageError
 from vstrt.options import RifeOptions, RunOptions, kinds, remaster
-from vstrt.options.declare import BUT_MODEL, COMMAND, FrontEnd, Group, Tag, Topic, option
+from vstrt.options.declare import COMMAND, CONVERTING, FrontEnd, Group, Tag, Topic, option
 from vstrt.options.remaster import PrefilterOptions
 
 log = logging.getLogger("vstrt")
@@ -45,7 +45,7 @@ class Work(Group):
     matrix_out: str | None = option(
         None, kinds.choice("601", "709", "2020", "keep"),
         "601, 709 or 2020 converts a YUV output to this matrix; `convert` takes 709 when SD becomes HD, unless keep",
-        shapes=True, only=BUT_MODEL, place=24, tags=Tag.ENCODING, topic=Topic.ENCODING,
+        shapes=True, only=CONVERTING, place=24, tags=Tag.ENCODING, topic=Topic.ENCODING,
     )  # fmt: skip
     size: tuple[int, int] | Fraction | str | None = option(
         None, remaster.OUTPUT_SIZE, "resize the result, as in 1920x1080, 1080p, 4k, 2x, 1920x or x1080",
@@ -66,6 +66,11 @@ class Work(Group):
         False, kinds.SWITCH, "give each upscaled or restored frame the source's coarse colour and brightness",
         shapes=True, only=["Upscale", "Enhance", "process", "command"], place=25, tags=Tag.UPSCALER, planned=True,
     )  # fmt: skip
+    strength: float = option(
+        1.0, kinds.number("from 0 to 1", lambda x: 0 <= x <= 1),
+        "how much of each upscaler or restorer shows, from 0 for a plain resize to 1",
+        shapes=True, only=["Upscale", "Enhance", "process", "command"], tags=Tag.UPSCALER,
+    )  # fmt: skip
     prefilter: PrefilterOptions = field(default_factory=PrefilterOptions)
     rife_options: RifeOptions = field(default_factory=RifeOptions)
     options: RunOptions = field(default_factory=RunOptions)
@@ -84,6 +89,9 @@ class Work(Group):
         if self.color_fix and not (self.restore or self.upscale):
             log.warning("color_fix does nothing without a model that upscales or restores")
             return replace(self, color_fix=False).with_defaults()
+        if self.strength < 1 and not (self.restore or self.upscale):
+            log.warning("strength does nothing without a model that upscales or restores")
+            return replace(self, strength=1).with_defaults()
         if self.asks_for_rate or not (self.restore or self.upscale):
             motion = self.rife_options
             if self.slow != 1 and motion.factor_num is None and motion.fps is None:

@@ -16,7 +16,7 @@ from vstrt.worker.host.session import Input
 
 WATCHED = (
     "_DurationNum", "_DurationDen", "_SceneChangeNext", "_SceneChangePrev", "_Matrix", "_ColorSpace", "_Range",
-    "_ChromaLocation", "_FieldBased", "_SARNum", "_SARDen", "_Alpha",
+    "_ChromaLocation", "_FieldBased", "_SARNum", "_SARDen", "_Alpha", "_Transfer",
 )  # fmt: skip
 """The only properties that shape an answer."""
 
@@ -79,6 +79,7 @@ class Window(Sources):
             self.prop(number, "_ColorSpace") if matrix is None else matrix,  # mpv sets that one.
             None if full_range is None else bool(full_range),
             self.prop(number, "_ChromaLocation"),
+            self.prop(number, "_Transfer"),
         )
         return Input(number, planes_of(self._frames[number - self._first]), colour)
 

@@ -15,15 +15,20 @@ from vstrt.stages.color_fix import ColorFix
 from vstrt.stages.ensemble import Ensemble
 from vstrt.stages.halving import Halving
 from vstrt.stages.job import Job
+from vstrt.stages.peaks import PeakCap
 from vstrt.stages.protect import Protect
 from vstrt.stages.stage import Fix, InterpolatingStage, Stage, StageRole
+from vstrt.stages.strength import Strength
 from vstrt.stages.tiles import Limits, plan_tiles
 
 MOST_STAGES = 16
 MOST_FRAMES = 32
 """The most source frames that the windows of a chain span together."""
 
-FIXES: dict[type[Stage], list[type[Fix]]] = {Stage: [ColorFix], InterpolatingStage: [Halving, Ensemble, Protect]}
+FIXES: dict[type[Stage], list[type[Fix]]] = {
+    Stage: [ColorFix, Strength, PeakCap],
+    InterpolatingStage: [Halving, Ensemble, Protect],
+}
 """What each kind of stage can have, from the innermost."""
 
 type Opener = Callable[[ModelName, float], ModelFile]

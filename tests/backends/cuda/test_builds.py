@@ -14,6 +14,7 @@ from vstrt.backends.cuda.convnet.chain import BlockShape
 from vstrt.backends.cuda.device.nvrtc import KERNELS, compile_kernels
 from vstrt.backends.cuda.engine.engine_files import build_engine, engine_graph
 from vstrt.backends.cuda.engine.runtime import Runtime
+from vstrt.backends.cuda.frames.convert import Picture
 from vstrt.backends.cuda.pipeline import Pipeline, on_gpu
 from vstrt.backends.cuda.rife.fused import FusedRife, rife_obstacle
 from vstrt.backends.cuda.stages import deinterlace
@@ -34,6 +35,7 @@ from vstrt.stages.ensemble import Ensemble
 from vstrt.stages.job import Job
 from vstrt.stages.protect import Protect
 from vstrt.stages.stage import Stage
+from vstrt.stages.strength import Strength
 
 needs_rtx = pytest.mark.skipif(not is_installed("tensorrt-rtx"), reason="needs TensorRT-RTX")
 
@@ -66,11 +68,12 @@ def orders(tmp_path_factory):
     yuv, rgb = FrameFormat(16, 16, sub_w=1, sub_h=1), FrameFormat(16, 16, "rgb", 16, True)
     for source, output in (yuv, yuv.resized(32, 32)), (rgb, rgb.resized(24, 24)):
         Pipeline(context, Job(source=source, output=output, stages=(stage,), options=RunOptions()), None, {}).add(small)
+    context.kernel("peaks.cu", "cap_peaks", Picture(context.image(3, 16, 16)).defines)
     context.kernel("deinterlace.cu", "merge_lines", deinterlace.defines(yuv))
     stream, image = context.stream(), context.image(3, 16, 16)
     for fix in Protect(), Ensemble():
         on_gpu(fix).around(fix, stream, Motion(image, 0, None, None))
-    for fix in [ColorFix()]:
+    for fix in ColorFix(), Strength(0.5):
         on_gpu(fix).attach(fix, stream, image, Step(image, None, small.upscaler(stream, image).output))
     context.kernel("tiles.cu", "cut", {"TENSOR": "half"})
     context.kernel("digest.cu", "digest", {})

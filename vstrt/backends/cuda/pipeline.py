@@ -17,10 +17,12 @@ from vstrt.backends.cuda.frames.convert import (
     Unpacker,
     channels_of,
 )
+from vstrt.backends.cuda.stages import peaks
 from vstrt.backends.cuda.stages.step import Motion, Step
 from vstrt.backends.cuda.turns import Results, Turns
 from vstrt.frames.colour import Colour, loses_depth
 from vstrt.stages.job import Job, Request, SharedFrame
+from vstrt.stages.peaks import PeakCap
 from vstrt.stages.stage import Fix, Stage, Window
 from vstrt.stages.walk import Walk
 
@@ -77,6 +79,7 @@ class Pipeline(Walk[Buffer, Buffer]):
         if picture.size != (output.width, output.height):
             resizer = Resizer(stream, picture.image, output.width, output.height)
             step = step.then(lambda _: resizer.run(), Picture(resizer.output)).then(lambda _: stream.lap("resize"))
+            step = peaks.attach(PeakCap(), stream, picture.image, step)
         self._pack = Packer(stream, output, step.output, self._planes, loses_depth(self.job.source, output))
         self._last = step
 
@@ -130,7 +133,7 @@ class Pipeline(Walk[Buffer, Buffer]):
 
     def give(self, picture: Buffer, request: Request) -> None:
         _place(self.stream, self._last.input.buffer, [picture])
-        self._last.run(request.colour)
+        self._last.run(request.left.colour)
         self._pack(request.colour, self._overflowed[-1])
         self.stream.lap("to planes")
         self._download(request)

@@ -7,12 +7,18 @@
 struct Picture {
     const void* __restrict__ values;
 
-    __device__ float operator()(int c, unsigned x, unsigned y) const {
-        if constexpr (!ZOOM) return ((const float*)values)[((Index)c * HEIGHT + y) * WIDTH + x];
-        constexpr unsigned N = ZOOM ? ZOOM : 1;
-        x += LEFT, y += TOP;
-        const half* square = (const half*)values + ((Index)(y / N) * SQUARES_W + x / N) * SQUARE_HALVES;
-        return (square + (y % N * N + x % N) * CHANNELS)[c];
+    __device__ auto& at(int c, unsigned x, unsigned y) const {
+        if constexpr (ZOOM) {
+            constexpr unsigned N = ZOOM ? ZOOM : 1;
+            x += LEFT, y += TOP;
+            half* square = (half*)values + ((Index)(y / N) * SQUARES_W + x / N) * SQUARE_HALVES;
+            return (square + (y % N * N + x % N) * CHANNELS)[c];
+        } else return ((float*)values)[((Index)c * HEIGHT + y) * WIDTH + x];
     }
+    __device__ void set(int c, unsigned x, unsigned y, float value) const {
+        auto old = at(c, x, y);
+        at(c, x, y) = decltype(old)(value);
+    }
+    __device__ float operator()(int c, unsigned x, unsigned y) const { return at(c, x, y); }
     __device__ float3 operator()(unsigned x, unsigned y) const { return {(*this)(0, x, y), (*this)(1, x, y), (*this)(2, x, y)}; }
 };
