@@ -1,6 +1,6 @@
 """What is known of a source, as plain data. A plan is made from this alone, and writers see no more of a reader."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import TYPE_CHECKING, NamedTuple
@@ -23,10 +23,28 @@ class SideData:
     hdr: Hdr = field(default_factory=Hdr)
     spherical: SphericalMetadata = field(default_factory=SphericalMetadata)
     has_profile: bool = False
+    has_captions: bool = False
     crop: tuple[str, ...] = ()
     """The filter that cuts off what the container hides, if it hides anything."""
     lost: tuple[str, ...] = ()
     """In words, what no output can be given."""
+
+
+class Cue(NamedTuple):
+    """Plain text that is shown from `start` to `end`, on the source's clock."""
+
+    start: Fraction
+    end: Fraction
+    text: str
+
+
+class Captions(NamedTuple):
+    """The closed captions inside the video."""
+
+    channels: Mapping[str, tuple[Cue, ...]] = {}
+    """By name, such as CC1; only those with text."""
+    are_unreadable: bool = False
+    """There are captions, but only in CEA-708."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +69,8 @@ class SourceInfo:
     container: str
     codec: str
     stream_index: int = 0
+    later_indices: tuple[int, ...] = ()
+    """The streams that go on with the picture, as when a broadcast moves to new PIDs."""
     other_tracks: int = 0
     size: tuple[int, int]
     """Width and height as they are stored."""
@@ -66,6 +86,9 @@ class SourceInfo:
     """The time that a player shows as 0."""
     stated_end: Fraction | None = None
     side_data: SideData = field(default_factory=SideData)
+    lights: tuple[tuple[Fraction, str], ...] = ()
+    """From when on the picture is SDR or a kind of HDR, where the headers of the part to be converted change."""
+    captions: Captions = field(default_factory=Captions)
     images: ImageInfo | None = None
     scan: Scan = field(default_factory=Scan)
     picture: Rectangle | None = None

@@ -10,14 +10,21 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from av import VideoFrame
+from av.container import InputContainer
+from av.video.stream import VideoStream
 
 from vstrt.errors import VstrtError
-from vstrt.media.clock import Timed, exact
+from vstrt.media.clock import Timed
 from vstrt.media.decode import side_data
+from vstrt.media.decode.census import UNLISTED, census
 from vstrt.media.decode.damage import Losses, stated_end
-from vstrt.media.decode.reader import Reader, Reading
+from vstrt.media.decode.reader import Reader, Reading, emptying
 from vstrt.media.decode.source import Source, main_video
 from vstrt.media.decode.track_source import start_of
+from vstrt.media.decode.video import picture
+from vstrt.media.decode.video.outline import Outline
+from vstrt.media.decode.video.route import Route
+from vstrt.media.decode.video.shapes import light_of, shape_of
 from vstrt.media.filters import bars, graph
 from vstrt.media.filters.inspection import Inspection
 from vstrt.media.images.kinds import image_libraries, kind_of
@@ -44,13 +51,16 @@ def survey(
 ) -> Survey:
     """The earliest frame is the one before `start`, which like `end` is in seconds as a player shows them."""
     kind = kind_of(source.files[0]) if reading.uses_image_libraries and not source.is_pipe else None
-    found = _images(source, kind, start or Fraction(0)) if kind else _video(source, start or Fraction(0), reading)
+    found = _images(source, kind, start or Fraction(0)) if kind else _video(source, start or Fraction(0), end, reading)
     info, reader, first = found.info, found.reader, found.earliest.frame
 
     def extent() -> tuple[Fraction, Fraction]:
         return info.anchor, info.stated_end or max(reader.times(exact=False)[0], default=info.anchor)
 
-    inspection, why = Inspection(first, info.period, None if source.is_pipe else reader.near, extent), Reasons()
+    inspection, why = (
+        Inspection(first, info.period, None if source.is_pipe else reader.near, extent),
+        Reasons(info.reasons),
+    )
     info = replace(info, turns=(*info.side_data.crop, *graph.upright(first)))
     if not info.images or len(source.files) > 1:
         info = replace(info, scan=inspection.scan())
@@ -58,8 +68,8 @@ def survey(
         samples = itertools.chain.from_iterable(inspection.samples(bars.PLACES, 1, math.inf))
         with closing(_between(found, start, end)) as frames:
             converted = frames if reading.looks_at_every_frame else None
-            picture = bars.find_picture(itertools.chain(samples, [first]), converted, info.turns, why)
-        info = replace(info, picture=picture)
+            inside = bars.find_picture(itertools.chain(samples, [first]), converted, info.turns, why)
+        info = replace(info, picture=inside)
     return found._replace(info=replace(info, reasons=tuple(why)))
 
 
@@ -77,31 +87,80 @@ def _earliest(source: Source, frames: Generator[Timed]) -> tuple[Timed, VideoFra
     return earliest, earliest.frame
 
 
-def _video(source: Source, start: Fraction, reading: Reading) -> Survey:
-    container = source.open()
-    stream = main_video(container, source.frames_by_track(container))
+def _opened(source: Source, reading: Reading) -> tuple[InputContainer, Route, Outline | None]:
+    """The source at its start, the streams of its picture, and what a census found if it has no list of tracks."""
+    container, outline = source.open(), None
+    if container.format.name in UNLISTED and not source.is_pipe:
+        container.close()
+        (outline,) = census(source, lambda container: (Outline(container),))
+        container = source.open(late=True)
+    stream = main_video(container, outline.frames if outline else source.frames_by_track(container))
     if stream is None or stream.cctx is None:
         container.close()
         lack = "no video track" if stream is None else "video in a codec that cannot be decoded"
         raise VstrtError(f"{source.name} has {lack}")
-    aspect, of_track = exact(stream.sample_aspect_ratio) or Fraction(1), side_data.of_track(stream)
-    reader = Reader(source, container, stream, reading)
-    zero = start_of(container, reader.clock.anchor)
-    losses = Losses(zero)
+    route = outline.route(stream.index) if outline and reading.looks_at_every_frame else Route((stream.index,))
+    if not source.lead_in:
+        return container, route, outline
+    plain = source.open()  # It can be sought in, if it has the picture.
+    is_enough = route.is_plain and any(
+        (each.index, each.id) == (stream.index, stream.id) and each.cctx and each.cctx.width
+        for each in plain.streams.video
+    )
+    (container if is_enough else plain).close()
+    return plain if is_enough else container, route._replace(is_late=not is_enough), outline
+
+
+def _video(source: Source, start: Fraction, end: Fraction | None, reading: Reading) -> Survey:
+    container, route, outline = _opened(source, reading)
+    stream = container.streams[route.streams[0]]
+    assert isinstance(stream, VideoStream)
+    of_track, reader = side_data.of_track(stream), Reader(source, container, route, reading)
+    zero, extent = start_of(container, reader.clock.anchor), outline.extent(route) if outline else None
+    reader.end, losses = extent[1] if extent else stated_end(container, stream), Losses(zero)
     described = partial(
-        SourceInfo, name=source.name, is_pipe=source.is_pipe, container=container.format.name, codec=stream.cctx.name,
-        stream_index=stream.index, other_tracks=len(container.streams) - 1, sample_aspect=aspect, period=reader.period,
-        anchor=reader.clock.anchor, zero=zero, stated_end=stated_end(container, stream),
+        SourceInfo, name=source.name, is_pipe=source.is_pipe, container=container.format.name,
+        codec=route.codec or stream.cctx.name, stream_index=stream.index, later_indices=route.streams[1:],
+        other_tracks=len(container.streams) - len(route.streams), anchor=reader.clock.anchor, zero=zero,
+        stated_end=reader.end,
     )  # fmt: skip
+    start, end = zero + start, None if end is None else zero + end
     if source.is_pipe:
         frames = reader.piped(container, losses)
     else:
         container.close()
-        frames = reader.opening(zero + start)
-    earliest, frame = _earliest(source, frames)
-    side = side_data.read(of_track, frame, crops=reading.heeds_container)
-    info = described(size=(frame.width, frame.height), pix_fmt=frame.format.name, side_data=side)
+        frames = reader.opening(start)
+    opening = _opening(source, frames, start, reader)
+    shape, why = shape_of(opening[-1].frame, reader.aspects.usual), Reasons()
+    if reading.looks_at_every_frame:
+        outline = outline or (None if source.is_pipe else picture.outline_between(source, route.streams[0], start, end))
+        stretches = picture.stretches_between(outline, route, reader, start, end) if outline else []
+        reader.canvas = shape = picture.choose_canvas(shape, stretches, zero, why)
+    else:
+        shape, stretches = shape._replace(sample_aspect=reader.aspects.usual), []
+    side = side_data.read(of_track, opening[-1].frame, crops=reading.heeds_container)
+    earliest = next(frames := reader.fitted(_after(opening, frames)))
+    info = described(
+        size=shape[:2], pix_fmt=earliest.frame.format.name, sample_aspect=shape.sample_aspect, period=reader.period,
+        side_data=side, lights=tuple((each.start, each.form.light) for each in stretches), reasons=tuple(why),
+    )  # fmt: skip
+    if not source.is_pipe:
+        info = replace(info, captions=picture.captions_between(outline, route, reader, side, start, end))
     return Survey(info, reader, earliest, frames, losses)
+
+
+def _opening(source: Source, frames: Generator[Timed], start: Fraction, reader: Reader) -> list[Timed]:
+    """The first frame that is converted, after the one before it if that is of the same kind."""
+    earliest, frame = _earliest(source, frames)
+    if earliest.time >= start or earliest.time + earliest.duration >= start + reader.period * Fraction(3, 2):
+        return [earliest]
+    later = next(frames, earliest)
+    return [later] if later is earliest or light_of(later.frame) != light_of(frame) else [earliest, later]
+
+
+def _after(opening: list[Timed], rest: Generator[Timed]) -> Generator[Timed]:
+    with closing(rest):
+        yield from itertools.chain(emptying(opening), rest)
 
 
 def _images(source: Source, kind: str, start: Fraction) -> Survey:

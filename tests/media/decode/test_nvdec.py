@@ -7,12 +7,12 @@ from fractions import Fraction
 import av
 import numpy as np
 import pytest
+from av.codec.context import ThreadType
 
 from vstrt.cli.main import run
 from vstrt.media.decode import nvdec, reader
 from vstrt.media.decode.clip import Clip, Span
 from vstrt.media.decode.source import Source
-from vstrt.media.decode.video import decoder
 from vstrt.media.decode.video.decoder import cpu_frames
 from vstrt.media.pixels import Layout
 from vstrt.options import RunOptions
@@ -117,14 +117,14 @@ def test_a_damaged_packet_is_left_to_the_cpu(tmp_path, caplog, device):
 
 @pytest.mark.parametrize("packet", [25, 29, 39])
 def test_damage_near_the_end_costs_one_frame_however_many_threads_decode(tmp_path, monkeypatch, packet):
-    path, make = damaged(tmp_path, packet), decoder._decoder
+    path, make = damaged(tmp_path, packet), reader.decoder_for
 
     def with_threads(count):
-        def made(stream, **options):
+        def made(stream, codec, **options):
             stream.cctx.thread_count = count
-            return make(stream, **options)
+            return make(stream, codec, **options)
 
-        monkeypatch.setattr(decoder, "_decoder", made)
+        monkeypatch.setattr(reader, "decoder_for", made)
         return read(path)
 
     pictures, losses = with_threads(1)
@@ -149,7 +149,7 @@ def stand_in(monkeypatch, path, at_frame):
     """The CPU's decoder in NVDEC's place, which tests the hand-over alone. `at_frame` gets each frame's number."""
 
     def frames(self, stream, packets):
-        for number, frame in enumerate(cpu_frames(stream, packets, None)):
+        for number, frame in enumerate(cpu_frames(stream.cctx, packets, None)):
             at_frame(number)
             yield frame
 
@@ -177,9 +177,9 @@ def test_the_cpu_goes_on_from_the_last_key_frame(tmp_path, monkeypatch, name):
         if number == 37:
             raise nvdec._Trouble("on purpose")
 
-    def counted(stream, packets, watch, *, frame_threads, **options):
-        for frame in cpu_frames(stream, packets, watch, frame_threads=frame_threads, **options):
-            decoded.extend([frame.pts] * frame_threads)
+    def counted(context, packets, damaged):
+        for frame in cpu_frames(context, packets, damaged):
+            decoded.extend([frame.pts] * (context.thread_type == ThreadType.AUTO))
             yield frame
 
     stand_in(monkeypatch, path, fail)

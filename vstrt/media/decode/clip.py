@@ -22,6 +22,7 @@ from vstrt.media.decode.nvdec import Nvdec
 from vstrt.media.decode.reader import Reader, Reading, emptying
 from vstrt.media.decode.source import Source
 from vstrt.media.decode.track_source import TrackSource
+from vstrt.media.decode.video.shapes import change_of_light, light_of
 from vstrt.media.filters.choice import choose_filters
 from vstrt.media.filters.inspection import minding_fields
 from vstrt.media.filters.prefilter import Prefilter
@@ -76,6 +77,10 @@ class Clip:
         found, self._reader, earliest, later, self.losses = survey(
             source, settings.start, settings.end, reading, finds_bars=settings.work.prefilter.crop == "auto"
         )
+        if settings.work.prefilter.vf is None:  # Which may map the tones, so what it gives is checked as it comes.
+            for (_, before), (time, after) in itertools.pairwise(found.lights):
+                if before != after:
+                    raise change_of_light(source.name, before, after, time - found.zero)
         why, motion = Reasons(found.reasons), settings.work.rife_options
         filters = choose_filters(found, settings, why)
         self.source, self._found = source, found
@@ -88,6 +93,7 @@ class Clip:
         frames, opening = self._open(itertools.chain([earliest], later), later, start, end)
         self._pipe = itertools.chain(opening, frames) if source.is_pipe else None
         self.first, self._first_time = opening[0].frame, opening[0].time
+        self._light = light_of(self.first) if reading.looks_at_every_frame and not found.images else None
         self.intake = intake = Intake(self.first, settings.work.options.matrix)
         origin = self._first_time if start is None else max(self._first_time, start)
         zero = min(found.zero, origin) if start is None else origin if origin - start <= 2 * prefilter.period else start
@@ -203,6 +209,8 @@ class Clip:
             if self.info.end is not None and time >= self.info.end:
                 return
             if time >= self._first_time:
+                if self._light not in (None, light := light_of(frame)):
+                    raise change_of_light(self.source.name, str(self._light), light, time - self._found.zero)
                 since, until = max(time, self.info.origin), time + duration
                 if self.info.end is not None and until > self.info.end + self.info.period:
                     until = self.info.end

@@ -4,32 +4,36 @@ import itertools
 import logging
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, closing
+from contextlib import closing, suppress
 from fractions import Fraction
 from functools import partial
 from typing import Any, NamedTuple
 
 import av
+from av import VideoFrame
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
 from vstrt.errors import VstrtError
 from vstrt.media import pulldown
-from vstrt.media.clock import Timed, exact
+from vstrt.media.clock import Timed
 from vstrt.media.containers import packet_time
 from vstrt.media.decode.damage import Losses
 from vstrt.media.decode.demuxer import Demuxer
 from vstrt.media.decode.nvdec import Nvdec
 from vstrt.media.decode.source import Source
 from vstrt.media.decode.stamps import Arrivals, Timebase, has_cadence
+from vstrt.media.decode.video import shapes, weave
 from vstrt.media.decode.video.container_colour import ContainerColour
-from vstrt.media.decode.video.decoder import TailLost, cpu_frames
+from vstrt.media.decode.video.decoder import TailLost, cpu_frames, decoder_for
+from vstrt.media.decode.video.route import Route
+from vstrt.media.decode.video.shapes import Aspects, Shape
 from vstrt.media.decode.video.watch import Watch
+from vstrt.media.filters.fields import Order, flagged_order
 
 log = logging.getLogger("vstrt")
 
 _PACKETS_A_CHECK = 256
-_SAME_SHAPE = Fraction(1, 50)
 
 type _Decoder = Nvdec | bool
 """The GPU; or else the CPU, and whether it works on several frames at once."""
@@ -47,16 +51,44 @@ class Reading(NamedTuple):
 
 
 class Reader:
-    """One video track. `container` is open at its start; it is kept for `piped` if it is a pipe, or else used up."""
+    """The picture of a source. `container` is open at its start; a pipe's is kept for `piped`, a file's used up."""
 
-    def __init__(self, source: Source, container: InputContainer, stream: VideoStream, reading: Reading) -> None:
-        self._source, self._index = source, stream.index
+    def __init__(self, source: Source, container: InputContainer, route: Route, reading: Reading) -> None:
+        self._source, self._route = source, route
+        stream = self._streams(container)[0]
         colour = ContainerColour(source.name, container, stream)
         self._completed = colour.completed if reading.heeds_container else lambda frame: frame
+        self.aspects = Aspects.of(container, stream)
         self._timebase = reading.timebase(container, stream, may_read=not source.is_pipe)
-        self.clock, self.period = self._timebase.clock, self._timebase.period
-        # Only in broadcasts and discs; other containers state one shape for the whole track.
-        self._shape = exact(stream.sample_aspect_ratio) if container.format.name.startswith("mpeg") else None
+        self.clock = self._timebase.clock
+        self._may_have_fields = self._may_begin_with_fields = reading.looks_at_every_frame and "hevc" in (
+            route.codec,
+            stream.cctx.name,
+        )
+        self._first_field: Order | None = None
+        self.canvas: Shape | None = None
+        """Once it is set, every frame is fitted to it, but for those of `opening` and `piped`."""
+        self.end: Fraction | None = None
+        """Of the picture, if a reading of all its packets has told."""
+        if self._may_have_fields and not source.is_pipe:
+            with closing(self._pictures(self._open(), None, Losses(), steady=False, decoder=False)) as pictures:
+                deque(itertools.islice(pictures, 1), maxlen=0)
+
+    @property
+    def period(self) -> Fraction:
+        """A frame's usual duration. That of a pipe is known once a frame has come."""
+        return self._timebase.period * (2 if self._first_field else 1)
+
+    def _streams(self, container: InputContainer) -> list[VideoStream]:
+        streams = (container.streams[index] for index in self._route.streams)
+        return [stream for stream in streams if isinstance(stream, VideoStream)]
+
+    def _open(self) -> InputContainer:
+        return self._source.open(late=self._route.is_late)
+
+    def fitted(self, frames: Generator[Timed]) -> Generator[Timed]:
+        with closing(frames):
+            yield from shapes.fitted(frames, self.canvas, self.aspects.usual) if self.canvas else frames
 
     def piped(self, container: InputContainer, losses: Losses) -> Generator[Timed]:
         try:
@@ -71,7 +103,16 @@ class Reader:
     def near(self, time: Fraction) -> Generator[Timed]:
         """For samples: from wherever a seek to `time` lands. Where the timestamps jump, so may these."""
         point = time if self.clock.tick and time > self.clock.anchor else None
-        return self._decode(self._source.open(), point, Losses(), steady=True, decoder=False)
+        container = self._open()
+        if point is not None and self.end and not self._can_seek:
+            part = min(1, (point - self.clock.anchor) / (self.end - self.clock.anchor))
+            container.seek((container.size or 0) - round((1 - part) * self._source.size), unsupported_byte_offset=True)
+            point = Fraction(-(2**40))
+        return self.fitted(self._decode(container, point, Losses(), steady=True, decoder=False))
+
+    @property
+    def _can_seek(self) -> bool:
+        return self._route.is_plain and not self._route.is_late
 
     def frames(
         self, time: Fraction, lead: int, losses: Losses, *, steady: bool, nvdec: Nvdec | None = None
@@ -86,10 +127,10 @@ class Reader:
             losses.follow(found, after)
             start, before = (time, lead) if after is None else (after, 1)
             frames = self._decode_from(start, before, found, steady=steady, decoder=decoder)
-            return frames if after is None else (timed for timed in frames if timed.time > after)
+            return self.fitted(frames if after is None else (timed for timed in frames if timed.time > after))
 
         reached = None
-        decoders: list[_Decoder] = [nvdec, True, False] if nvdec and nvdec.usable else [True, False]
+        decoders: list[_Decoder] = [nvdec, True, False] if nvdec and nvdec.usable and self._can_seek else [True, False]
         for decoder in decoders:
             frames = decode(decoder, reached)
             try:
@@ -111,7 +152,7 @@ class Reader:
         while True:
             point = time - margin if self.clock.tick and time - margin > self.clock.anchor else None
             found = Losses()
-            container = decoder.open() if isinstance(decoder, Nvdec) else self._source.open()
+            container = decoder.open() if isinstance(decoder, Nvdec) else self._open()
             with closing(self._decode(container, point, found, steady=steady, decoder=decoder)) as frames:
                 early: deque[Timed] = deque(maxlen=lead)
                 reached, passed = [], 0
@@ -130,19 +171,22 @@ class Reader:
     def _decode(
         self, container: InputContainer, point: Fraction | None, losses: Losses, *, steady: bool, decoder: _Decoder
     ) -> Generator[Timed]:
-        with container, ExitStack() as stack:
-            stream, timebase = container.streams[self._index], self._timebase
-            assert isinstance(stream, VideoStream)
-            watch = stack.enter_context(Watch(self._source, container, [stream], self.period, losses))
-            arrivals = Arrivals(stream)
-            packets = self._packets(container, point, watch, steady=steady)
+        """Whole frames, from the key frame at or near `point`."""
+        with closing(self._pictures(container, point, losses, steady=steady, decoder=decoder)) as pictures:
+            opening = list(itertools.islice(pictures, 1))
+            frames = itertools.chain(emptying(opening), pictures)
+            yield from weave.woven(frames, self._first_field, self.aspects.usual) if self._may_have_fields else frames
+
+    def _pictures(
+        self, container: InputContainer, point: Fraction | None, losses: Losses, *, steady: bool, decoder: _Decoder
+    ) -> Generator[Timed]:
+        """As they are coded, each with its time."""
+        timebase, streams = self._timebase, self._streams(container)
+        with container, Watch(self._source, container, streams, timebase.period, losses) as watch:
+            arrivals, packets = Arrivals(streams[0]), self._packets(container, point, watch, steady=steady)
             if timebase.by_arrival:
                 packets = arrivals.numbered(packets)
-            if isinstance(decoder, Nvdec):
-                frames = decoder.frames(stream, packets)
-            else:
-                damaged = partial(watch.damaged_packet, is_numbered=timebase.by_arrival)
-                frames = cpu_frames(stream, packets, damaged, frame_threads=decoder, keeps_all=not self.clock.tick)
+            frames = shapes.with_own_tags(self._decoded(streams, packets, watch, decoder))
             if timebase.by_arrival:
                 frames = arrivals.timed(frames)
             if point is not None:  # What is shown before the key frame may lean on frames that were skipped.
@@ -153,38 +197,48 @@ class Reader:
             try:
                 for timed in stamped:
                     watch.frame(timed)
-                    if timed.frame.key_frame:
-                        self._mind_shape(exact(stream.cctx.sample_aspect_ratio), timed.time)
+                    if self._may_begin_with_fields:
+                        self._may_begin_with_fields = False
+                        self._first_field = flagged_order(timed.frame) if weave.is_field(timed.frame) else None
                     yield timed
             except av.FFmpegError as error:
                 raise VstrtError(f"decoding {self._source.name} failed: {error.strerror}") from error
 
-    def _mind_shape(self, aspect: Fraction, time: Fraction) -> None:
-        if self._shape and aspect and abs(aspect / self._shape - 1) > _SAME_SHAPE:
-            log.warning(
-                "the pixel aspect ratio of %s changes from %s to %s near %.1f s, but the output has one; "
-                "for that part, add --vf setsar=%s with --start and --end",
-                self._source.name, self._shape, aspect, time - self.clock.anchor, aspect,
-            )  # fmt: skip
-            self._shape = None
+    def _decoded(
+        self, streams: list[VideoStream], packets: Iterator[av.Packet[Any]], watch: Watch, decoder: _Decoder
+    ) -> Iterator[VideoFrame]:
+        if isinstance(decoder, Nvdec):
+            yield from self.aspects.marked(decoder.frames(streams[0], packets), streams[0].cctx)
+            return
+        damaged, lost_tail = partial(watch.damaged_packet, is_numbered=self._timebase.by_arrival), False
+        for (index, codec, _), stretch in self._route.stretches(packets):
+            if lost_tail:
+                damaged(None)
+            stream, lost_tail = streams[self._route.streams.index(index)], True
+            context = decoder_for(stream, codec, frame_threads=decoder, keeps_all=not self.clock.tick)
+            with suppress(TailLost):
+                yield from self.aspects.marked(cpu_frames(context, stretch, damaged), context)
+                lost_tail = False
+        if lost_tail:
+            raise TailLost
 
     def _packets(
         self, container: InputContainer, point: Fraction | None, watch: Watch, *, steady: bool
     ) -> Iterator[av.Packet[Any]]:
         demuxer = Demuxer(container)
-        if point is not None and (steady or not demuxer.may_jump):
+        if point is not None and self._can_seek and (steady or not demuxer.may_jump):
             try:
-                container.seek(int(point / self.clock.tick), stream=container.streams[self._index])
+                container.seek(int(point / self.clock.tick), stream=self._streams(container)[0])
                 point = None
             except av.FFmpegError as error:
                 log.debug("cannot seek in %s (%s); reading up to the place instead", self._source.name, error)
         failures = 0
-        for number, packet in enumerate(demuxer, 1):
+        for number, packet in enumerate(self._route.in_order(container, demuxer), 1):
             if number % (_PACKETS_A_CHECK * (len(self._source.files) or 1)) == 0:
                 self._source.file_stamp.check()
             watch.packet(packet, after_failure=demuxer.failures > failures)
             failures = demuxer.failures
-            if packet.stream_index != self._index:
+            if packet.stream_index not in self._route.streams:
                 continue
             if point is None or (packet.is_keyframe and (packet_time(packet) or 0) >= point):
                 point = None
@@ -198,17 +252,17 @@ class Reader:
         For `exact` times such a track is decoded.
         """
         clock, timebase = self.clock, self._timebase
-        times, time = [], clock.anchor - self.period
-        rough = timebase.may_repeat and not clock.tick
-        with self._source.open() as container:
+        times, time = [], clock.anchor - timebase.period
+        rough = (timebase.may_repeat and not clock.tick) or bool(self._first_field)
+        with self._open() as container:
             demuxer = Demuxer(container)
             for packet in demuxer:
-                if packet.stream_index == self._index:
+                if packet.stream_index in self._route.streams:
                     timestamp = packet.dts if packet.pts is None else packet.pts
-                    time = clock.time(timestamp) if timestamp is not None and clock.tick else time + self.period
+                    time = clock.time(timestamp) if timestamp is not None and clock.tick else time + timebase.period
                     times.append(time)
                     rough |= packet.pts is None and bool(clock.tick) and not timebase.by_arrival
-        times.sort()
+        times = sorted(times)[:: 2 if self._first_field else 1]
         if exact and times and (rough or (timebase.may_repeat and has_cadence(times))):
             times = [timed.time for timed in self.frames(clock.anchor, 1, Losses(), steady=False)]
         return times, not demuxer.jumped

@@ -76,7 +76,7 @@ def read(track: OfTrack, first: VideoFrame, *, crops: bool) -> SideData:
             lost.append("a crop in its container")
     return SideData(
         hdr=Hdr.of(first, track.data), spherical=spherical, has_profile=find("ICC_PROFILE", "icc_profile") is not None,
-        crop=tuple(crop), lost=tuple(dict.fromkeys(lost)),
+        has_captions=first.side_data.get("A53_CC") is not None, crop=tuple(crop), lost=tuple(dict.fromkeys(lost)),
     )  # fmt: skip
 
 

@@ -39,7 +39,7 @@ def upright(frame: VideoFrame) -> list[str]:
     return _TURNS.get((signs[0], signs[1], signs[2], signs[3]), [])
 
 
-def _graph(like: VideoFrame, filters: Sequence[str]) -> Graph:
+def build(like: VideoFrame, filters: Sequence[str]) -> Graph:
     graph = Graph()
     nodes = [graph.add(name, arguments or None) for name, _, arguments in (each.partition("=") for each in filters)]
     graph.link_nodes(graph.add_buffer(like, time_base=Fraction(1)), *nodes, graph.add("buffersink"))
@@ -47,7 +47,7 @@ def _graph(like: VideoFrame, filters: Sequence[str]) -> Graph:
 
 
 def apply(frame: VideoFrame, *filters: str) -> VideoFrame:
-    graph = _graph(frame, filters)
+    graph = build(frame, filters)
     graph.vpush(frame)
     return graph.vpull()
 
@@ -65,7 +65,7 @@ def apply_to_all(frames: Iterable[Timed], filters: Sequence[str], each: int = 1)
         graph: Graph | None = None
         waiting: deque[tuple[Fraction, Fraction]] = deque()
         for number, (frame, time, duration) in enumerate(alike):
-            graph = graph or _graph(frame, filters)
+            graph = graph or build(frame, filters)
             waiting.extend((time + part * duration / each, duration / each) for part in range(each))
             yield from (Timed(filtered, *waiting.popleft()) for filtered in push(graph, frame, number))
         if graph:

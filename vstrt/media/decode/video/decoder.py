@@ -16,7 +16,13 @@ class TailLost(Exception):
     """Frame threads gave fewer frames at the end than they held. PyAV stops draining them at a damaged packet."""
 
 
-def _decoder(stream: VideoStream, *, frame_threads: bool) -> av.VideoCodecContext:
+def decoder_for(
+    stream: VideoStream, codec: str | None, *, frame_threads: bool, keeps_all: bool
+) -> av.VideoCodecContext:
+    """The stream's own, unless the `codec` is named and is another, or that has been used up.
+
+    `keeps_all` is for a stream without times, in which a frame that is left out would move all later ones.
+    """
     decoder = stream.cctx
     tags = {name.lower(): value for name, value in stream.metadata.items()}
     if tags.get("alpha_mode") == "1" and decoder.name in ("vp8", "vp9"):  # FFmpeg's own decoders leave alpha out.
@@ -24,20 +30,20 @@ def _decoder(stream: VideoStream, *, frame_threads: bool) -> av.VideoCodecContex
         for name in "colorspace", "color_range", "color_primaries", "color_trc":
             setattr(with_alpha, name, getattr(decoder, name))
         decoder = with_alpha
+    elif decoder.is_open or codec not in (None, decoder.codec.canonical_name):
+        decoder = av.Codec(codec or decoder.name).create("video")
     decoder.thread_type = "AUTO" if frame_threads else "SLICE"
-    return decoder
-
-
-def cpu_frames(
-    stream: VideoStream, packets: Iterator[av.Packet[Any]], damaged: Callable[[av.Packet[Any] | None], None], *,
-    frame_threads: bool = True, keeps_all: bool = False,
-) -> Iterator[VideoFrame]:  # fmt: skip
-    """`keeps_all` is for a stream without times, in which a frame that is left out would move all later ones."""
-    decoder = _decoder(stream, frame_threads=frame_threads)
     if keeps_all and decoder.name == "hevc":
         decoder.flags |= Flags.output_corrupt
     if decoder.name == "exr":  # Or it passes over the lines that it cannot read.
         decoder.options = {"err_detect": "explode"}
+    return decoder
+
+
+def cpu_frames(
+    decoder: av.VideoCodecContext, packets: Iterator[av.Packet[Any]], damaged: Callable[[av.Packet[Any] | None], None]
+) -> Iterator[VideoFrame]:
+    """`damaged` is told of each packet that cannot be used."""
 
     def decode(packet: av.Packet[Any] | None) -> list[VideoFrame] | None:
         try:
