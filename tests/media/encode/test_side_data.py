@@ -52,8 +52,8 @@ def test_a_crop_is_applied(convert, how):
 def test_a_broadcast_whose_shape_changes_says_so(convert):
     parts = (ffmpeg(f"{SHORT} -frames:v 5 -aspect {shape} -f mpeg2video -") for shape in ("4:3", "16:9"))
     Path("in.m2v").write_bytes(next(parts) * 20 + next(parts))
-    assert "changes from 1 to 4/3" in convert("in.m2v out.mkv", LOSSLESS, "--start 3.9")
-    convert("in.m2v wide.mkv", LOSSLESS, "--start 4 --vf setsar=4/3")
+    assert "to 64x48 at 1.78:1 at 0:04.00" in convert("in.m2v out.mkv", LOSSLESS, "--start 3.9")
+    convert("in.m2v wide.mkv", LOSSLESS, "--start 4")
     assert video("wide.mkv")["display_aspect_ratio"] == "16:9"
 
 
