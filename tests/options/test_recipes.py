@@ -90,12 +90,13 @@ def test_a_recipe_finds_its_files_from_any_folder(monkeypatch, tmp_path):
         ("pix-fmt = 'a'\npix_fmt = 'b'", "twice"),
         ("fps = 60\nfactor = 2", "not both"),
         ("overwrite = true", "given with each run"),
+        ("# fps = 60", "is empty"),
         ("version = 2", "update vstrt"),
         ("size = 1080p", "is not TOML"),
         ("fps = 60".encode("utf-16"), "save it as UTF-8"),
         (b"#" * (2**20 + 1), "1 MiB"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_wrong_recipe_is_refused_with_its_cause(capsys, text, words):
     assert run(["convert", "in.mkv", "out.mkv", "--recipe", written(text)]) == 2

@@ -117,8 +117,10 @@ def _read(name: str) -> Flags:
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         hint = 'lines look like size = "1080p", and a Windows path goes in single quotes'
         raise UsageError(f"the recipe {name} is not TOML: {error}; {hint}") from None
-    if (version := table.pop("version", FORMAT_VERSION)) != FORMAT_VERSION:
-        raise UsageError(f"{name} has version {version!r}, and this vstrt reads {FORMAT_VERSION}; update vstrt")
+    if not table:
+        raise UsageError(f"the recipe {name} is empty")
+    if (version := str(table.pop("version", FORMAT_VERSION))) != str(FORMAT_VERSION):
+        raise UsageError(f"{name} has version {version}, and this vstrt reads {FORMAT_VERSION}; update vstrt")
     return _flags(table, name, path.parent.absolute())
 
 
