@@ -41,6 +41,8 @@ class Description:
     """An interpolator with no timestep: it ignores that plane, and gives the midpoint."""
     border: tuple[int, int, int, int] | None = None
     """For a model that crops: the pixels that its graph reflects first, at the left, top, right and bottom."""
+    sigma: float | None = None
+    """The noise level, from 0 to 255, that fills a further plane of the file's input."""
 
     @property
     def interpolates(self) -> bool:

@@ -11,6 +11,7 @@ from vstrt.models.architectures.rife_export import ExportedRife
 from vstrt.models.architectures.table import ARCHITECTURES, detect_architecture
 from vstrt.models.checkpoints.tensors import Container, read_checkpoint
 from vstrt.models.description import ModelFile, Network
+from vstrt.models.noise_level import NetworkAtSigma
 from vstrt.models.recognition.verdicts import Recognition, read_verdict, write_verdict
 
 if TYPE_CHECKING:
@@ -72,7 +73,9 @@ def _joint_digest(path: Path, data_files: tuple[Path, ...]) -> str:
 
 def network_of(model: ModelFile) -> Network:
     """The weights of a model that was opened, perhaps in another process."""
-    return load_network(model.path, model.flow_scale, model.description.in_channels)
+    about = model.description
+    network = load_network(model.path, model.flow_scale, about.in_channels + (about.sigma is not None))
+    return network if about.sigma is None else NetworkAtSigma(network, about)
 
 
 def load_network(path: Path, flow_scale: float = 1.0, channels: int | None = None) -> Network:

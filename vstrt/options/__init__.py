@@ -75,6 +75,11 @@ class RunOptions(Group):
         "for each model that reads several frames: which it makes, from 0 for the oldest; the centre if not given",
         shapes=True, only=["Upscale", "Enhance", "process", "command"], place=29, topic=Topic.MODELS,
     )  # fmt: skip
+    sigma: float | None = option(
+        None, kinds.number("from 0 to 255", lambda x: 0 <= x <= 255),
+        "the noise level, from 0 to 255, for a model with a plane for it, such as DPIR", shapes=True,
+        only=["Upscale", "Enhance", "process", "command"], place=32, tags=Tag.UPSCALER, topic=Topic.MODELS,
+    )  # fmt: skip
 
 
 _RATIO = partial(Option, None, shapes=True, front_ends=("process", "command"), tags=Tag.STREAM, one_of="rate")

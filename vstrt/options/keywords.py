@@ -43,6 +43,7 @@ class UpscaleKeywords(_CommonKeywords, total=False):
     scene_threshold: float
     window_index: int | Sequence[int] | None
     format: SupportsInt | None
+    sigma: float | None
     strength: float
 
 
@@ -68,6 +69,7 @@ class ProcessKeywords(_CommonKeywords, DeinterlaceKeywords, total=False):
     color_fix: bool | None
     strength: float
     window_index: int | Sequence[int] | None
+    sigma: float | None
     slow: float | Fraction
     loop: bool
     scale: float

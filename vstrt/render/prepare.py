@@ -53,6 +53,8 @@ def job_for(
 
     job = make_job(form, find_models(work), opened, like, size, sample_aspect)
     check_choice(job)
+    if work.options.sigma is not None and all(model.description.sigma is None for model in job.models):
+        log.warning("sigma does nothing without an ONNX model that takes a noise level, such as DPIR")
     if job.rife:
         check_halving_rate(job.rife, None if motion.fps else motion.factor * work.slow, dedup=motion.dedup)
     elif job.reach == (0, 0) and motion.scene_threshold != RifeOptions.scene_threshold:

@@ -8,6 +8,7 @@ from vstrt.errors import UsageError, VstrtError
 from vstrt.frames.format import SIZE_LIMIT, FrameFormat
 from vstrt.frames.size import output_size
 from vstrt.models.description import ModelFile
+from vstrt.models.noise_level import with_sigma
 from vstrt.options import RunOptions
 from vstrt.options.settings import ModelName, Work
 from vstrt.stages import deinterlace
@@ -84,6 +85,8 @@ def _stages(source: FrameFormat, work: Work, open_model: Opener) -> Iterator[Sta
     if (count := len(work.restore) + bool(work.rife) + len(work.upscale)) > MOST_STAGES:
         raise UsageError(f"a chain has at most {MOST_STAGES} models, not {count}")
     restore, upscale = ([open_model(name, 1.0) for name in names] for names in (work.restore, work.upscale))
+    if source.family != "raw":
+        restore, upscale = ([with_sigma(model, work.options.sigma) for model in each] for each in (restore, upscale))
     windowed = [model for model in restore + upscale if source.family != "raw" and model.description.window > 1]
     indices = _window_indices(windowed, work.options.window_index)
 
