@@ -25,7 +25,8 @@ class Caller(Running):
         self.keys, self.into = [100 * owner + key for key in keys], FORM.empty()
         self._given = [np.full(shape, level, FORM.dtype) for level in self.keys for shape in FORM.shapes]
         call = Call(kind=Kind.FRAME, sources=[Named(key, colour) for key in keys], split=len(keys))
-        super().__init__(ring, call.packed(owner, 0, 3, 3), described([*self.into, *self._given]))
+        self.part = call.packed(owner, 0, 3, 3), described([*self.into, *self._given])
+        super().__init__(ring, [self.part])
 
 
 def serve(ring, meanings):
@@ -110,6 +111,27 @@ def test_errors_an_abandoned_call_and_a_closed_queue_give_their_slots_back():
     assert last.go_on(0) == Status.CLOSED and not last.abandon()
 
 
+def test_a_run_longer_than_the_ring_is_made_whole_and_keeps_its_first_failure():
+    ring = ring_of(2, 4)
+    frames = [Caller(ring, [key, key + 1]) for key in range(5)]
+    run = Running(ring, [each.part for each in frames])
+    for left in range(5, 0, -1):
+        assert run.go_on(0) == Status.WAITING and ring.pending(0) == min(2, left)
+        serve(ring, {})
+    assert run.go_on(0) == Status.DONE
+    assert [each.into[2][-1, -1] for each in frames] == [sum(each.keys) for each in frames]
+
+    run = Running(ring, [each.part for each in frames[:2]])
+    run.go_on(0)
+    ring.answer(0, Status.FAILED, "too bright"), ring.answer(0)
+    assert (run.go_on(0), run.text) == (Status.FAILED, "too bright")
+
+    run = Running(ring, [each.part for each in frames])
+    assert run.go_on(0) == Status.WAITING and run.abandon()
+    serve(ring, {}), serve(ring, {})
+    assert run.go_on(0) == Status.DONE and ring.pending(0) == 0
+
+
 @pytest.mark.parametrize("depth", [(8, False), (16, False), (32, True)])
 def test_planes_are_copied_whatever_their_strides(depth):
     form = FrameFormat(5, 3, "rgb", *depth)
@@ -117,7 +139,7 @@ def test_planes_are_copied_whatever_their_strides(depth):
     result = np.zeros_like(given)
     views = [*result[::-1].transpose(2, 0, 1), *given[:, ::-1].transpose(2, 0, 1)]
     call = Call(kind=Kind.FRAME, sources=[Named(0, Colour())], split=1)
-    caller = Running(ring, call.packed(1, 0, 3, 3), described(views))
+    caller = Running(ring, [(call.packed(1, 0, 3, 3), described(views))])
     caller.go_on(0)
     _, request = ring.next(0, 1, 0)
     assert np.array_equal(form.view(ring.memory, request.left.offset), views[3:])

@@ -25,7 +25,8 @@ def unsupervised(clip):
         for side in (0, 1):
             for to, plane in zip(job.source.view(memory, side * size), clip.pictures[number + side], strict=True):
                 to[:] = plane
-        runner.submit(Request(SharedFrame(0, 0, Colour()), SharedFrame(1, size, Colour()), 0.5, 2 * size, Colour()))()
+        left, right = (SharedFrame(number + side, side * size, Colour()) for side in (0, 1))
+        runner.submit(Request(left, right, 0.5, 2 * size, Colour()))()
         yield b"".join(plane.tobytes() for plane in job.output.view(memory, 2 * size))
 
 

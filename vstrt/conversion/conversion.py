@@ -36,7 +36,7 @@ log = logging.getLogger("vstrt")
 type Frames = Iterable[tuple[Moment, VideoFrame]]
 
 _BYTES_QUEUED = 2**27
-_MOST_QUEUED = 8
+_MOST_QUEUED = 16
 _FRAMES_OF_JITTER = 2
 
 
@@ -83,10 +83,12 @@ class Conversion:
     def _minding(self, pictures: Generator[SourceFrame]) -> Generator[SourceFrame]:
         """Warn once the source has gained a few frames on a constant rate that nobody asked for."""
         gained, encoding = Fraction(0), self.plan.encoding
+        usual = 1 / (encoding.slow * encoding.rate)
         with closing(pictures):
             for picture in pictures:
                 yield picture
-                gained = max(Fraction(0), gained + 1 - picture.duration * encoding.slow * encoding.rate)
+                if gained or picture.duration != usual:
+                    gained = max(Fraction(0), gained + 1 - picture.duration / usual)
                 if gained > _FRAMES_OF_JITTER:
                     log.warning(
                         "at %.2f s the source is faster than the %g frames a second of %s, so frames are left out; "

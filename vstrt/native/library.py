@@ -3,7 +3,7 @@
 import ctypes
 import os
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -32,3 +32,10 @@ def described(planes: Iterable[NDArray[Any]]) -> bytes:
     return b"".join(
         [_PLANE.pack(it.ctypes.data, *it.strides, *it.shape, it.itemsize, it.dtype.kind == "f") for it in planes]
     )
+
+
+def copy_planes(targets: Sequence[NDArray[Any]], sources: Sequence[NDArray[Any]]) -> None:
+    """Each has its target's shape and type. NumPy would give up the GIL for each, and winning it back costs more."""
+    if [(it.shape, it.dtype) for it in targets] != [(it.shape, it.dtype) for it in sources]:
+        raise ValueError("the planes do not match their targets")
+    library().copy_planes(described(targets), described(sources), len(targets))

@@ -1,7 +1,7 @@
 """The one renderer: from a position and the frames around it to a picture. Front ends only bring and take frames."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import cache
@@ -12,11 +12,12 @@ import numpy as np
 from vstrt.frames.alpha import settle, with_hidden_filled
 from vstrt.frames.colour import Colour, change_depth, raw_peak
 from vstrt.frames.format import Plane, Planes
+from vstrt.native.library import copy_planes
 from vstrt.options import RifeOptions
-from vstrt.render.reuse import Reuse
+from vstrt.render.reuse import Ask, Reuse
 from vstrt.timeline.positions import Nearby, Timeline
 from vstrt.timeline.recent import Recent
-from vstrt.worker.host.session import Input, Session
+from vstrt.worker.host.session import Input, Session, Wanted
 
 _FULL_RANGE = Colour(full_range=True)
 
@@ -46,6 +47,23 @@ class Drawn[T](NamedTuple):
 
     frame: T
     planes: Planes
+
+
+class Task[T](NamedTuple):
+    """An output frame that is to be drawn."""
+
+    number: int
+    order: Order
+    blank: Drawn[T]
+
+
+def _ask(order: Order) -> Ask | None:
+    """None for a frame between two, which is never made twice."""
+    if order.right is not None:
+        return None
+    window = (order.left, *order.left.earlier, *order.left.later)
+    meaning = len(order.left.earlier), *(each.colour for each in window)
+    return Ask([plane for each in window for plane in each.planes], meaning)
 
 
 class Renderer[T]:
@@ -104,40 +122,56 @@ class Renderer[T]:
 
     def draw(self, number: int, order: Order, blank: Drawn[T]) -> Drawn[T]:
         """The frame that holds the picture: `blank`, or an earlier one that had the same sources."""
-        left = order.left
-        if order.right is not None:
-            self._run_models(number, order, blank.planes)
-        elif self._same_grid and order.colour == left.colour:
-            self._convert(left, blank.planes)
-        else:
+        return self.draw_all([Task(number, order, blank)])[0]
 
-            def draw_to_keep() -> Drawn[T]:
-                self._run_models(number, order, blank.planes)
-                mine.append(blank._replace(planes=[plane.copy() for plane in blank.planes]) if self._exposed else blank)
-                return mine[0]
+    def draw_all(self, run: Sequence[Task[T]]) -> list[Drawn[T]]:
+        """As `draw`, for frames in a row, which share one copy and one call of the worker."""
+        passing = [task for task in run if self._passes_through(task.order)]
+        modelled = [task for task in run if not self._passes_through(task.order)]
+        self._pass_through(passing)
+        if all(task.order.right is not None for task in modelled):
+            self._run_models(modelled)
+            return [task.blank for task in run]
+        asks, made = [_ask(task.order) for task in modelled], set[int]()
 
-            mine: list[Drawn[T]] = []
-            window = (left, *left.earlier, *left.later)
-            meaning = len(left.earlier), *(each.colour for each in window)
-            found = self._reuse.get([plane for each in window for plane in each.planes], meaning, draw_to_keep)
-            return blank if mine else found
-        return blank
+        def make(places: list[int]) -> list[Drawn[T]]:
+            self._run_models([modelled[place] for place in places])
+            made.update(places)
+            return [self._to_keep(modelled[place].blank) if asks[place] else modelled[place].blank for place in places]
 
-    def _convert(self, source: Input, into: Planes) -> None:
-        """A frame that passes through keeps its chroma as it is, which a trip through RGB would soften."""
+        found = self._reuse.get(asks, make)
+        reused = {id(task): found[place] for place, task in enumerate(modelled) if place not in made}
+        return [reused.get(id(task), task.blank) for task in run]
+
+    def _to_keep(self, drawn: Drawn[T]) -> Drawn[T]:
+        return drawn._replace(planes=[plane.copy() for plane in drawn.planes]) if self._exposed else drawn
+
+    def _passes_through(self, order: Order) -> bool:
+        return order.right is None and self._same_grid and order.colour == order.left.colour
+
+    def _pass_through(self, tasks: Sequence[Task[T]]) -> None:
+        """Such a frame keeps its chroma as it is, which a trip through RGB would soften."""
         before, after, count = self._job.source, self._job.output, len(self._job.source.shapes)
-        if self.keeps_frames:
-            for target, plane in zip(into, source.planes, strict=True):
-                np.copyto(target, plane)
-            return
-        change_depth(source.planes[:count], before, into[:count], after, source.colour)
-        change_depth(source.planes[count:], before, into[count:], after, _FULL_RANGE)
+        if not self.keeps_frames:
+            for source, into in ((task.order.left, task.blank.planes) for task in tasks):
+                change_depth(source.planes[:count], before, into[:count], after, source.colour)
+                change_depth(source.planes[count:], before, into[count:], after, _FULL_RANGE)
+        elif tasks:
+            targets = [plane for task in tasks for plane in task.blank.planes]
+            copy_planes(targets, [plane for task in tasks for plane in task.order.left.planes])
 
-    def _run_models(self, number: int, order: Order, into: Planes) -> None:
+    def _run_models(self, tasks: Sequence[Task[T]]) -> None:
+        opaque = []
+        for number, order, (_, into) in tasks:
+            if len(into) == len(self._job.output.shapes):
+                opaque.append(Wanted(number, order.left, order.right, order.t, into, order.colour))
+            else:
+                self._draw_with_alpha(number, order, into)
+        if opaque:
+            self._session.render_all(opaque)
+
+    def _draw_with_alpha(self, number: int, order: Order, into: Planes) -> None:
         given, made = len(self._job.source.shapes), len(self._job.output.shapes)
-        if len(into) == made:
-            self._session.render(number, order.left, order.right, order.t, into, order.colour)
-            return
 
         def colours(source: Input) -> Input:
             filled = self._filled.get(source.key, lambda: with_hidden_filled(source.planes))

@@ -1,8 +1,9 @@
 """One result for frames that are identical."""
 
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,6 +13,15 @@ _KEPT = 2
 _SAMPLES_A_SIDE = 16
 
 
+class Ask(NamedTuple):
+    """What a result is made of."""
+
+    planes: Planes
+    """They must not change later."""
+    meaning: Hashable
+    """All else that shapes it."""
+
+
 @dataclass(eq=False)
 class _Entry[T]:
     fingerprint: Hashable
@@ -19,6 +29,10 @@ class _Entry[T]:
     over: threading.Event = field(default_factory=threading.Event)
     result: T | None = None
     """Still None when it is over, if making it failed."""
+
+    def find_in(self, others: Sequence[Self]) -> Self | None:
+        alike = (other for other in others if self.planes and other.fingerprint == self.fingerprint)
+        return next((other for other in alike if all(map(np.array_equal, other.planes, self.planes))), None)
 
 
 class Reuse[T]:
@@ -31,22 +45,34 @@ class Reuse[T]:
         self._entries: list[_Entry[T]] = []
         self._lock = threading.Lock()
 
-    def get(self, planes: Planes, meaning: Hashable, make: Callable[[], T]) -> T:
-        """The result for these planes, which must not change later. `meaning` is all else that shapes it."""
-        height, width = planes[0].shape
-        samples = planes[0][:: -(-height // _SAMPLES_A_SIDE), :: -(-width // _SAMPLES_A_SIDE)]
-        mine: _Entry[T] = _Entry((meaning, samples.tobytes()), planes)
+    def get(self, asks: Sequence[Ask | None], make: Callable[[list[int]], list[T]]) -> list[T]:
+        """A result for each ask. `make` is told the places of those that are new, and None always is."""
+        entries: list[_Entry[T]] = [_Entry(ask and _fingerprint(ask), ask.planes if ask else ()) for ask in asks]
         with self._lock:
-            alike = [entry for entry in self._entries if entry.fingerprint == mine.fingerprint]
-            self._entries.append(mine)
+            earlier = self._entries[::-1]
+            self._entries += (entry for entry in entries if entry.planes)
         try:
-            same = next((entry for entry in reversed(alike) if all(map(np.array_equal, entry.planes, planes))), None)
-            if same is not None:
-                same.over.wait()
-            mine.result = make() if same is None or same.result is None else same.result
-            return mine.result
+            same = [entry.find_in([*entries[:place][::-1], *earlier]) for place, entry in enumerate(entries)]
+            new = [place for place, found in enumerate(same) if found is None]
+            for place, result in zip(new, make(new), strict=True):
+                entries[place].result = result
+            results = []
+            for place, (entry, found) in enumerate(zip(entries, same, strict=True)):
+                if found is not None:
+                    found.over.wait()
+                    entry.result = make([place])[0] if found.result is None else found.result
+                assert entry.result is not None
+                results.append(entry.result)
+                entry.over.set()
+            return results
         finally:
             with self._lock:
-                mine.over.set()
+                for entry in entries:
+                    entry.over.set()
                 for stale in [entry for entry in self._entries if entry.over.is_set()][:-_KEPT]:
                     self._entries.remove(stale)
+
+
+def _fingerprint(ask: Ask) -> Hashable:
+    height, width = ask.planes[0].shape
+    return ask.meaning, ask.planes[0][:: -(-height // _SAMPLES_A_SIDE), :: -(-width // _SAMPLES_A_SIDE)].tobytes()

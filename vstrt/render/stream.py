@@ -1,23 +1,25 @@
 """Renders a stream of source frames, with several output frames in flight, and gives them in order."""
 
+import itertools
 from collections import deque
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from fractions import Fraction
 from typing import Protocol
 
-import numpy as np
-
 from vstrt.frames.colour import Colour
 from vstrt.frames.format import Plane, Planes
+from vstrt.native.library import copy_planes
 from vstrt.options import RifeOptions
 from vstrt.options.settings import Work
-from vstrt.render.renderer import Drawn, Order, Renderer, Sources
+from vstrt.render.renderer import Drawn, Order, Renderer, Sources, Task
 from vstrt.timeline.steps import Moment, Passing, SourceFrame, Timing, steps
 from vstrt.worker.host.session import Input, Session
 
 _BYTES_IN_FLIGHT = 2**30
+_BYTES_A_RUN, _FEWEST_RUNS = 7 << 20, 4
+"""A thread makes a run of small frames at once, since waking it costs more than such a frame does."""
 
 
 class Canvas[T](Protocol):
@@ -86,18 +88,18 @@ class Stream[T]:
         # Source frames that only pass through take a place in the line, but none in the worker.
         wanted = self._session.parallel * (2 if self._renderer.keeps_frames else 1)
         depth = max(2 * len(job.options.device), min(wanted, _BYTES_IN_FLIGHT // job.output.nbytes))
-        pool = ThreadPoolExecutor(depth, "vstrt-render")
-        line: deque[tuple[Moment, Future[T]]] = deque()
+        length = max(1, min(depth // (_FEWEST_RUNS * len(job.options.device)), _BYTES_A_RUN // job.output.nbytes))
+        pool = ThreadPoolExecutor(depth // length, "vstrt-render")
+        line: deque[Future[list[tuple[Moment, T]]]] = deque()
         orders = steps(passing, self._timing, lambda at, leads: self._renderer.order(at, sources, leads), start, end)
         try:
-            for moment, order in orders:
+            for run in itertools.batched(orders, length):
                 # Allocated here: the C library keeps freed memory per thread, so the pool's would each hoard frames.
-                line.append((moment, pool.submit(self._make, moment.number, order, Drawn(*self._canvas.blank()))))
-                while line and (len(line) >= depth or line[0][1].done()):
-                    moment, future = line.popleft()
-                    yield moment, future.result()
-            for moment, future in line:
-                yield moment, future.result()
+                line.append(pool.submit(self._make, run, [Drawn(*self._canvas.blank()) for _ in run]))
+                while line and (len(line) >= depth // length or line[0].done()):
+                    yield from line.popleft().result()
+            for future in line:
+                yield from future.result()
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
@@ -107,16 +109,17 @@ class Stream[T]:
         if position // 1 not in passing:
             raise IndexError(position)
         order = self._renderer.order(position, self._sources(passing))
-        return self._make(0, order, Drawn(*self._canvas.blank()))
+        return self._make([(Moment(0, position, Fraction(1)), order)], [Drawn(*self._canvas.blank())])[0][1]
 
     def _sources(self, frames: Passing) -> Sources:
         return _StreamSources(frames, len(self._session.job.source.shapes), self._colour)
 
-    def _make(self, number: int, order: Order, blank: Drawn[T]) -> T:
-        if (drawn := self._renderer.draw(number, order, blank)) is not blank:
-            for target, plane in zip(blank.planes, drawn.planes, strict=True):
-                np.copyto(target, plane)
-        return self._canvas.finish(blank.frame)
+    def _make(self, run: Sequence[tuple[Moment, Order]], blanks: list[Drawn[T]]) -> list[tuple[Moment, T]]:
+        asked = [Task(moment.number, order, blank) for (moment, order), blank in zip(run, blanks, strict=True)]
+        for blank, drawn in zip(blanks, self._renderer.draw_all(asked), strict=True):
+            if drawn is not blank:
+                copy_planes(blank.planes, drawn.planes)
+        return [(moment, self._canvas.finish(blank.frame)) for (moment, _), blank in zip(run, blanks, strict=True)]
 
 
 def deinterlacing_stream[T](session: Session, colour: Colour, canvas: Canvas[T]) -> Stream[T]:

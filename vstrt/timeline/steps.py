@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from typing import NamedTuple
 
 from vstrt.frames.format import Plane
@@ -33,7 +34,10 @@ class Moment(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Timing:
-    """A factor divides each source frame's own duration. With `fps`, outputs lie evenly from `origin` on."""
+    """A factor divides each source frame's own duration. With `fps`, outputs lie evenly from `origin` on.
+
+    It counts in whole numbers, since arithmetic on fractions would cost more than a small frame does.
+    """
 
     factor: Fraction = Fraction(1)
     fps: Fraction | None = None
@@ -43,27 +47,45 @@ class Timing:
 
     def first(self, source: Moment | SourceFrame) -> int:
         """The first output frame that starts with a source frame, or later."""
-        return math.ceil(source.number * self.factor if self.fps is None else (source.time - self.origin) * self.fps)
+        if self.fps is None:
+            return -(-source.number * self.factor.numerator // self.factor.denominator)
+        (time, unit), (origin, step, grid_unit) = source.time.as_integer_ratio(), self._grid
+        return -((origin * unit - time * grid_unit) // (step * unit))
+
+    @cached_property
+    def _grid(self) -> tuple[int, int, int]:
+        """`origin` and an output frame's duration in whole parts of a second, and how many of those a second has."""
+        assert self.fps
+        unit = math.lcm(self.origin.denominator, self.fps.numerator)
+        return int(self.origin * unit), int(unit / self.fps), unit
 
     def position(self, number: int, source: Moment | SourceFrame) -> Fraction:
         """Where an output frame lies that starts while `source` is shown."""
         if self.fps is None:
-            return number / self.factor
+            return Fraction(number * self.factor.denominator, self.factor.numerator)
+        since, moving, period = source.time, source.duration, self.period
         # A frame that stays very long, as in a screen recording, stands still and then moves on at the usual speed.
-        paused = self.period is not None and source.duration > max(_SHORTEST_PAUSE, 4 * self.period)
-        moving = self.period if paused and self.period else source.duration
-        remaining = source.time + source.duration - self.origin - number / self.fps
-        return source.number + max(Fraction(0), 1 - remaining / moving)
+        if period and moving != period and moving > max(_SHORTEST_PAUSE, 4 * period):
+            since, moving = since + moving - period, period
+        origin, step, unit = self._grid
+        elapsed = max(0, (origin + number * step) * since.denominator - since.numerator * unit) * moving.denominator
+        whole = unit * since.denominator * moving.numerator
+        return Fraction(source.number * whole + elapsed, whole)
 
     def outputs(self, source: SourceFrame) -> Iterator[tuple[int, Fraction, Fraction]]:
         """Number, time and position of each output frame that starts while `source` is shown."""
-        following = Moment(source.number + 1, source.time + source.duration, source.duration)
-        for number in range(self.first(source), self.first(following)):
-            position = self.position(number, source)
-            if self.fps is None:
-                yield number, source.time + (position - source.number) * source.duration, position
-            else:
-                yield number, self.origin + number / self.fps, position
+        if self.fps is not None:
+            following = Moment(source.number + 1, source.time + source.duration, source.duration)
+            origin, step, unit = self._grid
+            for number in range(self.first(source), self.first(following)):
+                yield number, Fraction(origin + number * step, unit), self.position(number, source)
+            return
+        (parts, step), (length, unit) = self.factor.as_integer_ratio(), source.duration.as_integer_ratio()
+        number, start = self.first(source), source.number * parts
+        while (passed := number * step - start) < parts:
+            time = source.time + Fraction(passed * length, parts * unit) if passed else source.time
+            yield number, time, Fraction(start + passed, parts)
+            number += 1
 
 
 class Passing:
@@ -119,16 +141,15 @@ def steps[T](
     It is also told whether the frame is the first that starts in its source frame. They are the same however the
     clip is split.
     """
-    held: tuple[Moment, T] | None = None
+    held: tuple[int, Fraction, SourceFrame, T] | None = None
     for frame in frames:
-        length = 1 / timing.fps if timing.fps else frame.duration / timing.factor
         for index, (number, time, position) in enumerate(timing.outputs(frame)):
-            if start is not None and time < start:
-                continue
             if held is not None:
-                yield Moment(held[0].number, held[0].time, time - held[0].time), held[1]
+                yield Moment(held[0], held[1], time - held[1]), held[3]
+            elif start is not None and time < start:
+                continue
             if end is not None and time >= end:
                 return
-            held = Moment(number, time, length), decide(position, not index)
+            held = number, time, frame, decide(position, not index)
     if held is not None:
-        yield held
+        yield Moment(held[0], held[1], 1 / timing.fps if timing.fps else held[2].duration / timing.factor), held[3]

@@ -84,7 +84,7 @@ def _library() -> ctypes.CDLL:
         ("queue_offset", c_int64, [c_int]),
         ("open", c_void_p, [c_void_p, c_char_p, c_char_p, c_int]),
         ("close", None, [c_void_p]),
-        ("run", c_int, [c_void_p, c_char_p, c_char_p, c_char_p, c_double]),
+        ("run_all", c_int, [c_void_p, c_char_p, c_char_p, c_double]),
         ("read", c_int, [c_void_p, c_int, c_uint64, c_char_p]),
         ("next", c_int, [c_void_p, c_int, c_uint64, c_char_p, c_double]),
         ("bell", None, [c_void_p, c_int]),
@@ -121,15 +121,17 @@ class Call:
 
 
 class Running:
-    """A packed call on its way. The arrays behind `planes` must live until it ends or is abandoned."""
+    """Packed calls on their way, each with its planes, whose arrays must live until all end or are abandoned."""
 
-    def __init__(self, ring: "Ring", call: bytes, planes: bytes) -> None:
-        self._ring, self._planes = ring, planes
-        self._call, self._text = ctypes.create_string_buffer(call), ctypes.create_string_buffer(_TEXT)
+    def __init__(self, ring: "Ring", parts: Sequence[tuple[bytes, bytes]]) -> None:
+        self._ring, self._text = ring, ctypes.create_string_buffer(_TEXT)
+        self._parts = [(ctypes.create_string_buffer(call), ctypes.create_string_buffer(it)) for call, it in parts]
+        addresses = [ctypes.addressof(each) for part in self._parts for each in part]
+        self._run = ctypes.create_string_buffer(struct.pack(f"i12x{len(addresses)}P", len(parts), *addresses))
 
     def go_on(self, patience: float) -> int:
-        """Take slots, copy in, ask, wait and copy out, as far as that gets in about so many seconds. A `Status`."""
-        return int(_library().ring_run(self._ring.address, self._call, self._planes, self._text, patience))
+        """Take slots, copy in, ask, wait and copy out, until a wait lasts about so many seconds. A `Status`."""
+        return int(_library().ring_run_all(self._ring.address, self._run, self._text, patience))
 
     @property
     def text(self) -> str:
@@ -137,9 +139,13 @@ class Running:
 
     def abandon(self) -> bool:
         """It will touch no array again. Returns whether it holds slots, which it gives back only as it ends."""
-        owner, ticket, device, _, _ = _CALL.unpack_from(self._call)
-        _CALL.pack_into(self._call, 0, owner, ticket, device, 0, 0)
-        return bool(ticket)
+        asked = 0
+        for number, (call, _) in enumerate(self._parts, 1):
+            owner, ticket, device, _, _ = _CALL.unpack_from(call)
+            _CALL.pack_into(call, 0, owner, ticket, device, 0, 0)
+            asked = number if ticket else asked
+        struct.pack_into("i", self._run, 0, asked)
+        return bool(asked)
 
 
 class Ring:

@@ -3,10 +3,11 @@
 import json
 import threading
 import weakref
+from collections.abc import Sequence
 from dataclasses import astuple
 from itertools import count
 from operator import sub
-from typing import Self
+from typing import NamedTuple, Self
 
 from vstrt.backends.select import check_machine
 from vstrt.errors import UsageError, VstrtError
@@ -22,12 +23,31 @@ from vstrt.worker.host.supervisor import Supervisor
 from vstrt.worker.protocol import Info
 from vstrt.worker.ring import FED, FRAMES, Call, Kind, Named, Ring, Running, Status
 
-__all__ = ["Info", "Input", "Session"]
+__all__ = ["Info", "Input", "Session", "Wanted"]
 
 _PATIENCE = 0.1
 """Seconds between a waiting caller's looks at whether it should go on."""
 
 _owners = count(1)
+
+
+class Wanted(NamedTuple):
+    """An output frame, as `Session.render` is told it."""
+
+    number: int
+    left: Input
+    right: Input | None
+    t: float
+    into: Planes
+    colour: Colour
+
+
+class _Part(NamedTuple):
+    """A call with the planes that it fills and reads."""
+
+    call: Call
+    into: Planes = ()
+    given: Planes = ()
 
 
 class Session:
@@ -56,13 +76,18 @@ class Session:
 
         `number` names it in messages; `right=None` skips interpolation.
         """
-        _check(into, self.job.output)
-        call, inputs = self._call(Kind.FRAME, number, left, right, t, colour or left.colour)
-        self._run(call, inputs, into)
+        self.render_all([Wanted(number, left, right, t, into, colour or left.colour)])
+
+    def render_all(self, frames: Sequence[Wanted]) -> None:
+        """As `render`, for frames in a row. They go to one device, and the caller's thread is woken once."""
+        for each in frames:
+            _check(each.into, self.job.output)
+        self._run([self._call(Kind.FRAME, each) for each in frames])
 
     def profile(self, left: Input, right: Input | None, t: float) -> dict[str, float]:
         """Milliseconds for each stage of such a frame alone."""
-        stages: dict[str, float] = json.loads(self._run(*self._call(Kind.PROFILE, 0, left, right, t, left.colour)))
+        part = self._call(Kind.PROFILE, Wanted(0, left, right, t, (), left.colour))
+        stages: dict[str, float] = json.loads(self._run([part]))
         return stages
 
     def lend(self, left: Input, right: Input | None, t: float, colour: Colour) -> tuple[int, bytes] | None:
@@ -73,12 +98,11 @@ class Session:
         pool = self._pool
         if pool is None or len(self.job.options.device) > 1:
             return None
-        self._lent, (call, _) = pool.ring, self._call(Kind.FRAME, 0, left, right, t, colour)
+        self._lent, call = pool.ring, self._call(Kind.FRAME, Wanted(0, left, right, t, (), colour)).call
         return pool.ring.address, call.packed(self._owner, 0, len(self.job.output.shapes), len(self.job.source.shapes))
 
-    def _call(
-        self, kind: Kind, number: int, left: Input, right: Input | None, t: float, colour: Colour
-    ) -> tuple[Call, list[Input]]:
+    def _call(self, kind: Kind, frame: Wanted) -> _Part:
+        number, left, right, t, into, colour = frame
         if right is not None and self.job.rife is None:
             raise VstrtError("a frame between two others needs a RIFE model")
         inputs = [*left.earlier, left, *left.later]
@@ -91,21 +115,22 @@ class Session:
             kind=kind, number=number, t=t, colour=colour, sources=[Named(it.key, it.colour) for it in inputs],
             left=len(left.earlier), right=-1 if right is None else split + len(right.earlier), split=split,
         )  # fmt: skip
-        return call, inputs
-
-    def _run(self, call: Call, inputs: list[Input], into: Planes = (), supervisor: Supervisor | None = None) -> str:
-        """Have a worker answer: that of `supervisor`, if one is given and still there."""
         for source in inputs:
             _check(source.planes, self.job.source)
-        planes = described([*into, *[plane for source in inputs for plane in source.planes]])
+        return _Part(call, into, [plane for source in inputs for plane in source.planes])
+
+    def _run(self, parts: Sequence[_Part], supervisor: Supervisor | None = None) -> str:
+        """Have a worker answer: that of `supervisor`, if one is given and still there."""
+        planes, first = [described([*part.into, *part.given]) for part in parts], parts[0].call
         self._callers.append(None)
         try:
             while True:
                 pool = self._ready_pool()
-                chosen = pool.deal(call.sources[call.left] if inputs else None, supervisor)
+                chosen = pool.deal(first.sources[first.left] if first.sources else None, supervisor)
                 try:
-                    packed = call.packed(self._owner, chosen.index, len(into), len(self.job.source.shapes))
-                    status = self._carry(running := Running(pool.ring, packed, planes))
+                    count = len(self.job.source.shapes)
+                    calls = [part.call.packed(self._owner, chosen.index, len(part.into), count) for part in parts]
+                    status = self._carry(running := Running(pool.ring, list(zip(calls, planes, strict=True))))
                 finally:
                     chosen.dealt.pop()
                 if status == Status.DONE:
@@ -157,7 +182,7 @@ class Session:
         """The back end's figures, such as `gpu_bytes`. Of several devices, each figure is the largest."""
         figures: dict[str, float] = {}
         for supervisor in list(self._ready_pool().supervisors):
-            own = json.loads(self._run(Call(kind=Kind.MEASURE), [], (), supervisor))
+            own = json.loads(self._run([_Part(Call(kind=Kind.MEASURE))], supervisor))
             figures |= {name: max(value, figures.get(name, value)) for name, value in own.items()}
         return figures
 
@@ -171,7 +196,7 @@ class Session:
 
     def _inject(self, kind: str, worker: int = 0) -> None:
         """For tests: make a worker's next frame "stall", or fail with an "illegal" access."""
-        self._run(Call(kind=Kind[kind.upper()]), [], (), self._ready_pool().supervisors[worker])
+        self._run([_Part(Call(kind=Kind[kind.upper()]))], self._ready_pool().supervisors[worker])
 
     def close(self, *, keep: bool = False) -> None:
         """Callers still in `render` get an error. The workers end, unless another session has them too.
