@@ -14,7 +14,7 @@ from vstrt.conversion.resume.finding import plan_job
 from vstrt.conversion.resume.journal import Journal
 from vstrt.conversion.resume.segments import convert_in_segments
 from vstrt.errors import UsageError
-from vstrt.media.decode import damage
+from vstrt.media.decode import damage, dvd
 from vstrt.media.decode.clip import Span
 from vstrt.media.decode.source import Source
 from vstrt.media.encode.sinks import open_sink, writing
@@ -30,6 +30,8 @@ def _ends(source_path: Path, target_path: Path, settings: Settings, *, literal: 
         raise UsageError(f"--container is for a folder's outputs; here the name {target.name} chooses it")
     if settings.in_segments and (source.is_pipe or target.is_stream):
         raise UsageError("--resume and --cluster need files, not pipes")
+    if (first := dvd.first_part(source_path)) != source_path:
+        log.warning("%s is one part of a film, and only that is converted; %s gives all of it", source.name, first.name)
     return source, target
 
 

@@ -29,7 +29,7 @@ def test_names_and_subfolders_are_kept_in_reading_order():
     touch("in/E10.MKV", "in/e2.mp4", "in/.hack 1.avi", "in/s 2/é.Jpg", "in/a.HEIC", "in/a.srt", "in/._e2.mp4")
     touch("in/old.mkv.vstrt/output.part/1.png")
     assert targets("in", "out") == ["out/.hack 1.mkv", "out/a.png", "out/e2.mp4", "out/E10.MKV", "out/s 2/é.Jpg"]
-    assert pair_files(["in"], "out", Settings()).others == 2
+    assert pair_files(["in"], "out", Settings()).others == {Path("in/a.srt"), Path("in/._e2.mp4")}
 
 
 def test_among_several_inputs_a_folder_keeps_its_name_and_a_repeat_counts_once():

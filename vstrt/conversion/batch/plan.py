@@ -4,14 +4,16 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from vstrt.conversion.batch.names import ENDINGS, IMAGE_ENDINGS, container_ending, is_old, usual_ending
 from vstrt.conversion.batch.record import has_record
+from vstrt.conversion.batch.sidecars import sidecars_in
 from vstrt.conversion.batch.stills import still_shape
 from vstrt.conversion.resume.journal import has_old_job
 from vstrt.errors import UsageError, VstrtError
+from vstrt.media.decode import dvd
 from vstrt.media.encode.target import Target
 from vstrt.media.names import STANDARD_STREAM
 from vstrt.options.settings import Settings
@@ -21,10 +23,11 @@ from vstrt.options.settings import Settings
 class Pair:
     source: Path
     target: Path
+    sidecars: tuple[Path, ...] = ()
 
     @property
     def files(self) -> list[Path]:
-        return [self.source]
+        return dvd.film_from(self.source)
 
 
 @dataclass
@@ -33,8 +36,8 @@ class Batch:
 
     folder: Path
     pairs: list[Pair] = field(default_factory=list)
-    others: int = 0
-    """How many files are neither videos nor images."""
+    others: set[Path] = field(default_factory=set)
+    """The files that are neither videos, nor their subtitles, nor images."""
     unreadable: dict[Path, str] = field(default_factory=dict)
     """Inputs that cannot be looked into, and why."""
 
@@ -64,7 +67,10 @@ def pair_files(sources: Sequence[str], target: str, settings: Settings) -> Batch
                 _add(found, path, place / path.relative_to(source))
         elif len(sources) == 1:
             raise UsageError(f"{folder} is the input, which is never overwritten; choose another folder")
-    found.pairs = _without_clashes(_named(found.pairs, settings), folder)
+    found.pairs = _without_clashes(_named(_as_whole_films(found.pairs, settings), settings), folder)
+    beside = {place: sidecars_in(place) for place in {pair.source.parent for pair in found.pairs}}
+    found.pairs = [replace(it, sidecars=tuple(beside[it.source.parent].get(it.source.name, ()))) for it in found.pairs]
+    found.others -= {path for pair in found.pairs for path in pair.sidecars}
     if not found.pairs and not found.unreadable:
         raise VstrtError(f"there is no video or image in {', '.join(sources)}; files are told by their endings")
     return found
@@ -116,7 +122,7 @@ def _add(found: Batch, source: Path, target: Path) -> None:
     ending = source.suffix.lower()
     is_special = source.exists() and not source.is_file()
     if ending not in ENDINGS or is_special or source.name.startswith("._"):  # macOS leaves those beside each file.
-        found.others += 1
+        found.others.add(source)
     else:
         found.pairs.append(Pair(source, target))
 
@@ -126,6 +132,17 @@ def _keeps_old_name(pair: Pair, settings: Settings) -> bool:
     if pair.target.is_file() and not settings.overwrite:
         return not (has_record(pair.target) or has_record(pair.target.with_suffix(usual_ending(pair.source))))
     return not pair.target.is_dir() and has_old_job(Target(pair.target, literal=True))
+
+
+def _as_whole_films(pairs: Sequence[Pair], settings: Settings) -> list[Pair]:
+    """The first part of a DVD's film stands for all, under the name of the film."""
+    firsts = [pair for pair in pairs if dvd.parts_beside(pair.source).get(1) == pair.source]
+    films = {
+        pair.source.resolve(): Pair(pair.source, pair.target.with_stem(pair.target.stem.removesuffix("_1")))
+        for pair in firsts
+        if settings.container or not _keeps_old_name(pair, settings)
+    }
+    return [films.get(dvd.first_part(pair.source).resolve(), pair) for pair in pairs]
 
 
 def _named(pairs: Sequence[Pair], settings: Settings) -> list[Pair]:

@@ -3,11 +3,12 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from vstrt.conversion.batch import record
+from vstrt.conversion.batch import record, sidecars
 from vstrt.conversion.batch.names import is_old
 from vstrt.conversion.batch.plan import Batch, Pair
 from vstrt.conversion.batch.record import Record
@@ -24,6 +25,7 @@ from vstrt.media.encode.target import Target
 from vstrt.media.filters import chain
 from vstrt.models.store.locate import finding_once
 from vstrt.options.settings import Progress, Settings
+from vstrt.reasons import Reason
 
 log = logging.getLogger("vstrt")
 
@@ -80,11 +82,10 @@ class _BriefLog:
     """Tells of each file's plan only its warnings, and the steps and the output where they differ from the last."""
 
     def __init__(self) -> None:
-        self.plan: ConversionPlan | None = None
         self._last = ""
 
     def __call__(self, plan: ConversionPlan) -> None:
-        self.plan, line = plan, "" if plan.clip.is_still else in_brief(plan)
+        line = "" if plan.clip.is_still else in_brief(plan)
         if log.isEnabledFor(logging.DEBUG):
             log_plan(plan)
             return
@@ -120,13 +121,21 @@ def convert_many(batch: Batch, settings: Settings, watch: Watcher) -> Summary:
 
 
 def _convert(task: _Task, progress: Progress, tell: _BriefLog, run: str | None) -> Summary:
-    source, target, tell.plan = task.pair.source, task.pair.target, None
-    content = Fingerprint.of(task.pair.files)
-    summary = convert_file(source, target, task.settings, progress, literal=True, tell=tell)
+    source, target, content = task.pair.source, task.pair.target, Fingerprint.of(task.pair.files)
+    planned: dict[str, Any] = {}
+    beside: dict[Path, Path | bytes] = {}
+
+    def before_the_work(plan: ConversionPlan) -> None:
+        tell(plan)
+        planned.update(as_data(plan))
+        beside.update(sidecars.following(task.pair.sidecars, source, plan))
+
+    summary = convert_file(source, target, task.settings, progress, literal=True, tell=before_the_work)
+    sidecars.write(beside, task.pair.sidecars, overwrite=task.settings.overwrite)
     if task.settings.container or not is_old(target):  # Or else it is an earlier release's, and keeps its name as such.
         Record(
             output=target.name, source_name=str(source.resolve()), source=content, settings=task.facts,
-            plan=as_data(tell.plan) if tell.plan else {}, overwritten_by=run,
+            plan=planned, overwritten_by=run,
         ).save(target)  # fmt: skip
     if summary.frames > 1:
         log.info("%s", summary)
@@ -137,7 +146,10 @@ def plan_many(batch: Batch, settings: Settings) -> Iterator[ConversionPlan]:
     with _running(batch, settings) as (tasks, outcome):
         for task in tasks:
             with _noting_failure(task.pair, outcome):
-                yield from plan_file(task.pair.source, task.pair.target, task.settings, literal=True)
+                for plan in plan_file(task.pair.source, task.pair.target, task.settings, literal=True):
+                    places = sidecars.following(task.pair.sidecars, task.pair.source, plan)
+                    told = (Reason("subtitles", f"{place.name} goes beside the output") for place in places)
+                    yield replace(plan, reasons=(*plan.reasons, *told))
     if outcome.finished_before or outcome.passed_over:
         log.info(
             "%d file(s) are finished already, and %d are passed over", outcome.finished_before, outcome.passed_over
@@ -153,7 +165,7 @@ def _running(batch: Batch, settings: Settings) -> Iterator[tuple[list[_Task], Ou
         raise UsageError("--tracks-from goes with one clip; name a file or a pipe, and its output")
     if settings.work.prefilter.vf is not None:
         chain.parse(settings.work.prefilter.vf)
-    outcome = Outcome(passed_over=batch.others, failed=dict(batch.unreadable))
+    outcome = Outcome(passed_over=len(batch.others), failed=dict(batch.unreadable))
     with finding_once():
         tasks = _tasks(batch, settings, outcome)
         try:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from vstrt.conversion.conversion import Conversion
-from vstrt.conversion.resume import checks
+from vstrt.conversion.resume import checks, v1
 from vstrt.conversion.resume.encode import Made, Segments, encode_segments
 from vstrt.conversion.resume.facts import differences, facts_of
 from vstrt.conversion.resume.finding import follow
@@ -35,7 +35,7 @@ def render_segment(
     """The task, which follows the journal's plan. It returns the frames made, and how long each stage worked."""
     if not journal.folder.is_dir():
         raise VstrtError(f"a worker cannot see {journal.folder}; share that folder under the same path")
-    opened = Source(source, settings.source_fps)
+    opened = v1.source_as_read(journal.version, Source(source, settings.source_fps))
     conversion = follow(journal, opened, Target(target), settings, trusts_rate=True)
     if changed := differences(journal.settings, facts_of(conversion)):
         raise VstrtError(f"a worker differs from this machine: {changed} there; install the same on each")

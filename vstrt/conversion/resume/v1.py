@@ -17,7 +17,9 @@ from av.video.stream import VideoStream
 from vstrt.conversion.resume.facts import Facts, labelled
 from vstrt.media.clock import DEFAULT_RATE, Clock, exact, intended_rate
 from vstrt.media.containers import has_flag
+from vstrt.media.decode import dvd
 from vstrt.media.decode.reader import Reading
+from vstrt.media.decode.source import Source
 from vstrt.media.decode.stamps import Timebase
 from vstrt.media.encode import nvenc
 from vstrt.media.encode.encoding import Encoding
@@ -71,6 +73,11 @@ def built_in(option: str, digests: list[str]) -> dict[str, Any]:
     if set(map(with_todays_weights, digests)) != {_shipped("rife" if option == "rife" else "upscale")}:
         return {}
     return {option: "builtin" if option == "rife" else ["builtin"] * len(digests)}
+
+
+def source_as_read(version: int, source: Source) -> Source:
+    """They took the first part of a DVD's film alone."""
+    return Source(source.path, whole_film=False) if version < 3 and dvd.title_of(source.path) else source
 
 
 def reading(version: int) -> Reading:

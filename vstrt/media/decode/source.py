@@ -1,13 +1,12 @@
 """The input of a conversion: a file, a numbered sequence of images, or a pipe."""
 
 import errno
-import hashlib
 import itertools
 import os
 import sys
 import weakref
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from fractions import Fraction
 from pathlib import Path
@@ -21,11 +20,11 @@ from av.video.stream import VideoStream
 from vstrt.errors import UsageError, VstrtError
 from vstrt.media.clock import DEFAULT_RATE
 from vstrt.media.containers import is_cover
+from vstrt.media.decode import dvd
 from vstrt.media.decode.changes import FileStamp
 from vstrt.media.decode.demuxer import Demuxer
 from vstrt.media.decode.spliced import Spliced
 from vstrt.media.names import NUMBER, STANDARD_STREAM, numbered_files
-from vstrt.models.loading import file_digest
 
 if sys.platform == "linux":
     import fcntl
@@ -73,9 +72,9 @@ class _Pipe:
 
 
 class Source:
-    """A file, numbered images or a pipe. It can be opened any number of times, unless it `is_pipe`."""
+    """A file, a DVD's film, numbered images or a pipe. It can be opened any number of times, unless it `is_pipe`."""
 
-    def __init__(self, path: Path, sequence_rate: Fraction | None = None) -> None:
+    def __init__(self, path: Path, sequence_rate: Fraction | None = None, *, whole_film: bool = True) -> None:
         self.path = path
         self._is_standard = str(path) == STANDARD_STREAM
         self.name = "standard input" if self._is_standard else str(path)
@@ -91,6 +90,9 @@ class Source:
             raise VstrtError(f"{self.name} is a folder; name a file, or numbered images as in {path / '%04d.png'}")
         self.is_pipe = self._is_standard or not (self._sequence or path.is_file())
         self.files = [] if self._is_standard else list(self._sequence.values()) or [path]
+        self.is_in_parts = whole_film and len(parts := dvd.film_from(path)) > 1
+        if self.is_in_parts:
+            self.files, self.name = parts, f"{path} to {parts[-1].name}"
         self.file_stamp = FileStamp([] if self.is_pipe else self.files)
         self._pipe: _Pipe | None = None
         self.lead_in: list[range] = []
@@ -115,6 +117,8 @@ class Source:
                 container = av.open(self._pattern(), "r", "image2", container_options=options)
             elif late and self.lead_in:
                 container = self._open_led_in(options, hwaccel)
+            elif self.is_in_parts:
+                container = av.open(self.spliced(), "r", "mpeg", container_options=options, hwaccel=hwaccel)
             else:
                 container = av.open(self.path.absolute(), "r", container_options=options, hwaccel=hwaccel)
         except av.FFmpegError as error:
@@ -156,13 +160,23 @@ class Source:
         """In bytes; of a pipe, as far as it has been read."""
         return self._pipe.count if self._pipe else self.file_stamp.size
 
+    def spliced(self, ahead: Sequence[range] = ()) -> Spliced:
+        """The bytes of the file, or of all the parts, after these stretches of them."""
+        self.file_stamp.check(by_name=True)
+        ends = list(itertools.accumulate((path.stat().st_size for path in self.files), initial=0))
+        return Spliced([
+            (path, range(max(stretch.start, start) - start, min(stretch.stop, end) - start))
+            for stretch in (*ahead, range(ends[-1]))
+            for path, (start, end) in zip(self.files, itertools.pairwise(ends), strict=True)
+        ])  # fmt: skip
+
     def _open_led_in(self, options: dict[str, str], hwaccel: HWAccel | None) -> InputContainer:
         """FFmpeg finds the streams in the lead-in, keeps none of its packets, and is then set to the file's start."""
         with self.open() as plain:
             form, length = plain.format.name, sum(map(len, self.lead_in))
         options = options | {"fflags": "-genpts+nobuffer", "probesize": str(length), "analyzeduration": str(2**50)}
         options |= {"scan_all_pmts": "1"} if form == "mpegts" else {}
-        file = Spliced([(self.path, stretch) for stretch in (*self.lead_in, range(self.path.stat().st_size))])
+        file = self.spliced(self.lead_in)
         container = av.open(file, "r", form, container_options=options, hwaccel=hwaccel)
         container.seek(length + _FLV_HEADER * (form == "flv"), unsupported_byte_offset=True)
         return container
@@ -184,8 +198,3 @@ class Source:
         start, end = next(NUMBER.finditer(name)).span()
         before = f"{self.path.absolute().parent}{os.sep}{name[:start]}"
         return f"file:{before.replace('%', '%%')}{name[start:end]}{name[end:].replace('%', '%%')}"
-
-    def digest(self) -> str:
-        digests = "".join(map(file_digest, self.files))
-        self.file_stamp.check(by_name=True)
-        return hashlib.sha256(digests.encode()).hexdigest()

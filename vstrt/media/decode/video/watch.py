@@ -6,6 +6,7 @@ A gap between frames is no damage in itself, since the rate may vary. It counts 
 from collections import deque
 from contextlib import ExitStack
 from fractions import Fraction
+from io import BufferedReader
 from typing import Any, Self
 
 import av
@@ -58,8 +59,10 @@ class Watch:
         """A key frame has come. A recording may begin with frames that lean on what it lacks."""
 
     def __enter__(self) -> Self:
-        if not self._source.is_pipe and len(self._source.files) == 1:
-            file = self._files.enter_context(self._source.files[0].open("rb", buffering=0))
+        source = self._source
+        if source.is_in_parts or (not source.is_pipe and len(source.files) == 1):
+            file = BufferedReader(source.spliced()) if source.is_in_parts else source.files[0].open("rb", buffering=0)
+            self._files.enter_context(file)
             self._framing = framing_of(self._format, file, [stream.id for stream in self._streams.values()])
         return self
 
