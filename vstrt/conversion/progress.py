@@ -25,12 +25,17 @@ class Summary:
     pace: str = ""
     """The stage that set it."""
     damage: str = ""
-    """What a damaged source has lost, in words."""
+    """What a damaged source has lost and when, in words."""
     stand_ins: tuple[str, ...] = ()
     """The default models that could not be had, for which built-in ones stood in."""
     files: Mapping[Path, "Summary"] = field(default_factory=dict)
 
     def __str__(self) -> str:
+        return f"{self.work}; damaged or cut short: {self.damage}" if self.damage else self.work
+
+    @property
+    def work(self) -> str:
+        """What was written, and how fast, in words."""
         text = f"wrote {self.frames} frame(s) of {self.width}x{self.height} in {self.seconds:.1f} s"
         if self.made:
             rate = self.made / max(self.seconds - self.startup_seconds, 1e-3)

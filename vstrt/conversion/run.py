@@ -94,8 +94,8 @@ def convert_file(
         stand_ins=plan.stand_ins, pace=conversion.pace, damage=damage.describe(losses),
     )  # fmt: skip
     if summary.damage:
-        log.warning("%s is damaged or cut short: %s; the output has what could be decoded", source.name, summary.damage)
-    if not tell:
+        log.warning("%s; %s is damaged or cut short: %s", summary.work, source.name, summary.damage)
+    elif not tell:
         log.info("%s", summary)
     return summary
 

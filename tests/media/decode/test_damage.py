@@ -8,7 +8,9 @@ import av
 import numpy as np
 import pytest
 
+import vstrt
 from tests.media.decode.streams import read, write
+from tests.media.files import ffmpeg
 from vstrt.media.decode.damage import Losses, describe
 
 KINDS = [
@@ -93,3 +95,15 @@ def test_the_losses_of_segments_add_up_to_those_of_the_whole():
     parts = losses.within(None, Fraction(13)) + losses.within(Fraction(13), None)
     words = "1 damaged packet(s), about 100 frame(s) lost (at 0:02.00 to 0:06.00, 1:01:30.00)"
     assert describe(parts) == describe(losses.within(None, None)) == words
+
+
+def test_the_last_line_and_the_summary_tell_of_a_broken_gif_and_a_cut_exr(convert):
+    ffmpeg("-f lavfi -i testsrc2=s=64x48:d=0.8,noise=alls=20:allf=t in.gif -frames:v 4 %d.exr")
+    flags = "--factor 1 --pix-fmt yuv420p --overwrite"
+    assert "damaged" not in convert("in.gif out.mkv", flags) + convert("%d.exr out.mkv", flags)
+    holed(Path("in.gif"))
+    assert re.search(r"wrote .*in.gif is damaged.*at 0:00.[23]", convert("in.gif out.mkv", flags).splitlines()[-1])
+    Path("3.exr").write_bytes(Path("3.exr").read_bytes()[:-10])
+    summary = vstrt.convert("%d.exr", "exr.mkv", factor=1, backend="cpu")
+    assert summary.damage == "1 damaged packet(s) (at 0:00.08)"
+    assert summary.damage in str(summary)

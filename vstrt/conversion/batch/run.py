@@ -112,11 +112,13 @@ def convert_many(batch: Batch, settings: Settings, watch: Watcher) -> Summary:
             done += task.size
     files = outcome.converted.values()
     stand_ins = tuple(dict.fromkeys(name for each in files for name in each.stand_ins))
-    log.info("%s%s", outcome, "".join(f"; the built-in model stood in for {name}" for name in stand_ins))
+    damage = "; ".join(f"{path.name}: {each.damage}" for path, each in outcome.converted.items() if each.damage)
+    notes = [*(f"the built-in model stood in for {name}" for name in stand_ins), damage and f"damage in {damage}"]
+    log.log(logging.WARNING if damage else logging.INFO, "%s", "; ".join([str(outcome), *filter(None, notes)]))
     return Summary(
         frames=sum(each.frames for each in files), made=sum(each.made for each in files),
         seconds=sum(each.seconds for each in files), startup_seconds=sum(each.startup_seconds for each in files),
-        stand_ins=stand_ins, files=outcome.converted,
+        stand_ins=stand_ins, damage=damage, files=outcome.converted,
     )  # fmt: skip
 
 
@@ -137,7 +139,7 @@ def _convert(task: _Task, progress: Progress, tell: _BriefLog, run: str | None) 
             output=target.name, source_name=str(source.resolve()), source=content, settings=task.facts,
             plan=planned, overwritten_by=run,
         ).save(target)  # fmt: skip
-    if summary.frames > 1:
+    if summary.frames > 1 and not summary.damage:
         log.info("%s", summary)
     return summary
 

@@ -20,7 +20,7 @@ _PHRASES = {
     "patched": "{} frame(s) patched up by the decoder",
     "tracks": "{} damaged packet(s) of sound or subtitles",
     "cut": "it ends early, by about {} frame(s)",
-    "rest": "its end cannot be read",
+    "rest": "nothing more can be read",
 }
 _ONE_PLACE = 1
 """Losses that lie no more seconds apart are told as one place."""

@@ -9,6 +9,8 @@ from av import VideoFrame
 from av.codec.context import Flags, ThreadType
 from av.video.stream import VideoStream
 
+from vstrt.media.decode.video.framing import is_cut_exr
+
 _ENOUGH_TO_TELL = 100
 
 
@@ -35,8 +37,6 @@ def decoder_for(
     decoder.thread_type = "AUTO" if frame_threads else "SLICE"
     if keeps_all and decoder.name == "hevc":
         decoder.flags |= Flags.output_corrupt
-    if decoder.name == "exr":  # Or it passes over the lines that it cannot read.
-        decoder.options = {"err_detect": "explode"}
     return decoder
 
 
@@ -64,7 +64,7 @@ def cpu_frames(
             at_hand.popleft()
         if frames is None and not at_hand[0].is_corrupt:  # Frame threads answer so many packets late.
             damaged(at_hand[0])
-        if packet.is_corrupt:
+        if packet.is_corrupt or (frames is not None and decoder.name == "exr" and is_cut_exr(bytes(packet))):
             damaged(packet)
         packets_in, frames_out = packets_in + 1, frames_out + len(frames or ())
         yield from frames or ()

@@ -1,5 +1,6 @@
 """Checks the bytes between a file's packets. FFmpeg's demuxers skip what they cannot read, and do not tell."""
 
+import re
 import zlib
 from abc import ABC, abstractmethod
 from typing import BinaryIO
@@ -11,6 +12,7 @@ _LONGEST_STRETCH = 2**24
 _ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 _ASF_ENDINGS = (b"", b"\x90\x08\0", b"\xd3\x29\xe2")
 """After the last packet comes nothing, or an index."""
+_EXR_ATTRIBUTE = re.compile(rb"[^\0]+\0[^\0]+\0")
 _MIRRORED = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 
 
@@ -129,3 +131,20 @@ def framing_of(container: str, file: BinaryIO, pids: list[int]) -> Framing | Non
         return _TransportStream(file, pids)
     kind = {"flv": _Flv, "live_flv": _Flv, "asf": _Asf, "ogg": _Ogg}.get(container)
     return kind(file) if kind else None
+
+
+def is_cut_exr(image: bytes) -> bool:
+    """Whether an OpenEXR file of one part lacks some of its last block. The decoder leaves such lines black."""
+
+    def number(place: int, length: int) -> int:
+        return int.from_bytes(image[place : place + length], "little")
+
+    flags, place = number(4, 4), 8
+    if flags & 0x1800:  # Deep, or of several parts.
+        return False
+    while attribute := _EXR_ATTRIBUTE.match(image, place):
+        place = attribute.end() + 4 + number(attribute.end(), 4)
+    table = image[place + 1 : number(place + 1, 8)]
+    last = int(np.frombuffer(table, "<u8", len(table) // 8).max(initial=0))
+    size_at = last + (16 if flags & 0x200 else 4)  # After a tile's place, or a line's number.
+    return bool(last) and size_at + 4 + number(size_at, 4) > len(image)

@@ -1,6 +1,5 @@
 """The frames of an animated GIF, WebP, PNG or AVIF, each whole, and for as long as browsers show it."""
 
-import logging
 import struct
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -19,8 +18,6 @@ from vstrt.media.images.chunks import Chunk, avif_plays, boxes, png_chunks, png_
 from vstrt.media.images.read.headers import Header
 from vstrt.media.images.read.stills import add_blobs, check_size, decoding, load, open_still, upright
 from vstrt.media.pixels import Intake, bits_of, reformat
-
-log = logging.getLogger("vstrt")
 
 _FOR_NO_DELAY = Fraction(1, 10)
 _MOST_DECODED_AGAIN = 2**29
@@ -51,8 +48,22 @@ def open_animation(path: Path, kind: str) -> Animation | None:
         return _apng(path) if kind == "png" else _avif(path) if kind == "avif" else None
 
 
-def _cut_short(path: Path, frames: int) -> None:
-    log.warning("%s is damaged or cut short; the output has its first %d frame(s)", path, frames)
+def _breaks_off(gif: bytes) -> bool:
+    """Whether a GIF's chain of blocks is broken. Many whole ones lack the closing mark, or have a stray zero."""
+
+    def palette(flags: bytes) -> int:
+        return 6 << (flags[0] & 7) if flags and flags[0] & 128 else 0
+
+    place = 13 + palette(gif[10:11])
+    while block := gif[place : place + 2].removeprefix(b"\0")[:1]:
+        place += block != gif[place : place + 1]
+        if block not in b",!":
+            return block != b";"
+        place += 2 if block == b"!" else 11 + palette(gif[place + 9 : place + 10])
+        while place < len(gif) and gif[place]:
+            place += 1 + gif[place]
+        place += 1
+    return place > len(gif)
 
 
 def _frames_before_damage(path: Path) -> int | None:
@@ -78,13 +89,11 @@ def _gif_or_webp(path: Path, kind: str) -> Animation | None:
     header.set(plays=first.get("loop"))
     delays = [Fraction(delay, 1000) if delay > 10 else _FOR_NO_DELAY for delay in first.get("delay")]
     is_large = first.width * first.height**2 > _MOST_DECODED_AGAIN
-    # Many whole ones lack the closing mark, or go on after it.
-    is_doubtful = kind == "gif" and (is_large or not path.read_bytes().endswith(b"\0;"))
-    if is_doubtful and (whole := _frames_before_damage(path)) is not None:
-        delays = delays[:whole] if is_large else delays
+    header.is_damaged = kind == "gif" and _breaks_off(path.read_bytes())
+    if kind == "gif" and is_large and (whole := _frames_before_damage(path)) is not None:
+        delays, header.is_damaged = delays[:whole], True
         if not delays:
             raise ValueError("its first frame is cut short")
-        _cut_short(path, len(delays))
 
     def stored() -> Iterator[Pixels]:
         pages = pyvips.Region.new(load(path, kind, n=-1, fail_on="none"))
@@ -124,10 +133,10 @@ def _apng(path: Path) -> Animation | None:
             shared[name] = body
     if not frames:
         return None
+    still = open_still(path, "png")
     if len(frames) > 1 and b"IEND" not in data[data.rindex(b"fcTL") :]:
         frames.pop()
-        _cut_short(path, len(frames))
-    still = open_still(path, "png")
+        still.header.is_damaged = True
     width, height = struct.unpack_from(">2I", shared[b"IHDR"])
     for frame in frames:
         if frame.control[0] + frame.control[2] > width or frame.control[1] + frame.control[3] > height:

@@ -47,6 +47,8 @@ class Header:
     """How many of 16 bits the file has."""
     losses: list[str] = field(default_factory=list)
     """Each reads after "the output will lack"."""
+    is_damaged: bool = False
+    """An animation breaks off, or a still has been decoded only in part."""
 
     def set(self, **values: Any) -> None:
         self.metadata = replace(self.metadata, **values)

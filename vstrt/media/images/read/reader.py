@@ -16,6 +16,7 @@ from av import VideoFrame
 
 from vstrt.errors import VstrtError
 from vstrt.media.clock import Clock, Timed, intended_rate
+from vstrt.media.decode.damage import Losses
 from vstrt.media.images.arrays import Pixels, colours, has_alpha, to_frame, to_unit, with_channels, with_type
 from vstrt.media.images.colour import to_srgb
 from vstrt.media.images.kinds import kind_of
@@ -61,6 +62,7 @@ class ImageReader:
         *self._times, self.end = itertools.accumulate(self._delays, initial=Fraction(0))
         self._adaptation = Adaptation()
         self._last: Pixels | None = None
+        self._damaged = set(files if self._animation and first.header.is_damaged else ())
         self._warned: set[str] = set()
         self.info = ImageInfo(
             metadata=self.metadata, metadata_at=self._metadata_at, channels=self.channels,
@@ -94,11 +96,16 @@ class ImageReader:
         """An animation can be read only from its start, so as for a video with one key frame, that is given."""
         return self.frames(Fraction(0) if self._animation else time, 1)
 
-    def frames(self, time: Fraction, lead: int, *_: object, **__: object) -> Generator[Timed]:
+    def frames(self, time: Fraction, lead: int, losses: Losses | None = None, **_: object) -> Generator[Timed]:
         """The frames from `time` on, after `lead` earlier ones if there are so many."""
         first = max(0, bisect.bisect_left(self._times, time) - lead)
         with closing(self._from(first)) as frames:
             for number, frame in enumerate(frames, first):
+                if losses and self._files[0 if self._animation else number] in self._damaged:
+                    if not self._animation:
+                        losses.note(self._times[number], "patched")
+                    elif number == len(self._times) - 1:
+                        losses.note(self._times[number], "rest")
                 yield Timed(frame, self._times[number], self._delays[number])
 
     def _from(self, first: int) -> Generator[VideoFrame]:
@@ -114,7 +121,10 @@ class ImageReader:
             self._warn_once("%s has colour, alpha or depth that the images before it lack, and loses that", path)
         if len(self._files) == 1 and self._last is None:  # It is asked for twice: to plan, and to convert.
             self._last = still.pixels()
-        return self._frame(still.pixels() if self._last is None else self._last, still.header.metadata, path)
+        pixels = still.pixels() if self._last is None else self._last
+        if still.header.is_damaged:
+            self._damaged.add(path)
+        return self._frame(pixels, still.header.metadata, path)
 
     def _warn_once(self, message: str, path: Path) -> None:
         if message not in self._warned:

@@ -1,6 +1,5 @@
 """One picture from a file: cropped, upright, gray or RGB, with straight alpha."""
 
-import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -22,8 +21,6 @@ from vstrt.media.images.exif import TAG
 from vstrt.media.images.metadata import XMP_PREFIX
 from vstrt.media.images.read.headers import Header
 from vstrt.media.pixels import has_alpha
-
-log = logging.getLogger("vstrt")
 
 _TYPES = {"uchar": np.uint8, "ushort": np.uint16, "float": np.float32}
 _OTHER_PEAKS = {"char": 2**7 - 1, "short": 2**15 - 1, "int": 2**31 - 1, "uint": 2**32 - 1, "double": 1}
@@ -123,7 +120,7 @@ def _of_image(path: Path, header: Header, image: pyvips.Image, *, is_last_try: b
             if is_last_try or image.get("vips-loader") != "jpegload_source":
                 raise
             pixels = _of_image(path, Header(), load(path, "jpeg", fail_on="none"), is_last_try=True).stored()
-            log.warning("%s is damaged or cut short; the output has what could be decoded", path)
+            header.is_damaged = True
         return np.nan_to_num(pixels, posinf=1, neginf=0) if image.format == "float" else pixels
 
     return Still(path, header, image.bands, np.dtype(_TYPES[image.format]), stored)
