@@ -12,7 +12,9 @@ def test_every_row_is_complete_and_documented():
     for entry in entries:
         assert re.fullmatch("[0-9a-f]{64}", entry.sha256)
         assert (entry.scale in (1, 2, 4)) == (entry.role == "upscale")
-        assert re.search(rf"^\|.*`{re.escape(entry.name)}`.*{entry.licence}", page, re.MULTILINE)
+        name = "rife-4.0" if entry.role == "rife" else entry.name  # One row stands for them all.
+        assert entry.role != "rife" or entry.file == entry.name.replace("rife-", "flownet_v") + ".pkl"
+        assert re.search(rf"^\|.*`{re.escape(name)}`.*{entry.licence}", page, re.MULTILINE)
 
 
 def test_the_list_marks_non_commercial_models_and_none_is_a_default(capsys):
