@@ -14,6 +14,7 @@ from vstrt.media.info import Captions, Cue
 
 _ATSC = re.compile(rb"GA94\x03(?<=[\x31\xb2]GA94\x03)")
 """After its code of registration in H.264, HEVC and AV1, or the start code of user data in MPEG-2."""
+_DVD = re.compile(rb"\0\0\x01\xb2CC\x01\xf8")
 _HEAD = 4096
 """They come before the picture's own data."""
 _LONGEST_BLOCK = 192
@@ -21,6 +22,11 @@ _REORDERED = 32
 _ERASE = bytes([0xFC, 0x94, 0x2C])
 _TICK = Fraction(1, 1000)
 _OVERRIDES = re.compile(r"\{[^}]*\}")
+
+
+def are_of_a_dvd(data: memoryview) -> bool:
+    """Whether a packet of MPEG-2 has those of its whole group of pictures, which are left to the decoder."""
+    return bool(_DVD.search(data, 0, _HEAD))
 
 
 def in_packet(data: memoryview, *, is_escaped: bool) -> bytes:

@@ -62,7 +62,7 @@ class _Track:
         self.changes: list[tuple[Fraction, bytes]] = []
         self._keys: dict[bytes, tuple[str, bytes | None, bytes] | Form | None] = {}
         self.needs_decoding = False
-        """Its captions cannot be put in order by the packets' times."""
+        """It has captions that only the decoder finds, or puts in order."""
 
     def see(self, number: int, packet: av.Packet[Any], *, keeps_last: bool) -> None:
         if self._may_change_codec:
@@ -86,6 +86,7 @@ class _Track:
                 self.needs_decoding |= packet.pts is None or not self._has_times
                 self.captions.add(time, found)
             if packet.is_keyframe:
+                self.needs_decoding |= captions.are_of_a_dvd(memoryview(packet))
                 self._see_key(time, packet, bytes(packet))
 
     def _see_key(self, time: Fraction, packet: av.Packet[Any], data: bytes) -> None:
@@ -199,8 +200,8 @@ class Outline:
             channels[name] = tuple(sorted((*channels.get(name, ()), *cues)))
         return Captions(channels, are_unreadable=any(each.are_unreadable for each in found))
 
-    def has_captions(self, route: Route) -> bool:
-        return any(self._tracks[index].captions.has_data for index in route.streams)
+    def has_captions_to_decode(self, route: Route) -> bool:
+        return any(self._tracks[index].needs_decoding for index in route.streams)
 
 
 def _overlap(one: _Run, other: _Run) -> bool:

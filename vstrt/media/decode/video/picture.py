@@ -120,7 +120,7 @@ def captions_between(
     if outline and (found := outline.captions(route)) is not None:
         return found
     captions, until = CaptionReader(), start
-    if side.has_captions or (outline and outline.has_captions(route)):
+    if side.has_captions or (outline and outline.has_captions_to_decode(route)):
         log.info("decoding the video once for its closed captions")
         with closing(reader.frames(start - _CAPTION_LEAD, 1, Losses(), steady=False)) as frames:
             for frame, time, duration in itertools.takewhile(lambda it: end is None or it.time < end, frames):

@@ -53,7 +53,7 @@ class Watch:
         self._files = ExitStack()
         self._suspects: deque[Fraction] = deque(maxlen=_RECENT)
         self._recent: deque[Fraction] = deque(maxlen=_RECENT)
-        self._now = self._reached = Fraction(0)
+        self._now = self._next_time = self._reached = Fraction(0)
         self._next_byte: int | None = None
         self._has_begun = False
         """A key frame has come. A recording may begin with frames that lean on what it lacks."""
@@ -97,7 +97,10 @@ class Watch:
         self._has_begun |= packet.is_keyframe or self._format not in ("mpegts", "mpeg", "h264", "hevc", "mpegvideo")
         if self._framing and self._format == "mpegts":
             packet.is_corrupt = False  # FFmpeg says so at every join of two recordings too.
-        if time is not None and self._has_times:
+        if not self._has_times:  # It is read from its start.
+            self._now = self._next_time
+            self._next_time += (packet.duration or 0) * exact(packet.time_base) or self._period
+        elif time is not None:
             self._now = time
             if packet.size > _LARGEST_FILLER and not packet.is_discard:
                 self._recent.append(time)
@@ -114,8 +117,6 @@ class Watch:
 
     def frame(self, timed: Timed) -> None:
         frame, start, end = timed.frame, timed.time, timed.time + timed.duration
-        if not self._has_times:
-            self._now = end
         if frame.is_corrupt or frame.decode_error_flags:
             self._note(start, "patched")
         if (missing := round(timed.duration / self._period) - 1) > 0:
