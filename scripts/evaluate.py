@@ -15,6 +15,7 @@ import numpy as np
 from evaluation import fixes
 from evaluation.common import Frames, psnr, read, run
 from evaluation.fields import of_deinterlacer
+from evaluation.grain import of_grain
 from evaluation.motion import flashes, stillness
 from PIL import Image
 
@@ -102,9 +103,7 @@ def main() -> None:
     parser.add_argument("--every", type=int, default=20, metavar="N", help="upscale one frame in so many")
     parser.add_argument("--backend", default="cpu")
     parser.add_argument("--export", type=Path, metavar="NPZ", help="save frames for the training script's --watch")
-    parser.add_argument(
-        "--fixes", action="store_true", help="score protect, ensemble and color_fix, and not the models"
-    )
+    parser.add_argument("--fixes", action="store_true", help="score the picture options, and not the models")
     parser.add_argument("--flashes", action="store_true", help="score --rife beside flashes, and not on plain motion")
     parser.add_argument("--stillness", action="store_true", help="score --rife where nothing moves, likewise")
     parser.add_argument("--fields", action="store_true", help="score --rife as a deinterlacer, likewise")
@@ -121,6 +120,7 @@ def main() -> None:
     report: dict[str, Any] = {"version": 1}
     if args.rife and args.fixes:
         report |= fixes.of_interpolator(args.assets, args.rife, args.backend)
+        report["grain"] = of_grain(args.assets, args.rife, args.backend)
     elif args.rife and not (args.flashes or args.stillness or args.fields):
         report["interpolation"] = interpolation(args.assets, args.rife, args.backend)
     if args.fields:

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from evaluation import scenes
+from evaluation import grain, scenes
 
 from tests.backends.cuda.fitting.test_fitting import view
 from tests.backends.cuda.host import HostContext
@@ -86,10 +86,12 @@ def on_both(context, job, frames, wanted):
     return pictures
 
 
-@pytest.mark.parametrize("fixes", [{"ensemble": True}, {"protect": True}], ids=str)
+@pytest.mark.parametrize("fixes", [{"ensemble": True}, {"protect": True}, {"grain": True}], ids=str)
 def test_an_interpolators_fixes_equal_numpy(context, fixes, tmp_path, monkeypatch):
     monkeypatch.setattr(runner, "Fitting", Lopsided)
     frames, model = eventful(scenes.landscape())[:, :-3, 21:-30], save_graph(tmp_path / "m.onnx", 7, 3, lopsided)
+    if "grain" in fixes:
+        frames = np.array(grain.grainy([np.tile(frame[::4, ::4], (2, 6, 1)) // 16 + 60 for frame in frames], 0.6, 12))
     form = FrameFormat(frames.shape[2], frames.shape[1], "rgb", 32, True)
     job = prepare(form, rife=model, options=RunOptions(backend="cpu", streams=2), **fixes)
     pairs = [5, 0, 3, 8, 12, 14] if "protect" in fixes else [5]

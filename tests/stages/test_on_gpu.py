@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 import vapoursynth as vs
-from evaluation import scenes
+from evaluation import grain, scenes
 
 import vstrt
 from tests.graphs import doubler, saved
@@ -34,6 +34,14 @@ def check(make, least_db):
 def test_with_a_fused_interpolator(switch, which, monkeypatch):
     monkeypatch.setenv("VSTRT_FORM", "fused")
     check(lambda backend: vstrt.RIFE(footage(which), "builtin", backend=backend, **{switch: True}), 48)
+
+
+def test_grain(monkeypatch):
+    monkeypatch.setenv("VSTRT_FORM", "fused")
+    frames = np.array(grain.grainy([np.full((150, 300, 3), 100.0)] * 4, 0.7, 8))
+    clip = clip_of(frames.transpose(0, 3, 1, 2) / 255, vs.RGBS)
+    check(lambda backend: vstrt.RIFE(clip, "builtin", backend=backend, grain=True), 55)
+    assert read(vstrt.RIFE(clip, "builtin", backend="tensorrt-rtx", grain=True))[1][1].std() > 0.95 * 8 / 255
 
 
 @pytest.mark.parametrize("scale", [3, 4])

@@ -128,6 +128,7 @@ class RifeOptions(Group):
     ensemble: bool = option(
         False, kinds.SWITCH, "average both frame orders; a little better, at twice the time", shapes=True, place=27
     )
+    grain: bool = option(False, kinds.SWITCH, "give generated frames the grain that they lost", shapes=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -32,6 +32,7 @@ class RifeKeywords(_CommonKeywords, total=False):
     protect: bool
     ensemble: bool
     format: SupportsInt | None
+    grain: bool
 
 
 class UpscaleKeywords(_CommonKeywords, total=False):
@@ -77,6 +78,7 @@ class ProcessKeywords(_CommonKeywords, DeinterlaceKeywords, total=False):
     dedup: bool
     protect: bool
     ensemble: bool
+    grain: bool
     ivtc: bool
     bob: bool
     field_order: Literal["tff", "bff"] | None

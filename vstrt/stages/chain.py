@@ -14,6 +14,7 @@ from vstrt.options.settings import ModelName, Work
 from vstrt.stages import deinterlace
 from vstrt.stages.color_fix import ColorFix
 from vstrt.stages.ensemble import Ensemble
+from vstrt.stages.grain import Grain
 from vstrt.stages.halving import Halving
 from vstrt.stages.job import Job
 from vstrt.stages.peaks import PeakCap
@@ -28,7 +29,7 @@ MOST_FRAMES = 32
 
 FIXES: dict[type[Stage], list[type[Fix]]] = {
     Stage: [ColorFix, Strength, PeakCap],
-    InterpolatingStage: [Halving, Ensemble, Protect],
+    InterpolatingStage: [Halving, Ensemble, Grain, Protect],
 }
 """What each kind of stage can have, from the innermost."""
 

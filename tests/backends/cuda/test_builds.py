@@ -32,6 +32,7 @@ from vstrt.models.store.locate import find_model
 from vstrt.options import RunOptions
 from vstrt.stages.color_fix import ColorFix
 from vstrt.stages.ensemble import Ensemble
+from vstrt.stages.grain import Grain
 from vstrt.stages.job import Job
 from vstrt.stages.protect import Protect
 from vstrt.stages.stage import Stage
@@ -71,7 +72,7 @@ def orders(tmp_path_factory):
     context.kernel("peaks.cu", "cap_peaks", Picture(context.image(3, 16, 16)).defines)
     context.kernel("deinterlace.cu", "merge_lines", deinterlace.defines(yuv))
     stream, image = context.stream(), context.image(3, 16, 16)
-    for fix in Protect(), Ensemble():
+    for fix in Protect(), Ensemble(), Grain():
         on_gpu(fix).around(fix, stream, Motion(image, 0, None, None))
     for fix in ColorFix(), Strength(0.5):
         on_gpu(fix).attach(fix, stream, image, Step(image, None, small.upscaler(stream, image).output))
