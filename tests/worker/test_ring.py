@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 from vstrt.frames.colour import Colour
 from vstrt.frames.format import FrameFormat
 from vstrt.native.library import described
-from vstrt.worker.ring import ANSWERED, CLOSED, Call, Kind, Layout, Named, Ring, Running, Status
+from vstrt.worker.ring import ANSWERED, CLOSED, Call, CallKind, Named, Ring, RingLayout, Running, Status
 
 FORM = FrameFormat(7, 5, bits=16, sub_w=1, sub_h=1)
 
 
 def ring_of(outputs, sources, form=FORM):
-    layout = Layout(1, outputs, sources, form.nbytes, form.nbytes)
+    layout = RingLayout(1, outputs, sources, form.nbytes, form.nbytes)
     return Ring(mmap.mmap(-1, layout.size), "vstrt-test", layout, is_new=True)
 
 
@@ -24,7 +24,7 @@ class Caller(Running):
     def __init__(self, ring, keys, owner=1, colour=Colour()):  # noqa: B008
         self.keys, self.into = [100 * owner + key for key in keys], FORM.empty()
         self._given = [np.full(shape, level, FORM.dtype) for level in self.keys for shape in FORM.shapes]
-        call = Call(kind=Kind.FRAME, sources=[Named(key, colour) for key in keys], split=len(keys))
+        call = Call(kind=CallKind.FRAME, sources=[Named(key, colour) for key in keys], split=len(keys))
         self.part = call.packed(owner, 0, 3, 3), described([*self.into, *self._given])
         super().__init__(ring, [self.part])
 
@@ -138,7 +138,7 @@ def test_planes_are_copied_whatever_their_strides(depth):
     ring, given = ring_of(1, 1, form), np.arange(45).reshape(3, 5, 3).astype(form.dtype)
     result = np.zeros_like(given)
     views = [*result[::-1].transpose(2, 0, 1), *given[:, ::-1].transpose(2, 0, 1)]
-    call = Call(kind=Kind.FRAME, sources=[Named(0, Colour())], split=1)
+    call = Call(kind=CallKind.FRAME, sources=[Named(0, Colour())], split=1)
     caller = Running(ring, [(call.packed(1, 0, 3, 3), described(views))])
     caller.go_on(0)
     _, request = ring.next(0, 1, 0)

@@ -44,7 +44,7 @@ def command(
     With no MODEL, those of the recipe are tried.
     """
     from vstrt.cli.progress import warning_once
-    from vstrt.tools.compare.run import Request, compare
+    from vstrt.tools.compare.run import Comparison, compare
 
     typed = {name: OPTIONS[name].words(each) for name, each in flags.items() if name in OPTIONS}
     of_recipe = [name for role in ("upscale", "rife") for name in typed.pop(role, [])[1::2]]
@@ -56,7 +56,7 @@ def command(
     times = [parsed(kinds.TIME, each, "--at") for each in at or ()]
     page = output or Path(f"{source.stem}-compare.html")
     with warning_once():
-        results = compare(Request(source, models, times, settings, typed), page)
+        results = compare(Comparison(source, models, times, settings, typed), page)
     for each in results:
         if not each.error:
             log.info("%s (%s): %s", each.name, each.architecture, each.speed)

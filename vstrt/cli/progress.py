@@ -25,7 +25,7 @@ _SAMPLES = 120
 
 
 class _Meter:
-    """Judges by the recent past, so that a start-up, or what an earlier run did, does not count."""
+    """The rate and the time left, from the recent past: a start-up, or what an earlier run did, does not count."""
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds

@@ -25,7 +25,7 @@ class Projection:
 
 @dataclass(frozen=True)
 class SphericalMetadata:
-    """`unknown` names what the file has of this kind that no output can be given."""
+    """A projection and a stereo layout. `unknown` names what of this kind no output can be given."""
 
     projection: Projection | None = None
     layout: str | None = None

@@ -13,7 +13,7 @@ import vapoursynth as vs
 
 from vstrt.errors import UsageError, VstrtError
 from vstrt.mlrt import table
-from vstrt.mlrt.runtimes import AnyRuntime, Backend, Pair, Runtime, both_sides, chosen, core, run_model
+from vstrt.mlrt.runtimes import AnyBackend, Backend, MlrtBackend, Pair, both_sides, chosen, core, run_model
 from vstrt.mlrt.table import ArtCNNModel, DPIRModel, RealESRGANModel, RIFEModel, SCUNetModel, SwinIRModel, Waifu2xModel
 from vstrt.models.architectures.rife_export import rife_grid
 from vstrt.models.store.catalogue import user_folder
@@ -42,7 +42,7 @@ def _installed_models() -> str:
 
 models_path: str = _installed_models()
 """A script may set it."""
-BackendV2, backendT, RealESRGANv2Model = Backend, Runtime, RealESRGANModel
+BackendV2, backendT, RealESRGANv2Model = Backend, MlrtBackend, RealESRGANModel
 
 
 def _file(*stems: str) -> Path:
@@ -75,7 +75,7 @@ def _gray(clip: Clip) -> int:
 
 def inference(
     clips: Clip | Sequence[Clip], network_path: str | os.PathLike[str], overlap: Pair = (0, 0),
-    tilesize: Pair | None = None, backend: AnyRuntime = None, input_name: str | None = "input", batch_size: int = 1,
+    tilesize: Pair | None = None, backend: AnyBackend = None, input_name: str | None = "input", batch_size: int = 1,
 ) -> Clip:  # fmt: skip
     """Run an ONNX file on the planes of the clips. Its input may have any name."""
     runtime, clips = chosen(backend), [clips] if isinstance(clips, vs.VideoNode) else clips
@@ -84,7 +84,7 @@ def inference(
 
 def flexible_inference(
     clips: Clip | Sequence[Clip], network_path: str | os.PathLike[str], overlap: Pair = (0, 0),
-    tilesize: Pair | None = None, backend: AnyRuntime = None, input_name: str | None = "input",
+    tilesize: Pair | None = None, backend: AnyBackend = None, input_name: str | None = "input",
     flexible_output_prop: str = "vsmlrt_flexible", batch_size: int = 1,
 ) -> list[Clip]:  # fmt: skip
     """As `inference`, with a gray clip for each plane of the result."""
@@ -115,7 +115,7 @@ def _thinned(clip: Clip, by: int, kernel: str, **shape: float) -> Clip:
 
 def Waifu2x(
     clip: Clip, noise: int = -1, scale: int = 2, tiles: Pair | None = None, tilesize: Pair | None = None,
-    overlap: Pair | None = None, model: int = Waifu2xModel.cunet, backend: AnyRuntime = None, preprocess: bool = True,
+    overlap: Pair | None = None, model: int = Waifu2xModel.cunet, backend: AnyBackend = None, preprocess: bool = True,
 ) -> Clip:  # fmt: skip
     """The three oldest models keep the size, and with `preprocess` get a picture that is already doubled."""
     model, width, height = _member(Waifu2xModel, model), clip.width, clip.height
@@ -135,7 +135,7 @@ def Waifu2x(
 
 def DPIR(
     clip: Clip, strength: SupportsFloat | Clip | None, tiles: Pair | None = None, tilesize: Pair | None = None,
-    overlap: Pair | None = None, model: int = DPIRModel.drunet_gray, backend: AnyRuntime = None,
+    overlap: Pair | None = None, model: int = DPIRModel.drunet_gray, backend: AnyBackend = None,
 ) -> Clip:  # fmt: skip
     """`strength` is the noise level from 0 to 255, as a number or a gray clip; 5 if None."""
     if isinstance(strength, vs.VideoNode):
@@ -149,7 +149,7 @@ def DPIR(
 
 def RealESRGAN(
     clip: Clip, tiles: Pair | None = None, tilesize: Pair | None = None, overlap: Pair | None = None,
-    model: int = RealESRGANModel.animevideo_xsx2, backend: AnyRuntime = None, scale: float | None = None,
+    model: int = RealESRGANModel.animevideo_xsx2, backend: AnyBackend = None, scale: float | None = None,
 ) -> Clip:  # fmt: skip
     """`scale` resizes the model's result with four lobes of Lanczos."""
     listing = table.realesrgan(_member(RealESRGANModel, model))
@@ -172,7 +172,7 @@ RealESRGANv2 = RealESRGAN
 
 def CUGAN(
     clip: Clip, noise: int = -1, scale: int = 2, tiles: Pair | None = None, tilesize: Pair | None = None,
-    overlap: Pair | None = None, backend: AnyRuntime = None, alpha: float = 1.0, version: int = 1,
+    overlap: Pair | None = None, backend: AnyBackend = None, alpha: float = 1.0, version: int = 1,
     conformance: bool = True,
 ) -> Clip:  # fmt: skip
     """Version 2 is the pro models, which with `conformance` work between 0.15 and 0.85."""
@@ -187,7 +187,7 @@ def CUGAN(
 
 def SCUNet(
     clip: Clip, tiles: Pair | None = None, tilesize: Pair | None = None, overlap: Pair | None = None,
-    model: int = SCUNetModel.scunet_color_real_psnr, backend: AnyRuntime = None,
+    model: int = SCUNetModel.scunet_color_real_psnr, backend: AnyBackend = None,
 ) -> Clip:  # fmt: skip
     listing = table.scunet(_member(SCUNetModel, model))
     return inference(_not_yuv(clip), *_tiled(listing, clip, tiles, tilesize, overlap), backend)
@@ -195,7 +195,7 @@ def SCUNet(
 
 def SwinIR(
     clip: Clip, tiles: Pair | None = None, tilesize: Pair | None = None, overlap: Pair | None = None,
-    model: int = SwinIRModel.lightweightSR_DIV2K_s64w8_SwinIR_S_x2, backend: AnyRuntime = None,
+    model: int = SwinIRModel.lightweightSR_DIV2K_s64w8_SwinIR_S_x2, backend: AnyBackend = None,
 ) -> Clip:  # fmt: skip
     listing = table.swinir(_member(SwinIRModel, model))
     return inference(_not_yuv(clip), *_tiled(listing, clip, tiles, tilesize, overlap), backend)
@@ -203,7 +203,7 @@ def SwinIR(
 
 def ArtCNN(
     clip: Clip, tiles: Pair | None = None, tilesize: Pair | None = None, overlap: Pair | None = None,
-    model: int = ArtCNNModel.ArtCNN_C16F64, backend: AnyRuntime = None,
+    model: int = ArtCNNModel.ArtCNN_C16F64, backend: AnyBackend = None,
 ) -> Clip:  # fmt: skip
     """A chroma model takes YUV 4:4:4 with chroma from 0 to 1, and gives U and V."""
     model = _member(ArtCNNModel, model)
@@ -228,7 +228,7 @@ def _rife_file(model: int, ensemble: bool, implementation: int | None, **tiling:
 
 def RIFEMerge(
     clipa: Clip, clipb: Clip, mask: Clip, scale: float = 1.0, tiles: Pair | None = None, tilesize: Pair | None = None,
-    overlap: Pair | None = None, model: int = RIFEModel.v4_4, backend: AnyRuntime = None, ensemble: bool = False,
+    overlap: Pair | None = None, model: int = RIFEModel.v4_4, backend: AnyBackend = None, ensemble: bool = False,
     _implementation: int | None = None,
 ) -> Clip:  # fmt: skip
     """The frames between two clips, at the time from 0 to 1 that a gray `mask` gives for each pixel."""
@@ -249,7 +249,7 @@ def _still(plane: Any, like: Clip) -> Clip:
 
 def RIFE(
     clip: Clip, multi: int | Fraction = 2, scale: float = 1.0, tiles: Pair | None = None, tilesize: Pair | None = None,
-    overlap: Pair | None = None, model: int = RIFEModel.v4_4, backend: AnyRuntime = None, ensemble: bool = False,
+    overlap: Pair | None = None, model: int = RIFEModel.v4_4, backend: AnyBackend = None, ensemble: bool = False,
     video_player: bool = False, _implementation: int | None = None,
 ) -> Clip:  # fmt: skip
     """`multi` times the frames. No cut is looked for: a frame with `_SceneChangeNext` is held."""

@@ -25,8 +25,8 @@ class _Core(Protocol):
 core = cast(_Core, vs.core)
 
 
-class Runtime(SimpleNamespace):
-    """Takes any keyword. Those that are not named here only tune another program, and are passed over."""
+class MlrtBackend(SimpleNamespace):
+    """A back end's settings. Any that is not named here only tunes another program, and is passed over."""
 
     OURS: ClassVar[str] = "auto"
     fp16 = force_fp16 = bf16 = False
@@ -41,12 +41,12 @@ class Runtime(SimpleNamespace):
         return clip if clip.format.id == wanted.id else core.resize.Point(clip, format=wanted.id)
 
 
-class _OnCpu(Runtime):
+class _OnCpu(MlrtBackend):
     OURS = "cpu"
 
 
-class _OnCuda(Runtime):
-    """Only these number the GPUs as vstrt does."""
+class _OnCuda(MlrtBackend):
+    """A back end on CUDA. Only these number the GPUs as vstrt does."""
 
     device_id = 0
 
@@ -55,7 +55,7 @@ class _OnCuda(Runtime):
 
 
 class Backend:
-    """The CPU runtimes stand for vstrt's CPU back end, and all others for the first back end that works."""
+    """vs-mlrt's back ends. Those for the CPU stand for ours, and all others for the first of ours that works."""
 
     class ORT_CPU(_OnCpu): ...
 
@@ -69,25 +69,25 @@ class Backend:
         def delivered(self, clip: vs.VideoNode) -> vs.VideoNode:
             return clip
 
-    class MIGX(Runtime): ...
+    class MIGX(MlrtBackend): ...
 
-    class NCNN_VK(Runtime): ...
+    class NCNN_VK(MlrtBackend): ...
 
-    class ORT_COREML(Runtime): ...
+    class ORT_COREML(MlrtBackend): ...
 
-    class ORT_DML(Runtime): ...
+    class ORT_DML(MlrtBackend): ...
 
-    class OV_GPU(Runtime): ...
+    class OV_GPU(MlrtBackend): ...
 
-    class OV_NPU(Runtime): ...
-
-
-type AnyRuntime = Runtime | type[Runtime] | None
+    class OV_NPU(MlrtBackend): ...
 
 
-def chosen(backend: AnyRuntime) -> Runtime:
+type AnyBackend = MlrtBackend | type[MlrtBackend] | None
+
+
+def chosen(backend: AnyBackend) -> MlrtBackend:
     """A script may give a class in place of an instance, or leave the choice open."""
-    return Runtime(fp16=True) if backend is None else backend() if isinstance(backend, type) else backend
+    return MlrtBackend(fp16=True) if backend is None else backend() if isinstance(backend, type) else backend
 
 
 def both_sides(value: Pair) -> tuple[int, int]:

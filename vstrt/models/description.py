@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Description:
-    """Sizes are width and height in input pixels."""
+    """What planning knows of a model. Sizes are width and height in input pixels."""
 
     architecture: str
     kind: Literal["rife", "image"]

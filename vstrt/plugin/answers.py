@@ -13,9 +13,9 @@ from vstrt.errors import VstrtError
 from vstrt.frames.colour import Colour
 from vstrt.frames.guess import MATRIX_CODES, ColourReader, output_colour
 from vstrt.options.settings import Work
-from vstrt.plugin.clips import Window, listed, planes_of
+from vstrt.plugin.clips import NearbyFrames, listed, planes_of
 from vstrt.plugin.rate import Rate
-from vstrt.plugin.recipe import Answer, Frames
+from vstrt.plugin.terms import Answer, Frames
 from vstrt.render.renderer import Drawn, Order, Renderer
 from vstrt.stages.job import Job
 from vstrt.worker.host.session import Input, Session
@@ -41,7 +41,7 @@ watcher: ContextVar[Watcher] = ContextVar("watcher", default=Watcher())  # noqa:
 
 
 class _Answerer:
-    """Owns a session, which is closed as soon as VapourSynth frees the filter. So it must be in no cycle."""
+    """A filter's Python half. Its session is closed as soon as VapourSynth frees it, so it must be in no cycle."""
 
     def __init__(self, job: Job, output: vs.VideoFormat) -> None:
         self._job = job
@@ -61,7 +61,7 @@ class _Answerer:
         if self._warned.setdefault(message, mine) is mine:
             _log.warning(message)
 
-    def _stale(self, window: Window, own: int) -> list[str]:
+    def _stale(self, window: NearbyFrames, own: int) -> list[str]:
         """The properties that do not fit the output."""
         source, output = self._job.source, self._job.output
         if window.has(own, "_Alpha") and (self._resizes or (source.bits, source.dtype) != (output.bits, output.dtype)):
@@ -85,7 +85,7 @@ class PictureAnswerer(_Answerer):
         self.rules, self.before, self.after = timeline.rules, max(timeline.before, around), max(timeline.after, around)
 
     def __call__(self, number: int, first: int, frames: Frames, facts: list[int]) -> Answer:
-        window, rate = Window(first, frames, facts, self._colours), self._rate
+        window, rate = NearbyFrames(first, frames, facts, self._colours), self._rate
         own = rate.own(number) if rate else number
         position, leads = (rate.position(number), rate.own(number - 1) < own) if rate else (Fraction(number), True)
         order = self._renderer.order(position, window, leads)
@@ -114,7 +114,7 @@ class PictureAnswerer(_Answerer):
         lent = self._session.lend(order.left.each(relative), order.right.each(relative), order.t, order.colour)
         return {"again": True, "ring": lent[0], "call": lent[1]} if lent else {}
 
-    def _scene_changes(self, window: Window, rate: Rate, number: int) -> Answer:
+    def _scene_changes(self, window: NearbyFrames, rate: Rate, number: int) -> Answer:
         """Whether a cut lies between this output frame and the one before, and the one after."""
         earlier, own, later = (rate.own(number + step) for step in (-1, 0, 1))
         timeline, answer = self._renderer.timeline, {}
@@ -125,7 +125,7 @@ class PictureAnswerer(_Answerer):
                 answer[name] = is_cut
         return answer
 
-    def _picture_properties(self, window: Window, own: int, order: Order) -> Answer:
+    def _picture_properties(self, window: NearbyFrames, own: int, order: Order) -> Answer:
         source, output, answer, drop = self._job.source, self._job.output, {}, self._stale(window, own)
         tagged = window.prop(own, "_Matrix") not in (None, 0, 2, 3)
         # At a new size, a player would guess another matrix.
@@ -156,7 +156,7 @@ class FieldAnswerer(_Answerer):
         self._rate, self._tff = rate, tff
 
     def __call__(self, number: int, first: int, frames: Frames, facts: list[int]) -> Answer:
-        window, own, (before, after) = Window(first, frames, facts, self._colours), number // 2, self._job.reach
+        window, own, (before, after) = NearbyFrames(first, frames, facts, self._colours), number // 2, self._job.reach
         tff = {1: False, 2: True}.get(window.prop(own, "_FieldBased") or 0) if self._tff is None else self._tff
         if tff is None:
             raise VstrtError(f"frame {own} is not marked as interlaced; say with tff whether the top field is first")
@@ -191,7 +191,7 @@ class RawAnswerer(_Answerer):
         made = [self._blank() for _ in range(self._job.output.raw_planes if self._prefix else 1)]
         given, planes = [it for frame in sources for it in planes_of(frame)], [it for _, own in made for it in own]
         self._session.render(number, Input(number, given, Colour()), None, 0.0, planes)
-        stale = self._stale(Window(first, sources[0], facts, self._colours), number)
+        stale = self._stale(NearbyFrames(first, sources[0], facts, self._colours), number)
         if len(made[0].frame) != len(sources[0]):
             stale += ["_Matrix", "_ChromaLocation"]
         answer: Answer = {"picture": made[0].frame} | ({"drop": stale} if stale else {})

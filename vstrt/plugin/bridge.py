@@ -8,7 +8,7 @@ import vapoursynth as vs
 
 from vstrt.errors import VstrtError
 from vstrt.plugin import filters
-from vstrt.plugin.recipe import Recipe
+from vstrt.plugin.terms import FilterTerms
 
 _log = logging.getLogger("vstrt")
 
@@ -23,7 +23,7 @@ def offer(name: str) -> None:
 
     def create(**arguments: Any) -> dict[str, Any]:
         made = implementation(**{key: _as_text(value) for key, value in arguments.items()})
-        return _terms(name, made) if isinstance(made, Recipe) else dict(made)
+        return _for_shim(name, made) if isinstance(made, FilterTerms) else dict(made)
 
     core: Any = vs.core
     core.vstrt.Bridge(_explained(name, create))
@@ -35,23 +35,23 @@ def _as_text(value: Any) -> Any:
     return value.decode(errors="surrogateescape") if isinstance(value, bytes) else value
 
 
-def _terms(name: str, recipe: Recipe) -> dict[str, Any]:
-    fps = recipe.fps
-    optional = {"firsts": recipe.firsts, "rules": recipe.rules, "num_planes": recipe.num_planes}
+def _for_shim(name: str, terms: FilterTerms) -> dict[str, Any]:
+    fps = terms.fps
+    optional = {"firsts": terms.firsts, "rules": terms.rules, "num_planes": terms.num_planes}
     return {key: value for key, value in optional.items() if value} | {
-        "clips": recipe.clips,
-        "render": _explained(name, recipe.render),
-        "format": recipe.format.id,
-        "width": recipe.width,
-        "height": recipe.height,
-        "length": recipe.length,
+        "clips": terms.clips,
+        "render": _explained(name, terms.render),
+        "format": terms.format.id,
+        "width": terms.width,
+        "height": terms.height,
+        "length": terms.length,
         "fps_num": fps.numerator,
         "fps_den": fps.denominator if fps else 0,
-        "factor_num": recipe.factor.numerator,
-        "factor_den": recipe.factor.denominator,
-        "before": recipe.before,
-        "after": recipe.after,
-        "watched": recipe.watched,
+        "factor_num": terms.factor.numerator,
+        "factor_den": terms.factor.denominator,
+        "before": terms.before,
+        "after": terms.after,
+        "watched": terms.watched,
     }
 
 

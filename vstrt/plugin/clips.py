@@ -9,7 +9,7 @@ import vapoursynth as vs
 from vstrt.errors import UsageError
 from vstrt.frames.format import FrameFormat, Plane, Planes
 from vstrt.frames.guess import ColourReader
-from vstrt.plugin.recipe import ABSENT, NO_INTEGER, Frames
+from vstrt.plugin.terms import ABSENT, NO_INTEGER, Frames
 from vstrt.render.renderer import Sources
 from vstrt.timeline.likeness import Likeness
 from vstrt.worker.host.session import Input
@@ -52,7 +52,7 @@ def listed(frames: Frames) -> list[vs.VideoFrame]:
     return frames if isinstance(frames, list) else [frames]
 
 
-class Window(Sources):
+class NearbyFrames(Sources):
     """The source frames that one output frame may use, as the shim gives them.
 
     All that it tells comes from the shim's facts, unless `was_measured` is set. So an answer that is worked out from

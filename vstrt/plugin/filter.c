@@ -1,4 +1,4 @@
-/* A filter on the terms of a recipe (see recipe.py). It holds no rule of its own.
+/* A filter on the terms that Python gives (see terms.py). It holds no rule of its own.
  *
  * For each output frame it gathers the facts, and asks Python what to do. Python marks an answer that follows from the
  * facts alone, and that one is remembered. So a steady clip soon needs neither Python nor the GIL.
@@ -26,7 +26,7 @@ typedef struct {
 
 typedef struct {
     VSVideoInfo info;
-    VSMap *recipe; /* `firsts` and `watched` point into it. */
+    VSMap *terms; /* `firsts` and `watched` point into it. */
     VSFunction *render;
     int64_t factor_num, factor_den; /* Output frame n starts in source frame n / factor. */
     const int64_t *firsts;          /* Or, if not NULL, in the last source frame i with firsts[i] <= n. */
@@ -212,7 +212,7 @@ static void VS_CC free_filter(void *data, VSCore *core, const VSAPI *api) {
     (void)core;
     Filter *filter = data;
     for (int i = 0; i < MEMORIES; i++) forget(filter->memories[i], api);
-    api->freeMap(filter->recipe);
+    api->freeMap(filter->terms);
     api->freeFunction(filter->render);
     for (int c = 0; c < filter->clip_count; c++) api->freeNode(filter->clips[c].source);
     free(filter);
@@ -226,24 +226,24 @@ void create_filter(const char *name, const VSMap *given, VSMap *out, VSCore *cor
         api->mapSetError(out, "vstrt: out of memory");
         return;
     }
-    VSMap *recipe = filter->recipe = api->createMap();
-    api->copyMap(given, recipe);
+    VSMap *terms = filter->terms = api->createMap();
+    api->copyMap(given, terms);
     filter->info = (VSVideoInfo){.fpsNum = TERM("fps_num"), .fpsDen = TERM("fps_den"), .width = (int)TERM("width"),
                                  .height = (int)TERM("height"), .numFrames = (int)TERM("length")};
     api->getVideoFormatByID(&filter->info.format, (uint32_t)TERM("format"), core);
-    filter->render = api->mapGetFunction(recipe, "render", 0, NULL);
+    filter->render = api->mapGetFunction(terms, "render", 0, NULL);
     filter->factor_num = TERM("factor_num"), filter->factor_den = TERM("factor_den");
-    filter->firsts = api->mapGetIntArray(recipe, "firsts", &missing);
+    filter->firsts = api->mapGetIntArray(terms, "firsts", &missing);
     filter->before = (int)TERM("before"), filter->after = (int)TERM("after"), filter->clip_count = count;
-    for (int i = 0; i < api->mapNumElements(recipe, "watched") && i < MOST_WATCHED; i++)
-        filter->watched[filter->watched_count++] = api->mapGetData(recipe, "watched", i, NULL);
-    const char *rules = api->mapGetData(recipe, "rules", 0, &missing);
+    for (int i = 0; i < api->mapNumElements(terms, "watched") && i < MOST_WATCHED; i++)
+        filter->watched[filter->watched_count++] = api->mapGetData(terms, "watched", i, NULL);
+    const char *rules = api->mapGetData(terms, "rules", 0, &missing);
     if (rules) memcpy(&filter->rules, rules, sizeof(Rules));
     for (int i = 0; i < PAIRS; i++) lock_init(&filter->pairs[i].lock);
     lock_init(&filter->remembering);
     int pattern = filter->before || filter->after ? rpGeneral : rpStrictSpatial;
     for (int c = 0; c < count; c++)
-        filter->clips[c] = (VSFilterDependency){api->mapGetNode(recipe, "clips", c, NULL), pattern};
+        filter->clips[c] = (VSFilterDependency){api->mapGetNode(terms, "clips", c, NULL), pattern};
     filter->source_frames = api->getVideoInfo(filter->clips[0].source)->numFrames;
     api->createVideoFilter(out, name, &filter->info, get_frame, free_filter, fmParallel, filter->clips, count, filter,
                            core);

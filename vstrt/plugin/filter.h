@@ -9,4 +9,4 @@ const char *call_python(VSFunction *function, const VSMap *in, VSMap *out, const
  * asks for, and with it maps and unmaps a stack. A claim that is never released prevents that, for a few kilobytes. */
 void keep_thread_state(void);
 
-void create_filter(const char *name, const VSMap *recipe, VSMap *out, VSCore *core, const VSAPI *api);
+void create_filter(const char *name, const VSMap *terms, VSMap *out, VSCore *core, const VSAPI *api);

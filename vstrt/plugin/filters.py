@@ -13,27 +13,27 @@ from vstrt.options.settings import DEFAULT_MODEL, Work
 from vstrt.plugin.answers import FieldAnswerer, PictureAnswerer, RawAnswerer, watcher
 from vstrt.plugin.clips import WATCHED, form_of, form_with
 from vstrt.plugin.rate import Rate
-from vstrt.plugin.recipe import Recipe
 from vstrt.plugin.signatures import MLRT_NAMES
+from vstrt.plugin.terms import FilterTerms
 from vstrt.render.prepare import deinterlacing_job, job_for, prepare
 from vstrt.stages.halving import check_halving_rate
 from vstrt.stages.job import Job
 from vstrt.version import __version__
 
 
-def rife(clip: vs.VideoNode, engine: str = DEFAULT_MODEL, **given: Any) -> Recipe:
+def rife(clip: vs.VideoNode, engine: str = DEFAULT_MODEL, **given: Any) -> FilterTerms:
     return _pictures(clip, given | {"rife": engine})
 
 
-def upscale(clip: vs.VideoNode, engine: str | list[str] = DEFAULT_MODEL, **given: Any) -> Recipe:
+def upscale(clip: vs.VideoNode, engine: str | list[str] = DEFAULT_MODEL, **given: Any) -> FilterTerms:
     return _pictures(clip, given | {"upscale": engine})
 
 
-def enhance(clip: vs.VideoNode, **given: Any) -> Recipe:
+def enhance(clip: vs.VideoNode, **given: Any) -> FilterTerms:
     return _pictures(clip, {"rife": DEFAULT_MODEL, "upscale": () if "restore" in given else DEFAULT_MODEL} | given)
 
 
-def _pictures(clip: vs.VideoNode, given: dict[str, Any]) -> Recipe:
+def _pictures(clip: vs.VideoNode, given: dict[str, Any]) -> FilterTerms:
     form, work, own = form_of(clip), Work.build({"color_fix": False} | given), FilterOptions.build(given)
     if work.matrix_out == "keep":
         work = replace(work, matrix_out=None)
@@ -48,22 +48,22 @@ def _pictures(clip: vs.VideoNode, given: dict[str, Any]) -> Recipe:
     if job.rife and rate and not rate.firsts:
         check_halving_rate(job.rife, rate.factor)
     answerer = PictureAnswerer(job, output, work, rate)
-    recipe = replace(
-        _recipe([clip], job, output, answerer), rules=answerer.rules, before=answerer.before, after=answerer.after
+    terms = replace(
+        _terms_of([clip], job, output, answerer), rules=answerer.rules, before=answerer.before, after=answerer.after
     )
-    return replace(recipe, length=rate.length, fps=rate.fps, factor=rate.factor, firsts=rate.firsts) if rate else recipe
+    return replace(terms, length=rate.length, fps=rate.fps, factor=rate.factor, firsts=rate.firsts) if rate else terms
 
 
-def deinterlace(clip: vs.VideoNode, engine: str = DEFAULT_MODEL, **given: Any) -> Recipe:
+def deinterlace(clip: vs.VideoNode, engine: str = DEFAULT_MODEL, **given: Any) -> FilterTerms:
     job, rate = deinterlacing_job(form_of(clip), engine, RunOptions.build(given)), Rate(clip, RifeOptions())
-    recipe = _recipe([clip], job, clip.format, FieldAnswerer(job, clip.format, rate, FilterOptions.build(given).tff))
+    terms = _terms_of([clip], job, clip.format, FieldAnswerer(job, clip.format, rate, FilterOptions.build(given).tff))
     before, after = (-(-fields // 2) for fields in job.reach)
-    return replace(recipe, length=rate.length, fps=rate.fps, factor=rate.factor, before=before, after=after)
+    return replace(terms, length=rate.length, fps=rate.fps, factor=rate.factor, before=before, after=after)
 
 
 def model(
     clips: vs.VideoNode | list[vs.VideoNode], use_cuda_graph: int = True, flexible_output_prop: str = "", **given: Any
-) -> Recipe:
+) -> FilterTerms:
     if flexible_output_prop and not re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", flexible_output_prop):
         raise UsageError(
             f"flexible_output_prop must be a property's name, of letters, digits and _, not {flexible_output_prop!r}"
@@ -85,8 +85,8 @@ def model(
     output = clips[0].format
     if flexible_output_prop:
         output = output.replace(color_family=vs.GRAY)
-        recipe = _recipe(clips, job, output, RawAnswerer(job, output, flexible_output_prop))
-        return replace(recipe, num_planes=job.output.raw_planes)
+        terms = _terms_of(clips, job, output, RawAnswerer(job, output, flexible_output_prop))
+        return replace(terms, num_planes=job.output.raw_planes)
     if job.output.raw_planes not in (1, 3):
         raise VstrtError(
             f"{engine} gives {job.output.raw_planes} planes, but a clip holds 1 or 3; "
@@ -94,7 +94,7 @@ def model(
         )
     if job.output.raw_planes != output.num_planes:
         output = output.replace(color_family=vs.GRAY if job.output.raw_planes == 1 else vs.RGB)
-    return _recipe(clips, job, output, RawAnswerer(job, output, ""))
+    return _terms_of(clips, job, output, RawAnswerer(job, output, ""))
 
 
 def version() -> dict[str, str]:
@@ -135,9 +135,9 @@ def _check_alike(clips: list[vs.VideoNode]) -> None:
             raise UsageError(f"clips[0] is {first}, but clips[{index}] is {other}; make them match")
 
 
-def _recipe(clips: list[vs.VideoNode], job: Job, output: vs.VideoFormat, render: Any) -> Recipe:
+def _terms_of(clips: list[vs.VideoNode], job: Job, output: vs.VideoFormat, render: Any) -> FilterTerms:
     width, height, length, fps = job.output.width, job.output.height, clips[0].num_frames, clips[0].fps
-    return Recipe(
+    return FilterTerms(
         clips=clips, render=watcher.get().around(render), format=output,
         width=width, height=height, length=length, fps=fps, watched=WATCHED,
     )  # fmt: skip

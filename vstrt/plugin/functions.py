@@ -1,8 +1,8 @@
 """`core.vstrt`'s filters as typed functions. Like the plugin's, they raise `vapoursynth.Error`."""
 
 import os
-from collections.abc import Sequence
-from typing import Any, TypedDict, Unpack, overload
+from collections.abc import Callable, Sequence
+from typing import TypedDict, Unpack, cast, overload
 
 import vapoursynth as vs
 
@@ -12,25 +12,22 @@ type Engine = str | os.PathLike[str]
 """A catalogue name, `builtin`, or the path of a checkpoint, an ONNX file or a TensorRT engine."""
 
 
-def _plugin() -> Any:
-    core: Any = vs.core
-    if not hasattr(core, "vstrt"):
+def _filter(name: str) -> Callable[..., vs.VideoNode]:
+    if not hasattr(vs.core, "vstrt"):
         raise vs.Error("core.vstrt is not loaded; install vstrt into the Python environment that holds VapourSynth")
-    return core.vstrt
+    return cast(Callable[..., vs.VideoNode], getattr(vs.core.vstrt, name))
 
 
 def RIFE(clip: vs.VideoNode, engine: Engine | None = None, **options: Unpack[RifeKeywords]) -> vs.VideoNode:
     """Raise the frame rate by a factor (2 if none is given) or to a target rate."""
-    result: vs.VideoNode = _plugin().RIFE(clip, engine, **options)
-    return result
+    return _filter("RIFE")(clip, engine, **options)
 
 
 def Upscale(
     clip: vs.VideoNode, engine: Engine | Sequence[Engine] | None = None, **options: Unpack[UpscaleKeywords]
 ) -> vs.VideoNode:
     """Upscale or restore each frame with one model or several in turn, then resize it to any `width` and `height`."""
-    result: vs.VideoNode = _plugin().Upscale(clip, engine, **options)
-    return result
+    return _filter("Upscale")(clip, engine, **options)
 
 
 def Enhance(
@@ -40,16 +37,14 @@ def Enhance(
     **options: Unpack[EnhanceKeywords],
 ) -> vs.VideoNode:
     """Any `restore` models, `RIFE` and then `Upscale`, with no trip to the host between them."""
-    result: vs.VideoNode = _plugin().Enhance(clip, rife, upscale, **options)
-    return result
+    return _filter("Enhance")(clip, rife, upscale, **options)
 
 
 def Deinterlace(
     clip: vs.VideoNode, engine: Engine | None = None, tff: bool | None = None, **options: Unpack[DeinterlaceKeywords]
 ) -> vs.VideoNode:
     """Make a frame of every field, at twice the rate. An interpolator fills the missing lines."""
-    result: vs.VideoNode = _plugin().Deinterlace(clip, engine, tff, **options)
-    return result
+    return _filter("Deinterlace")(clip, engine, tff, **options)
 
 
 class FlexibleOutput(TypedDict):
@@ -79,7 +74,4 @@ def Model(
 
     With `flexible_output_prop="p"`, plane i of the result is `result["clip"].std.PropToClip(f"p{i}")`.
     """
-    result: vs.VideoNode | FlexibleOutput = _plugin().Model(
-        clips, engine, flexible_output_prop=flexible_output_prop, **options
-    )
-    return result
+    return _filter("Model")(clips, engine, flexible_output_prop=flexible_output_prop, **options)

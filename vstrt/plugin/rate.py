@@ -12,8 +12,8 @@ import vapoursynth as vs
 
 from vstrt.errors import UsageError, VstrtError
 from vstrt.options import RifeOptions
-from vstrt.plugin.clips import Window
-from vstrt.plugin.recipe import Answer
+from vstrt.plugin.clips import NearbyFrames
+from vstrt.plugin.terms import Answer
 from vstrt.timeline.steps import Moment, Timing
 
 _log = logging.getLogger("vstrt")
@@ -73,7 +73,7 @@ class Rate:
     def position(self, number: int) -> Fraction:
         return self._timing.position(number, self._source(self.own(number)))
 
-    def properties(self, number: int, window: Window) -> Answer:
+    def properties(self, number: int, window: NearbyFrames) -> Answer:
         own = self.own(number)
         if self.firsts:
             duration, later = 1 / self.fps, number / self.fps - self._times[own]
@@ -84,7 +84,7 @@ class Rate:
             return {}
         return {"_DurationNum": duration.numerator, "_DurationDen": duration.denominator, "later": float(later)}
 
-    def _between(self, start: Fraction, end: Fraction, first: Fraction, window: Window) -> Fraction:
+    def _between(self, start: Fraction, end: Fraction, first: Fraction, window: NearbyFrames) -> Fraction:
         """The time from one position to another: its share of each source frame that it overlaps."""
         numbers = range(math.floor(start), math.ceil(end))
         known = [self._duration(number, window) or first for number in numbers[: self.span + 1] if number in window]
@@ -96,7 +96,7 @@ class Rate:
             total = sum((share * length for share, length in zip(shares, known, strict=True)), Fraction(0))
         return total.limit_denominator(2**40)
 
-    def _duration(self, number: int, window: Window) -> Fraction | None:
+    def _duration(self, number: int, window: NearbyFrames) -> Fraction | None:
         return window.duration(number) or self._nominal
 
 

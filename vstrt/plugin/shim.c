@@ -1,7 +1,7 @@
 /* core.vstrt: VapourSynth loads plugins only from shared libraries, so this one hands each call to Python.
  *
  * A call asks vstrt.plugin.bridge for the implementation, which comes back through `Bridge` as a VapourSynth
- * function. That returns the terms of a filter (see recipe.py), which is made here (see filter.c).
+ * function. That returns the terms of a filter (see terms.py), which is made here (see filter.c).
  * The library links to nothing but the C runtime, so one build serves every Python from 3.12 on.
  */
 #define _GNU_SOURCE

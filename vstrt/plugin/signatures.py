@@ -10,25 +10,10 @@ from vstrt.options.settings import Settings
 MLRT_NAMES = {"engine_path": "engine", "tilesize": "tile", "device_id": "device", "num_streams": "streams"}
 """vs-mlrt's names for arguments of `Model`, and ours."""
 
-ALIASES = {
-    "RIFE": {"engine": "rife"},
-    "Upscale": {"engine": "upscale"},
-    "Enhance": {},
-    "Model": MLRT_NAMES,
-    "Deinterlace": {"engine": "rife"},
-}
-"""For each filter, the arguments that stand for an option of another name."""
+_ENGINES = {"RIFE": "rife", "Upscale": "upscale", "Deinterlace": "rife"}
+"""The option for which a filter's `engine` stands."""
 
-_MLRT_ORDER = [
-    "engine",
-    "overlap",
-    "tilesize",
-    "device_id",
-    "use_cuda_graph",
-    "num_streams",
-    "verbosity",
-    "engine_path",
-]
+_MLRT_SIGNATURE = "engine overlap tilesize device_id use_cuda_graph num_streams verbosity engine_path"
 """`Model` begins as vs-mlrt's does."""
 
 GROUPS: list[type[Group]] = [*Settings.groups(), FilterOptions]
@@ -39,9 +24,10 @@ def arguments_of(name: FrontEnd) -> dict[str, Option]:
     """A filter's arguments after the clip, in order."""
     every = {each.name: each for group in GROUPS for each in group.own_options()}
     taken = {each.name: each for each in every.values() if name in each.front_ends}
-    taken |= {alias: every[option] for alias, option in ALIASES[name].items()}
+    aliases = MLRT_NAMES if name == "Model" else {"engine": _ENGINES[name]} if name in _ENGINES else {}
+    taken |= {alias: every[option] for alias, option in aliases.items()}
     placed = sorted(taken, key=lambda argument: _place(taken[argument], name))
-    return {argument: taken[argument] for argument in (_MLRT_ORDER if name == "Model" else []) + placed}
+    return {argument: taken[argument] for argument in (_MLRT_SIGNATURE.split() if name == "Model" else []) + placed}
 
 
 def _place(option: Option, name: FrontEnd) -> float:

@@ -3,28 +3,25 @@
 import itertools
 import logging
 import math
+import tempfile
 from collections.abc import Generator, Iterable, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 
-import av
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from vstrt.cache import atomic_path
 from vstrt.conversion.run import convert_file
 from vstrt.errors import VstrtError
-from vstrt.frames.colour import Colour, from_image, to_image
-from vstrt.frames.format import Image as Floats
-from vstrt.frames.guess import MATRIX_CODES
 from vstrt.media.decode.clip import Clip, Span
 from vstrt.media.decode.source import Source
 from vstrt.media.encode.sinks import writing
-from vstrt.media.pixels import Layout, Tags
 from vstrt.options import RifeOptions, RunOptions
 from vstrt.options.settings import Progress, Settings, Work
+from vstrt.tools.compare.samples import picture_of
 from vstrt.tools.scene import scene
 
 log = logging.getLogger("vstrt")
@@ -34,8 +31,6 @@ _SCENE_SIZE, _SCENE_FRAMES, _SCENE_RATE = (320, 180), 30, 15
 _PIXELS = 1_700_000  # In all the source frames; about as many as the scene has.
 _MOST_FRAMES = 120
 _LARGEST_KEPT, _REDUCED_AREA = 640 * 360, 480 * 270
-_BT709 = MATRIX_CODES["709"]
-_TAGS = Tags(Colour("709"), _BT709, _BT709, _BT709)
 _BAR = 32
 _GAP = 4
 
@@ -60,8 +55,8 @@ def demo(path: Path | None, start: Fraction | None, options: RunOptions, progres
     try:
         _write(source_path, source.frames, source.rate, source.sample_aspect)
         work = Work(rife="builtin", upscale=("builtin",), rife_options=RifeOptions(factor_num=2), options=options)
-        convert_file(source_path, result_path, Settings(work=work, preset="fast"), progress)
-        result = _Movie(list(_read(Clip(Source(result_path), Settings()))), 2 * source.rate)
+        convert_file(source_path, result_path, Settings(work=work, preset="fast", keep_fields=True), progress)
+        result = _Movie(list(_read(Clip(Source(result_path), Settings(keep_fields=True)))), 2 * source.rate)
         enlarged = [frame.resize(result.frames[0].size, Image.Resampling.BICUBIC) for frame in source.frames]
         pairs = (_row({"source": enlarged[n // 2], "vstrt": frame}) for n, frame in enumerate(result.frames))
         _write(both_path, pairs, result.rate, source.sample_aspect)
@@ -84,24 +79,18 @@ def demo(path: Path | None, start: Fraction | None, options: RunOptions, progres
     }
 
 
-def _from_floats(image: Floats) -> Image.Image:
-    return Image.fromarray((image.transpose(1, 2, 0).clip(0, 1) * 255).round().astype(np.uint8))
-
-
 def _read(clip: Clip) -> Generator[Image.Image]:
-    form, colour = clip.intake.layout.form, clip.intake.tags.colour
-    for picture in clip.pictures(Span(clip.info.origin), 0):
-        yield _from_floats(to_image(picture.planes[: len(form.shapes)], form, colour))
+    return (picture_of(picture.planes, clip.intake) for picture in clip.pictures(Span(clip.info.origin), 0))
 
 
 def _generated() -> _Movie:
-    frames = [_from_floats(scene(*_SCENE_SIZE, n / _SCENE_FRAMES)) for n in range(_SCENE_FRAMES)]
-    return _Movie(frames, Fraction(_SCENE_RATE))
+    images = (scene(*_SCENE_SIZE, n / _SCENE_FRAMES).transpose(1, 2, 0) for n in range(_SCENE_FRAMES))
+    return _Movie([Image.fromarray((image * 255).round().astype(np.uint8)) for image in images], Fraction(_SCENE_RATE))
 
 
 def _excerpt(path: Path, start: Fraction | None) -> _Movie:
     """As much of the clip as a CPU can do in seconds."""
-    clip = Clip(Source(path), Settings(start=start))
+    clip = Clip(Source(path), Settings(start=start, keep_fields=True))
     form = clip.intake.layout.form
     area = form.width * form.height
     shrink = 1 if area <= _LARGEST_KEPT else math.sqrt(area / _REDUCED_AREA)
@@ -131,22 +120,13 @@ def _new_folder() -> Path:
 
 
 def _write(path: Path, frames: Iterable[Image.Image], rate: Fraction, sample_aspect: Fraction) -> None:
-    with writing(str(path)), atomic_path(path) as scratch, av.open(scratch.absolute(), "w", "mp4") as container:
-        stream = container.add_stream("libx264", rate, {"crf": "14", "preset": "veryfast"})
-        encoder = stream.cctx
-        encoder.sample_aspect_ratio = sample_aspect
-        encoder.colorspace = encoder.color_primaries = encoder.color_trc = _BT709
-        encoder.color_range = _TAGS.range
+    tags = f"setsar={sample_aspect}:65535,setparams=color_primaries=bt709:color_trc=bt709"
+    encoding = {"codec": "x264", "crf": 14, "preset": "veryfast", "pix_fmt": "yuv420p", "matrix_out": "709"}
+    settings = Settings.build({"source_fps": rate, "factor": 1, "keep_fields": True, "vf": tags} | encoding)
+    with writing(str(path)), tempfile.TemporaryDirectory() as folder:
         for number, image in enumerate(frames):
-            if not number:
-                encoder.width, encoder.height = image.size
-            layout, frame = Layout.nearest("yuv420p", *image.size), av.VideoFrame(*image.size, "yuv420p")
-            rgb = np.asarray(image, np.float32).transpose(2, 0, 1) / np.float32(255)
-            from_image(rgb, layout.form, _TAGS.colour, layout.planes(frame))
-            _TAGS.put_on(frame)
-            frame.pts = number
-            container.mux(stream.encode(frame))
-        container.mux(stream.encode(None))
+            image.save(Path(folder, f"{number}.bmp"))
+        convert_file(Path(folder, "%d.bmp"), path, settings, tell=lambda _: None)
 
 
 def _lively(frames: list[Image.Image]) -> int:

@@ -31,12 +31,14 @@ from vstrt.worker.host.slots import SLOT_BUDGET
 
 _PACKAGES = ["vapoursynth", "av", "numpy", "onnx", "onnxruntime", "cuda-bindings", "nvidia-cuda-nvrtc"]
 _PATIENCE = 60.0
+_DRIVER = "vstrt.backends.cuda.device.driver"
 
 
 def examine() -> dict[str, Any]:
     """The report. `ok` is false if no back end works, or the cache cannot be written."""
     advice: list[str] = []
-    gpus = _gpus(advice)
+    no_gpu, no_nvenc = "no GPU can be used, so models run slowly on the CPU", "NVENC could not be tried"
+    gpus = _ask(f"{_DRIVER}:list_gpus", advice=advice, failure=no_gpu) or []
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder, "inverter.onnx")
         _write_inverter(model)
@@ -58,7 +60,7 @@ def examine() -> dict[str, Any]:
         "auto_backend": auto,
         "forms": [_form_of(role, str(auto)) for role in ("rife", "upscale")] if auto in GPU_RUNTIMES else [],
         "pinned_mib": _pinned(advice) if gpus else None,
-        "nvenc": _nvenc() if gpus else {},
+        "nvenc": (gpus and _ask("vstrt.media.encode.nvenc:what_opens", advice=advice, failure=no_nvenc)) or {},
         "vapoursynth": {"plugin": _plugin_loads(advice), "vspipe": _working_vspipe(advice), "mpv": examine_mpv(advice)},
         "folders": {"cache": cache_root(), "downloads": download_folder(), "own_models": own_models},
         "advice": advice,
@@ -72,34 +74,22 @@ def _version_of(package: str) -> str | None:
         return None
 
 
-def _gpus(advice: list[str]) -> list[dict[str, Any]]:
+def _ask(target: str, *arguments: object, advice: list[str], failure: str) -> Any:
+    """A worker's answer. If it fails, None, and the advice gains `failure` with the reason."""
     try:
-        gpus: list[dict[str, Any]] = call_in_worker("vstrt.backends.cuda.device.driver:list_gpus", timeout=_PATIENCE)
+        return call_in_worker(target, *arguments, timeout=_PATIENCE)
     except VstrtError as error:
-        advice.append(f"no GPU can be used, so models run slowly on the CPU: {error}")
-        return []
-    return gpus
+        advice.append(f"{failure}: {error}")
+        return None
 
 
 def _pinned(advice: list[str]) -> int | None:
     """How much memory for frames can be pinned, up to the most that a job asks for."""
     sizes = [SLOT_BUDGET >> 20, 256, 64]
-    try:
-        size: int = call_in_worker("vstrt.backends.cuda.device.driver:largest_pinned", 0, sizes, timeout=_PATIENCE)
-    except VstrtError as error:
-        advice.append(f"pinning memory could not be tried: {error}")
-        return None
-    if size < sizes[0]:
+    size: int | None = _ask(f"{_DRIVER}:largest_pinned", 0, sizes, advice=advice, failure="pinning could not be tried")
+    if size is not None and size < sizes[0]:
         advice.append(f"{sizes[0]} MiB cannot be pinned, as under WSL2, so large frames are copied more slowly")
     return size
-
-
-def _nvenc() -> dict[str, str]:
-    try:
-        found: dict[str, str] = call_in_worker("vstrt.media.encode.nvenc:what_opens", timeout=_PATIENCE)
-    except VstrtError as error:
-        return {"error": str(error)}
-    return found
 
 
 def _write_inverter(path: Path) -> None:
@@ -134,11 +124,7 @@ def _form_of(role: Role, backend: str) -> dict[str, Any]:
     model, source, options = find_model("builtin", role), FrameFormat(1920, 1080), RunOptions(backend=backend)
     row = {"model": f"builtin {role}"}
     try:
-        job = (
-            prepare(source, rife=model, options=options)
-            if role == "rife"
-            else prepare(source, upscale=model, options=options)
-        )
+        job = prepare(source, options=options, **{role: model})
         found = call_in_worker("vstrt.backends.describe:chosen_form", job, defaults=worker_environment(job))
     except VstrtError as error:
         return row | {"detail": str(error)}
@@ -166,13 +152,10 @@ def has_plugin() -> bool:
 
 
 def _plugin_loads(advice: list[str]) -> bool:
-    try:
-        if call_in_worker(f"{__name__}:has_plugin", timeout=_PATIENCE):
-            return True
+    failure = "VapourSynth does not load; run pip install --force-reinstall vapoursynth"
+    if (found := _ask(f"{__name__}:has_plugin", advice=advice, failure=failure)) is False:
         advice.append("VapourSynth has no core.vstrt; install vstrt from a wheel, in VapourSynth's own environment")
-    except VstrtError as error:
-        advice.append(f"VapourSynth does not load; run pip install --force-reinstall vapoursynth ({error})")
-    return False
+    return bool(found)
 
 
 def _working_vspipe(advice: list[str]) -> str | None:

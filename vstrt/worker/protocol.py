@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from vstrt.stages.job import Job
-    from vstrt.worker.ring import Layout
+    from vstrt.worker.ring import RingLayout
 
 type Message = tuple[Any, ...]
 
@@ -37,7 +37,7 @@ class Setup:
     backend: str
     device: int
     memory_address: str
-    layout: "Layout"
+    layout: "RingLayout"
     queue: int
     keep_warm: bool | None
     """None leaves it to the back end."""

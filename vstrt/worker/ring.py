@@ -32,7 +32,7 @@ as a dummy starts and one as it ends; WHOLES are the frames that ran every model
 waiting behind them; COST is the mean nanoseconds of a whole frame."""
 
 
-class Kind(IntEnum):
+class CallKind(IntEnum):
     FRAME = 0
     PROFILE = 1
     MEASURE = 2
@@ -57,7 +57,7 @@ class Named(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class RingLayout:
     devices: int
     outputs: int
     sources: int
@@ -99,7 +99,7 @@ def _library() -> ctypes.CDLL:
 class Call:
     """A request, before it has slots. It is complete in itself, so any worker can answer it, any number of times."""
 
-    kind: Kind
+    kind: CallKind
     number: int = 0
     """Names the frame in messages."""
     t: float = 0.0
@@ -149,7 +149,7 @@ class Running:
 
 
 class Ring:
-    def __init__(self, memory: mmap, name: str, layout: Layout, *, is_new: bool) -> None:
+    def __init__(self, memory: mmap, name: str, layout: RingLayout, *, is_new: bool) -> None:
         self.memory, self.layout, native = memory, layout, _library()
         self._first_output, self._first_source = layout.first_output, layout.first_source
         devices, outputs, sources, output_bytes, source_bytes = astuple(layout)
@@ -168,16 +168,16 @@ class Ring:
         answered = self.counts[device][ANSWERED]
         return self.counts[device][ASKED] - answered
 
-    def oldest(self, device: int) -> tuple[Kind, int] | None:
+    def oldest(self, device: int) -> tuple[CallKind, int] | None:
         """The kind and the number of the request that has waited longest."""
         request = ctypes.create_string_buffer(len(self._request))
         if not _library().ring_read(self.address, device, self.counts[device][ANSWERED] + 1, request):
             return None
         number, _, kind, *_ = _REQUEST.unpack_from(request)
-        return Kind(kind), number
+        return CallKind(kind), number
 
     def next(self, device: int, ticket: int, patience: float) -> tuple[int, Request | None] | None:
-        """For one thread of a worker: a request's `Kind`, and any frame that it asks for. The bell ends the wait."""
+        """For one thread of a worker: a `CallKind`, and any frame that is asked for. The bell ends the wait."""
         if not _library().ring_next(self.address, device, ticket, self._request, patience):
             return None
         _, t, kind, colour, output, count, left, right, split = _REQUEST.unpack_from(self._request)

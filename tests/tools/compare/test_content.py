@@ -17,7 +17,7 @@ from tests.tools.compare.support import BROKEN, MODEL, SOURCE, picture, read, wr
 from vstrt.cli.main import run
 from vstrt.options.settings import Settings
 from vstrt.tools.compare import page, trial
-from vstrt.tools.compare.run import Request, _with_roles
+from vstrt.tools.compare.run import Comparison, _with_roles
 
 
 def test_each_upscaler_shows_the_frame_that_the_source_shows(page_file):
@@ -65,7 +65,7 @@ def test_the_whole_files_time_follows_from_the_timed_stretch(monkeypatch):
         plan=SimpleNamespace(encoding=SimpleNamespace(width=1920, height=1080, rate=Fraction(50))),
     )
     pace = trial.measure(conversion, SimpleNamespace(time=Fraction(1800)), Fraction(3600))
-    assert page.Result("it", "rife", pace=pace).speed == (
+    assert page.ModelResult("it", "rife", pace=pace).speed == (
         "100 fps; the whole file would take about 2 h 30 min, at the encoder's pace"
     )
 
@@ -140,7 +140,7 @@ def test_a_rate_that_needs_no_interpolator_is_its_error(compare):
 
 def test_builtin_takes_the_role_of_the_others_or_both(models):
     def roles(*names):
-        return [each.role for each in _with_roles(Request(Path(), names, (), Settings(), {}))]
+        return [each.role for each in _with_roles(Comparison(Path(), names, (), Settings(), {}))]
 
     assert roles("builtin", str(models["blend"])) == ["rife", "rife"]
     assert roles("builtin") == ["upscale", "rife"]

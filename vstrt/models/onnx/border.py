@@ -21,7 +21,7 @@ _END = 2**31 - 1
 
 
 class Border(NamedTuple):
-    """Each is left, top, right and bottom."""
+    """What a model crops, and what makes up for it. Each is left, top, right and bottom."""
 
     pad: tuple[int, int, int, int]
     """Input pixels to add."""

@@ -18,7 +18,7 @@ _MOTION = 5, 2
 
 
 class Probe(NamedTuple):
-    """Each array is C x rows x columns."""
+    """What a graph gives on a trial. Each array is C x rows x columns."""
 
     result: Image
     blocks: list[list[Image]]

@@ -3,6 +3,7 @@
 import os
 import tomllib
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -82,27 +83,14 @@ def entry_named(name: str) -> CatalogueModel:
 def list_models() -> list[dict[str, object]]:
     """A row for each name that `engine` takes."""
 
-    def row(name: str, role: Role, path: Path | None, **more: str | int | None) -> dict[str, object]:
-        return {
-            "name": name,
-            "role": role,
-            "default": name == DEFAULTS[role],
-            "non_commercial": "NC" in str(more["licence"]).split("-"),
-            "on_disk": bool(path),
-            "path": path,
-        } | more
-
-    summary = "Small, and part of vstrt"
-    return [
-        row(
-            "builtin",
-            role,
-            shipped_file(file),
-            licence="MIT",
-            summary=summary,
-            scale=_BUILTIN_SCALES[role],
-            url=None,
-            sha256=None,
+    def row(entry: CatalogueModel, path: Path | None) -> dict[str, object]:
+        flags = {"default": entry.name == DEFAULTS[entry.role], "non_commercial": "NC" in entry.licence.split("-")}
+        return (
+            {key: value or None for key, value in asdict(entry).items()} | flags | {"on_disk": bool(path), "path": path}
         )
-        for role, file in BUILTIN_FILES.items()
-    ] + [row(path=entry.on_disk(), **asdict(entry)) for entry in read_catalogue().values()]
+
+    own = partial(CatalogueModel, name="builtin", summary="Small, and part of vstrt", licence="MIT", url="", sha256="")
+    rows = [
+        row(own(role=role, scale=_BUILTIN_SCALES[role]), shipped_file(file)) for role, file in BUILTIN_FILES.items()
+    ]
+    return rows + [row(entry, entry.on_disk()) for entry in read_catalogue().values()]

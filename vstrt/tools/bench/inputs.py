@@ -11,6 +11,9 @@ import vapoursynth as vs
 
 from vstrt.errors import UsageError, VstrtError
 from vstrt.frames.format import SIZE_LIMIT, Planes
+from vstrt.media.decode.clip import Clip, Span
+from vstrt.media.decode.source import Source
+from vstrt.options.settings import Settings
 from vstrt.plugin.clips import planes_of
 from vstrt.tools.scene import scene
 
@@ -24,12 +27,13 @@ _LENGTH = 2**22
 
 @dataclass(frozen=True, kw_only=True)
 class Feed:
-    """`source` is "motion", "uniform", "normal" or a video file. `span` and `seed` shape a distribution."""
+    """What the filter is given. `source` is "motion", "uniform", "normal" or a video file."""
 
     source: str = "motion"
     size: tuple[int, int] | None = None
     span: tuple[int, int] | None = None
     seed: int | None = None
+    """Like `span`, it shapes a distribution."""
 
     def __post_init__(self) -> None:
         if self.size and (max(self.size) > SIZE_LIMIT or any(side % 2 for side in self.size)):
@@ -109,19 +113,9 @@ def _noise(feed: Feed, width: int, height: int, count: int) -> tuple[list[vs.Vid
 
 
 def _decoded(path: Path, size: tuple[int, int] | None) -> Iterator[Planes]:
-    import av
-
-    from vstrt.media.pixels import Layout
-
-    try:
-        with path.open("rb") as file, av.open(file, "r") as container:
-            if not container.streams.video:
-                raise VstrtError(f"{path} has no video; choose another --input")
-            for frame in container.decode(video=0):
-                size = size or (frame.width + frame.width % 2, frame.height + frame.height % 2)
-                yield Layout.nearest("yuv420p", *size).planes(frame.reformat(*size, "yuv420p", interpolation="BICUBIC"))
-    except av.FFmpegError as error:
-        raise VstrtError(f"cannot read {path} as video ({error.strerror}); choose another --input") from error
+    scale = "scale={}:{}".format(*size or ("2*ceil(iw/2)", "2*ceil(ih/2)"))
+    clip = Clip(Source(path), Settings.build({"vf": f"{scale},format=yuv420p", "keep_fields": True, "matrix": "709"}))
+    return (picture.planes for picture in clip.pictures(Span(clip.info.origin), 0))
 
 
 def _distinct(pictures: Iterable[Planes]) -> Iterator[vs.VideoFrame]:

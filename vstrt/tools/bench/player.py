@@ -11,7 +11,7 @@ from typing import Any
 import vapoursynth as vs
 
 from vstrt.plugin.answers import GENERATED, Watcher
-from vstrt.plugin.recipe import Answer
+from vstrt.plugin.terms import Answer
 from vstrt.stages.job import Job
 from vstrt.worker.host.session import Session
 from vstrt.worker.ring import Running

@@ -22,7 +22,7 @@ class About(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Result:
+class ModelResult:
     """What became of one model."""
 
     name: str
@@ -67,7 +67,7 @@ class Section:
     """Of their loops; empty for single pictures."""
     plain: Mapping[str, Sequence[Sequence[Shot]]]
     """What no model made, by its label."""
-    results: Sequence[Result]
+    results: Sequence[ModelResult]
 
 
 def duration(seconds: float) -> str:
@@ -77,18 +77,18 @@ def duration(seconds: float) -> str:
     return f"{minutes} min {rest} s" if minutes < 60 else "{} h {} min".format(*divmod(minutes, 60))
 
 
-def render(sections: Sequence[Section], results: Sequence[Result], about: About) -> str:
+def render(sections: Sequence[Section], results: Sequence[ModelResult], about: About) -> str:
     pictures: dict[str, int] = {}  # Each is stored once, as source frames recur in every loop.
     short = Counter(Path(name).name for name in {each.name for each in results})
 
-    def label(result: Result) -> str:
+    def label(result: ModelResult) -> str:
         return Path(result.name).name if short[Path(result.name).name] == 1 else result.name
 
     def view(name: str, samples: Sequence[Sequence[Shot]]) -> dict[str, object]:
         numbered = [[(it.seconds, pictures.setdefault(it.address, len(pictures))) for it in each] for each in samples]
         return {"label": name, "samples": numbered}
 
-    def facts(result: Result) -> str:
+    def facts(result: ModelResult) -> str:
         rate = f" at {float(result.rate):.5g} fps" if result.role == "rife" else ""
         file = [result.file.name] if result.file.name != Path(result.name).name else []
         return ", ".join([*file, result.architecture, "{}x{}".format(*result.size) + rate])

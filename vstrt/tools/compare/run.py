@@ -36,7 +36,7 @@ _HDR_TRANSFERS = (16, 18)
 
 
 @dataclass(frozen=True)
-class Request:
+class Comparison:
     source: Path
     models: Sequence[str]
     at: Sequence[Fraction]
@@ -45,7 +45,7 @@ class Request:
     """By option, the words that the user typed, for the commands on the page."""
 
 
-def compare(request: Request, output: Path) -> list[page.Result]:
+def compare(request: Comparison, output: Path) -> list[page.ModelResult]:
     """Write the page, and return what it says of each model."""
     settings = request.settings
     source = Source(request.source, settings.source_fps)
@@ -80,29 +80,33 @@ def _check_output(output: Path, inputs: Sequence[Path], *, overwrite: bool) -> N
         raise VstrtError(f"{output} exists; add --overwrite to replace it, or name another with --output")
 
 
-def _failed(result: page.Result, error: Exception) -> page.Result:
+def _failed(result: page.ModelResult, error: Exception) -> page.ModelResult:
     log.warning("%s failed: %s", result.name, reason_of(error), exc_info=log.isEnabledFor(logging.DEBUG))
     return replace(result, error=reason_of(error))
 
 
-def _with_roles(request: Request) -> list[page.Result]:
+def _with_roles(request: Comparison) -> list[page.ModelResult]:
     """`builtin` and `default` take the roles of the other models, or both if there is none."""
     names, known = list(dict.fromkeys(request.models)), {}
     for name in names:
         if name not in _OF_EITHER_ROLE:
             try:
                 about = open_any_model(find_any_model(name), request.settings.work.options).description
-                known[name] = page.Result(name, "rife" if about.kind == "rife" else "upscale")
+                known[name] = page.ModelResult(name, "rife" if about.kind == "rife" else "upscale")
             except Exception as error:
-                known[name] = _failed(page.Result(name, None), error)
+                known[name] = _failed(page.ModelResult(name, None), error)
     every: list[Role] = ["upscale", "rife"]
     roles = [role for role in every if any(each.role == role for each in known.values())] or every
     return [
-        each for name in names for each in ([known[name]] if name in known else [page.Result(name, r) for r in roles])
+        each
+        for name in names
+        for each in ([known[name]] if name in known else [page.ModelResult(name, r) for r in roles])
     ]
 
 
-def _tried(result: page.Result, request: Request, target: Target, samples: list[Sample], end: Fraction) -> page.Result:
+def _tried(
+    result: page.ModelResult, request: Comparison, target: Target, samples: list[Sample], end: Fraction
+) -> page.ModelResult:
     name, role = result.name, result.role or "upscale"
     log.info("trying %s", name)
     unused = Settings.tagged(Tag.UPSCALER if role == "rife" else Tag.INTERPOLATOR)
@@ -135,7 +139,7 @@ def _tried(result: page.Result, request: Request, target: Target, samples: list[
     )
 
 
-def _with_commands(results: Sequence[page.Result], source: Path, suffix: str) -> Iterator[page.Result]:
+def _with_commands(results: Sequence[page.ModelResult], source: Path, suffix: str) -> Iterator[page.ModelResult]:
     """Each works in any folder, and names an output of its own there."""
     stems, taken = Counter(each.file.stem.casefold() for each in results), Counter[str]()
     for each in results:
@@ -156,7 +160,7 @@ def _quoted(*words: str) -> str:
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 
-def _sections(clip: Clip, samples: list[Sample], results: list[page.Result]) -> list[page.Section]:
+def _sections(clip: Clip, samples: list[Sample], results: list[page.ModelResult]) -> list[page.Section]:
     form, sections = clip.intake.layout.form, []
     aspect = float(clip.info.sample_aspect * form.width / form.height)
     times = [float(sample.time - clip.info.zero) for sample in samples]

@@ -19,7 +19,7 @@ from vstrt.worker import bad_shapes
 from vstrt.worker.child.channel import Host
 from vstrt.worker.progress import ProgressLog
 from vstrt.worker.protocol import DONE, Info, Setup
-from vstrt.worker.ring import ANSWERED, CLOSED, COST, FED, FRAMES, PULSE, WHOLES, Kind, Ring, Status
+from vstrt.worker.ring import ANSWERED, CLOSED, COST, FED, FRAMES, PULSE, WHOLES, CallKind, Ring, Status
 
 LONG_PAUSE = 10.0
 """Seconds without a request after which keep-warm stops."""
@@ -66,7 +66,7 @@ class Server:
         self._waits: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._started = self._finished = 0  # Each is written by one thread alone.
         self._last_frame = self._last_finish = -LONG_PAUSE
-        self._injected: Kind | None = None
+        self._injected: CallKind | None = None
         info = Info(
             backend=backend.name,
             version=backend.version,
@@ -105,7 +105,7 @@ class Server:
 
     def _handle(self, kind: int, request: Request | None) -> None:
         try:
-            if kind == Kind.FRAME and request:
+            if kind == CallKind.FRAME and request:
                 if self._injected:
                     self._act_out_fault()
                 is_whole = request.right is not None or not self._interpolates
@@ -114,8 +114,8 @@ class Server:
             idle = threading.Event()
             self._start(idle.set)
             idle.wait()
-            if kind in (Kind.STALL, Kind.ILLEGAL):
-                self._injected, figures = Kind(kind), {}
+            if kind in (CallKind.STALL, CallKind.ILLEGAL):
+                self._injected, figures = CallKind(kind), {}
             else:
                 figures = self._runner.profile(request) if request else self._runner.measure()
             self._ring.answer(self._queue, Status.DONE, json.dumps(figures))
@@ -163,7 +163,7 @@ class Server:
         kind, self._injected = self._injected, None
         if kind and hasattr(self._runner, "_inject"):
             self._runner._inject(kind.name.lower())
-        elif kind == Kind.STALL:
+        elif kind == CallKind.STALL:
             threading.Event().wait()
         else:
             raise DeviceError("an injected fault")

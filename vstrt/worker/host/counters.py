@@ -16,7 +16,7 @@ class Counters:
     """Runs of the models that keep-warm made."""
 
 
-class Tally:
+class SharedCounters:
     """Counts that any thread may add to. They are also added to those of the process."""
 
     def __init__(self) -> None:
@@ -32,7 +32,7 @@ class Tally:
 
 
 _lock = threading.Lock()
-_process = Tally()
+_process = SharedCounters()
 
 
 def counters() -> Counters:

@@ -8,7 +8,7 @@ from collections.abc import Hashable
 from vstrt.errors import VstrtError
 from vstrt.stages.job import Job
 from vstrt.worker import system
-from vstrt.worker.host.counters import Tally
+from vstrt.worker.host.counters import SharedCounters
 from vstrt.worker.host.scheduler import Load, Scheduler
 from vstrt.worker.host.slots import layout_of
 from vstrt.worker.host.supervisor import Supervisor
@@ -20,11 +20,11 @@ _RELEASE_SECONDS = 3.0
 
 
 class Pool:
-    """After its first failure that cannot be mended, every call gets that error."""
+    """A job's ring and supervisors. After its first failure that cannot be mended, every call gets that error."""
 
     def __init__(self, job: Job) -> None:
         self.job = job
-        self.tally = Tally()
+        self.tally = SharedCounters()
         self.said: set[str] = set()
         # Reentrant, because the garbage collector may close a session on a thread that holds it.
         self._lock = threading.RLock()

@@ -16,12 +16,12 @@ from vstrt.frames.format import FrameFormat, Planes
 from vstrt.native.library import described
 from vstrt.stages.job import Job
 from vstrt.worker.host import sharing
-from vstrt.worker.host.counters import Counters, Tally
+from vstrt.worker.host.counters import Counters, SharedCounters
 from vstrt.worker.host.pool import Pool
 from vstrt.worker.host.slots import Input, frames_in_flight
 from vstrt.worker.host.supervisor import Supervisor
 from vstrt.worker.protocol import Info
-from vstrt.worker.ring import FED, FRAMES, Call, Kind, Named, Ring, Running, Status
+from vstrt.worker.ring import FED, FRAMES, Call, CallKind, Named, Ring, Running, Status
 
 __all__ = ["Info", "Input", "Session", "Wanted"]
 
@@ -62,7 +62,7 @@ class Session:
         self.parallel = frames_in_flight(job)
         """How many threads can usefully be in `render` at once. More may call it, and wait their turn."""
         self._owner = next(_owners)
-        self._tally, self._counted_before = Tally(), Counters()
+        self._tally, self._counted_before = SharedCounters(), Counters()
         self._pool: Pool | None = None
         self._lent: Ring | None = None
         self._closed = False
@@ -82,11 +82,11 @@ class Session:
         """As `render`, for frames in a row. They go to one device, and the caller's thread is woken once."""
         for each in frames:
             _check(each.into, self.job.output)
-        self._run([self._call(Kind.FRAME, each) for each in frames])
+        self._run([self._call(CallKind.FRAME, each) for each in frames])
 
     def profile(self, left: Input, right: Input | None, t: float) -> dict[str, float]:
         """Milliseconds for each stage of such a frame alone."""
-        part = self._call(Kind.PROFILE, Wanted(0, left, right, t, (), left.colour))
+        part = self._call(CallKind.PROFILE, Wanted(0, left, right, t, (), left.colour))
         stages: dict[str, float] = json.loads(self._run([part]))
         return stages
 
@@ -98,10 +98,10 @@ class Session:
         pool = self._pool
         if pool is None or len(self.job.options.device) > 1:
             return None
-        self._lent, call = pool.ring, self._call(Kind.FRAME, Wanted(0, left, right, t, (), colour)).call
+        self._lent, call = pool.ring, self._call(CallKind.FRAME, Wanted(0, left, right, t, (), colour)).call
         return pool.ring.address, call.packed(self._owner, 0, len(self.job.output.shapes), len(self.job.source.shapes))
 
-    def _call(self, kind: Kind, frame: Wanted) -> _Part:
+    def _call(self, kind: CallKind, frame: Wanted) -> _Part:
         number, left, right, t, into, colour = frame
         if right is not None and self.job.rife is None:
             raise VstrtError("a frame between two others needs a RIFE model")
@@ -182,7 +182,7 @@ class Session:
         """The back end's figures, such as `gpu_bytes`. Of several devices, each figure is the largest."""
         figures: dict[str, float] = {}
         for supervisor in list(self._ready_pool().supervisors):
-            own = json.loads(self._run([_Part(Call(kind=Kind.MEASURE))], supervisor))
+            own = json.loads(self._run([_Part(Call(kind=CallKind.MEASURE))], supervisor))
             figures |= {name: max(value, figures.get(name, value)) for name, value in own.items()}
         return figures
 
@@ -196,7 +196,7 @@ class Session:
 
     def _inject(self, kind: str, worker: int = 0) -> None:
         """For tests: make a worker's next frame "stall", or fail with an "illegal" access."""
-        self._run([_Part(Call(kind=Kind[kind.upper()]))], self._ready_pool().supervisors[worker])
+        self._run([_Part(Call(kind=CallKind[kind.upper()]))], self._ready_pool().supervisors[worker])
 
     def close(self, *, keep: bool = False) -> None:
         """Callers still in `render` get an error. The workers end, unless another session has them too.

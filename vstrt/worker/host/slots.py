@@ -6,7 +6,7 @@ from typing import NamedTuple
 from vstrt.frames.colour import Colour
 from vstrt.frames.format import Planes
 from vstrt.stages.job import Job
-from vstrt.worker.ring import Layout
+from vstrt.worker.ring import RingLayout
 
 SLOT_BUDGET = 768 << 20
 """Bytes for one device. A GPU pins them all when it starts, at about 0.3 s a gigabyte."""
@@ -40,8 +40,8 @@ def frames_in_flight(job: Job) -> int:
     return min(_MOST, devices * max(2, min(wanted, SLOT_BUDGET // each)))
 
 
-def layout_of(job: Job) -> Layout:
+def layout_of(job: Job) -> RingLayout:
     """Every output slot has source slots to go with it. Requests that lie close together share their neighbours."""
     outputs, sides = frames_in_flight(job), 2 if job.rife else 1
     sources = (outputs + sum(job.reach)) * sides
-    return Layout(len(job.options.device), outputs, sources, job.output.nbytes, job.source.nbytes)
+    return RingLayout(len(job.options.device), outputs, sources, job.output.nbytes, job.source.nbytes)

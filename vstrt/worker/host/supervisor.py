@@ -14,11 +14,11 @@ from vstrt.errors import VstrtError
 from vstrt.stages.job import Job
 from vstrt.worker import bad_shapes, system
 from vstrt.worker.host import policy
-from vstrt.worker.host.counters import Tally
+from vstrt.worker.host.counters import SharedCounters
 from vstrt.worker.host.link import DeadlineError, Link, WorkerLostError
 from vstrt.worker.host.policy import Action, Fault, History
 from vstrt.worker.protocol import DONE, OPEN, PRELOAD, Info, Setup
-from vstrt.worker.ring import ANSWERED, CLOSED, FRAMES, PULSE, WHOLES, Kind, Ring
+from vstrt.worker.ring import ANSWERED, CLOSED, FRAMES, PULSE, WHOLES, CallKind, Ring
 
 log = logging.getLogger("vstrt.worker")
 
@@ -31,7 +31,7 @@ class Team(Protocol):
     job: Job
     memory: system.SharedMemory
     ring: Ring
-    tally: Tally
+    tally: SharedCounters
     said: set[str]
 
     def has_peers(self) -> bool: ...
@@ -42,7 +42,7 @@ class Team(Protocol):
 
 
 class Supervisor:
-    """Its thread starts every worker of one queue, and looks at that queue's counts a few times a second."""
+    """The thread that starts every worker of one queue, and looks at that queue's counts a few times a second."""
 
     def __init__(self, team: Team, index: int) -> None:
         self.index = index
@@ -219,7 +219,7 @@ class Supervisor:
     def _deadline(self) -> float:
         assert self.info
         oldest = self._team.ring.oldest(self.index)
-        is_report = oldest is not None and oldest[0] in (Kind.MEASURE, Kind.PROFILE)
+        is_report = oldest is not None and oldest[0] in (CallKind.MEASURE, CallKind.PROFILE)
         return policy.call_deadline(
             None if is_report else self._job.options.timeout,
             None if is_report else self._worst_cost,
@@ -242,7 +242,7 @@ class Supervisor:
             retries=self._job.options.retries,
             has_peers=self._team.has_peers(),
         )
-        frame = f"frame {oldest[1]}: " if oldest and oldest[0] == Kind.FRAME else ""
+        frame = f"frame {oldest[1]}: " if oldest and oldest[0] == CallKind.FRAME else ""
         where = f" at shape {self.info.shape} with {self.info.runtime}" if self.info else ""
         event = f"{frame}the worker{self._which_device()} {what}{where}"
         if action is Action.GIVE_UP:

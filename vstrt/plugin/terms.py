@@ -27,7 +27,7 @@ ABSENT, NO_INTEGER = -(2**63), -(2**63) + 1
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recipe:
+class FilterTerms:
     """Output frame n starts in source frame `n / factor`; or, with `firsts`, in the last i with `firsts[i] <= n`.
 
     `render(number=n, first=, frames=, facts=)` gets each clip's frames from `before` that one to `after` it, as far as
