@@ -84,7 +84,7 @@ def test_a_mistake_is_named(blend, source, options, cause):
 def test_a_dry_run_tells_what_the_real_one_makes(convert, dry_run):
     ffmpeg(f"{NTSC} in.mkv")
     plan = json.loads(dry_run("in.mkv out.mp4 --size 128x96 --json").out)
-    text = dry_run("in.mkv out.mp4 --size 128x96").out
+    text = dry_run("in.mkv out.mp4 --size 128x96 --backend cpu").out
     log = convert("in.mkv out.mp4 --size 128x96 --rife @blend")
     assert (plan["width"], plan["height"]) == shape("out.mp4")[1:] == (128, 96)
     assert plan["fps"] == video("out.mp4")["r_frame_rate"] == "60000/1001"

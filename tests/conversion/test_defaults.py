@@ -1,12 +1,13 @@
 """What the plan chooses with no flags arrives in the file."""
 
+import subprocess
 from fractions import Fraction
 
 import av
 import numpy as np
 import pytest
 
-from tests.media.files import VIDEO, ffmpeg, pixels, shape, video
+from tests.media.files import PROGRAM, VIDEO, ffmpeg, pixels, shape, video
 from vstrt.cli.main import run
 
 
@@ -51,6 +52,20 @@ def test_a_stage_that_holds_a_long_job_back_is_named_once(convert, monkeypatch):
     monkeypatch.setattr("vstrt.conversion.pace._CLEAR_LEAD", 1)
     ffmpeg(f"{VIDEO} in.mkv")
     assert convert("in.mkv out.mkv --factor 1").count("holds the job back") == 1
+
+
+def test_x265_survives_a_narrow_picture(convert, monkeypatch):
+    ffmpeg("-f lavfi -i testsrc2=s=48x48:d=0.5 -c:v ffv1 in.mkv")
+    monkeypatch.setenv("MALLOC_CHECK_", "3")
+    monkeypatch.setenv("LD_PRELOAD", "libc_malloc_debug.so.0")
+    subprocess.run([*PROGRAM, "in.mkv", "out.mkv", "--factor", "1", "--codec", "x265"], check=True)
+    assert shape("out.mkv") == (13, 48, 48)
+
+
+def test_floats_become_integers_for_ffv1(convert):
+    ffmpeg(f"{VIDEO} -frames:v 2 %d.exr")
+    convert("%d.exr out.mkv --factor 1 --codec ffv1")
+    assert (video("out.mkv")["pix_fmt"], shape("out.mkv")) == ("gbrp16le", (2, 64, 48))
 
 
 def test_dv_is_not_written_at_half_speed(convert):

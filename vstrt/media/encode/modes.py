@@ -49,6 +49,8 @@ _TAKE_H264 = ("mpegts", "flv", "nut", "3gp", "3g2")
 """FFmpeg's own choice for these is older, or does not play."""
 _PROGRAM_STREAMS = ("mpeg", "vob", "svcd", "dvd")
 _NEED_EVEN_SIDES = ("libx264", "libx265")
+_NARROWEST_FOR_CUTREE = 64
+"""In a narrower picture, that part of x265 writes past its memory."""
 _BY_NVENC = {"libx264": nvenc.H264, "libx265": nvenc.HEVC}
 
 
@@ -85,7 +87,7 @@ def choose_mode(
         mode = nvenc.choose(candidates, refusal, f"{form.width}x{form.height}", why)
     else:
         pix_fmt = _choose_pixel_format(target, codec, asked, usual if codec in _QUALITY else layout)
-        mode = Mode(codec, pix_fmt, _choose_options(target, codec, settings, clip.hdr))
+        mode = Mode(codec, pix_fmt, _choose_options(target, codec, settings, clip.hdr, form.width))
         if not (settings.codec or target.only_codec):
             mode = _playable(mode, target, settings, clip, layout, rate, why)
     if settings.pix_fmt is None and (bits := bits_of(mode.pix_fmt)) < min(form.bits, 10):
@@ -158,7 +160,7 @@ def _nvenc_modes(target: Target, codecs: list[str], settings: Settings, layout: 
     codecs = [codec for codec in codecs if not _unknown_options(codec, given)] or codecs
 
     def options(codec: str) -> list[dict[str, str]]:
-        usual = _choose_options(target, codec, replace(settings, crf=None), Hdr())
+        usual = _choose_options(target, codec, replace(settings, crf=None), Hdr(), form.width)
         controls = nvenc.rate_controls(codec, settings.crf, given, form.width, form.height, rate)
         return [control | usual for control in controls]
 
@@ -231,6 +233,8 @@ def _choose_pixel_format(target: Target, codec: str, asked: str | None, layout: 
         return "pal8"
     form, wanted = layout.form, layout.name
     offered = [name for name in offered if not av.VideoFormat(name).has_palette and bits_of(name) >= 8] or offered
+    if codec == "ffv1":  # Only its experimental version holds floats.
+        offered = [name for name in offered if "f16" not in name and "f32" not in name]
     if codec != "mjpeg":
         offered = [name for name in offered if "yuvj" not in name] or offered
     if codec in _QUALITY or target.is_y4m:
@@ -277,7 +281,7 @@ def _unknown_options(codec: str, given: Mapping[str, str]) -> list[str]:
     return sorted(given.keys() - {option.name for option in (*known.private, *known.generic)})
 
 
-def _choose_options(target: Target, codec: str, settings: Settings, hdr: Hdr) -> dict[str, str]:
+def _choose_options(target: Target, codec: str, settings: Settings, hdr: Hdr, width: int) -> dict[str, str]:
     private = {option.name for option in av.Codec(codec, "w").create().supported_options.private}
     given = dict(settings.encoder_options)
     if unknown := _unknown_options(codec, given):
@@ -296,6 +300,7 @@ def _choose_options(target: Target, codec: str, settings: Settings, hdr: Hdr) ->
         entries = hdr.parameters(codec)
         if codec == "libx265":  # Its note of the machine and options would make segments' headers differ.
             entries += ["log-level=error", "info=0"]
+            entries += ["cutree=0"] * (width < _NARROWEST_FOR_CUTREE)
         if text := ":".join(filter(None, [*entries, given.get(_PARAMETERS[codec])])):
             options[_PARAMETERS[codec]] = text
     return options
