@@ -7,10 +7,10 @@ import av
 import numpy as np
 import pytest
 
-from tests.media.encode.test_tracks import chapters, film, parts, subtitles, tracks
 from tests.media.files import ffmpeg, probe, video
 from tests.media.filters.footage import pan, played, telecined, write
-from vstrt.media.encode.slow import slowed_packet
+from tests.media.tracks.test_tracks import chapters, film, parts, subtitles, tracks
+from vstrt.media.tracks.subtitles import slowed_packet
 
 __all__ = ["film", "parts"]
 

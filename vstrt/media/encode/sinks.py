@@ -14,11 +14,12 @@ from vstrt.errors import VstrtError
 from vstrt.media.clock import storable
 from vstrt.media.containers import is_cover
 from vstrt.media.decode.track_source import TrackSource
-from vstrt.media.encode import header, labels, matroska
+from vstrt.media.encode import header, matroska
 from vstrt.media.encode.encoding import Encoding, Writer
 from vstrt.media.encode.target import Target
-from vstrt.media.encode.tracks import Tracks
 from vstrt.media.info import ClipInfo
+from vstrt.media.tracks import labels
+from vstrt.media.tracks.carry import Tracks
 
 if sys.platform == "linux":
     import fcntl

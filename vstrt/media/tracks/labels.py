@@ -10,8 +10,8 @@ from av.stream import Stream
 from vstrt.media.clock import exact
 from vstrt.media.containers import is_cover
 from vstrt.media.decode.track_source import TrackSource
-from vstrt.media.encode import timecode
 from vstrt.media.encode.target import Target
+from vstrt.media.tracks import timecode
 
 log = logging.getLogger("vstrt")
 

@@ -11,7 +11,7 @@ from av.stream import Stream
 from av.subtitles.stream import SubtitleStream
 
 from vstrt.media.clock import exact
-from vstrt.media.encode.slow import Stretcher
+from vstrt.media.tracks.subtitles import Stretcher
 
 _BITS_A_CHANNEL = 96_000
 _LONGEST_SILENCE = 3600

@@ -19,11 +19,11 @@ from vstrt.media.clock import exact
 from vstrt.media.containers import has_flag, is_cover, packet_time
 from vstrt.media.decode.demuxer import Demuxer
 from vstrt.media.decode.track_source import TrackSource
-from vstrt.media.encode import labels
-from vstrt.media.encode.recode import AudioRecoder, Recoder, TextRecoder, samples_within
-from vstrt.media.encode.slow import Stretcher, slowed_packet
 from vstrt.media.encode.target import Target
 from vstrt.media.info import ClipInfo
+from vstrt.media.tracks import labels
+from vstrt.media.tracks.sound import AudioRecoder, Recoder, TextRecoder, samples_within
+from vstrt.media.tracks.subtitles import Stretcher, slowed_packet
 from vstrt.reasons import Reasons
 
 log = logging.getLogger("vstrt")

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from tests.media.files import VIDEO, ffmpeg, probe
-from vstrt.media.encode.recode import AudioRecoder
-from vstrt.media.encode.timecode import restarted
+from vstrt.media.tracks.sound import AudioRecoder
+from vstrt.media.tracks.timecode import restarted
 
 NTSC = Fraction(30000, 1001)
 RATE = 8000
