@@ -65,3 +65,13 @@ def test_the_two_sides_of_the_worker_share_only_the_protocol():
         inside = [module for module in MODULES if module.startswith(f"vstrt.worker.{own}.")]
         assert inside
         assert not [name for module in inside for name in GRAPH[module] if name.startswith(f"vstrt.worker.{other}.")]
+
+
+def test_writers_and_the_plan_import_no_reader():
+    readers = ("vstrt.media.decode.", "vstrt.media.images.read.", "vstrt.media.survey")
+    writers = ("vstrt.media.encode.", "vstrt.media.tracks.", "vstrt.media.images.write.", "vstrt.conversion.plan")
+    reached, waiting = set(), [module for module in MODULES if module.startswith(writers)]
+    while waiting:
+        reached.add(module := waiting.pop())
+        assert not [name for name in GRAPH[module] if name.startswith(readers)], module
+        waiting += GRAPH[module] - reached

@@ -35,7 +35,7 @@ def clip(size=(720, 480), pix_fmt="yuv420p", rate=NTSC, aspect=Fraction(1), matr
 def plan(source, name="out.mkv", failure=lambda _: "there is none", cores=8, **options):
     machine = Machine(
         lacks_default=lambda _: True, job_for=lambda form, work, aspect: job_for(form, work, sample_aspect=aspect),
-        has_rate=lambda _: False, encoders=Encoders(cores, lambda *_: lambda _: None, failure), tracks=lambda _: {},
+        has_rate=lambda _: False, encoders=Encoders(cores, lambda *_: lambda _: None, failure),
     )  # fmt: skip
     settings = Settings.from_keywords({"rife": "builtin"} | options, "command", "convert")
     return plan_conversion(source, settings, Target(Path(name)), machine)

@@ -20,10 +20,10 @@ from vstrt.media.decode.reader import Reading
 from vstrt.media.decode.source import Source
 from vstrt.media.encode import nvenc, trial
 from vstrt.media.encode.target import Target
+from vstrt.media.encode.tracks import plan_tracks
 from vstrt.media.filters import graph
 from vstrt.media.pixels import FrameCanvas
 from vstrt.media.threads import Producer, interruptibly
-from vstrt.media.tracks.carry import plan_tracks
 from vstrt.models.store.locate import finding_once, lacks_default
 from vstrt.options.settings import Settings
 from vstrt.render.prepare import job_for

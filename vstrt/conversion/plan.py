@@ -15,6 +15,7 @@ from vstrt.media.encode.encoding import Encoding
 from vstrt.media.encode.target import Target
 from vstrt.media.info import Adaptation, ClipInfo
 from vstrt.media.pixels import LOSES_ALPHA, Layout, has_alpha
+from vstrt.media.tracks.fates import TrackPlan, plan_tracks
 from vstrt.models.store.catalogue import DEFAULTS, Role
 from vstrt.options.settings import DEFAULT_MODEL, ModelName, Settings, Work
 from vstrt.reasons import Reason, Reasons
@@ -37,7 +38,7 @@ class Machine(NamedTuple):
     encoders: Encoders
     free_bytes: int | None
     """On the disk of the output, if that is a file."""
-    tracks: Callable[[Reasons], dict[int, str]]
+    tracks: object = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +54,7 @@ class ConversionPlan:
     encoding: Encoding
     drawn: Layout
     """The layout in which the output's frames are drawn."""
-    tracks: dict[int, str]
+    tracks: TrackPlan
     in_segments: bool
     may_thin_out: bool
     """The output has a constant rate that nobody asked for, so a faster stretch of the source would lose frames."""
@@ -86,7 +87,7 @@ def plan_conversion(clip: ClipInfo, settings: Settings, target: Target, machine:
             why.warn("encoder", LOSES_ALPHA)
     drawn = layout.drawn_for(encoding.pix_fmt)
     header.name_losses(clip, target, why)
-    tracks = machine.tracks(why)
+    tracks = plan_tracks(clip, target, rate, why)
     is_resumable = in_segments(clip, target, settings, encoding, machine.free_bytes, why)
     return ConversionPlan(
         clip=clip, target=target, adaptation=adaptation, work=work, job=replace(job, output=drawn.form),

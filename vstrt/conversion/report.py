@@ -78,6 +78,10 @@ def as_data(plan: ConversionPlan) -> dict[str, Any]:
         "width": made.width, "height": made.height, "sample_aspect": ratio(made.sample_aspect), "fps": ratio(made.rate),
         "codec": made.codec, "pix_fmt": made.pix_fmt, "encoder_options": made.options,
         "matrix": made.tags.colour.matrix, "in_segments": plan.in_segments,
-        "tracks": [{"index": index, "way": way} for index, way in plan.tracks.items()],
+        "tracks": [
+            {"index": track.index, "type": track.type, "codec": track.codec, "language": track.tags.get("language"),
+             "action": action, "encoder": encoding and encoding.codec, "reason": reason}
+            for track, action, reason, encoding, *_ in plan.tracks.fates
+        ],
         "reasons": [each._asdict() for each in plan.reasons],
     }  # fmt: skip

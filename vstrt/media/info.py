@@ -9,6 +9,7 @@ from vstrt.media.filters.scan import Scan
 from vstrt.media.hdr import Hdr
 from vstrt.media.pixels import Layout, Tags
 from vstrt.media.spherical import SphericalMetadata
+from vstrt.media.tracks.info import Contents, Excerpt
 from vstrt.options.remaster import PrefilterOptions, Rectangle
 from vstrt.reasons import Reason
 
@@ -71,7 +72,7 @@ class SourceInfo:
     stream_index: int = 0
     later_indices: tuple[int, ...] = ()
     """The streams that go on with the picture, as when a broadcast moves to new PIDs."""
-    other_tracks: int = 0
+    contents: Contents = field(default_factory=Contents)
     size: tuple[int, int]
     """Width and height as they are stored."""
     pix_fmt: str
@@ -124,6 +125,8 @@ class ClipInfo:
     spherical: SphericalMetadata = field(default_factory=SphericalMetadata)
     reshapes: bool = False
     """The filters change the displayed shape."""
+    excerpt: Excerpt = field(default_factory=Excerpt)
+    """Of the file that gives the output its other tracks."""
     stateful: str = ""
     """A filter that may give other frames from another starting place, if there is one."""
     reasons: tuple[Reason, ...] = ()

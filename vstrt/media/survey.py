@@ -20,7 +20,7 @@ from vstrt.media.decode.census import UNLISTED, census
 from vstrt.media.decode.damage import Losses, stated_end
 from vstrt.media.decode.reader import Reader, Reading, emptying
 from vstrt.media.decode.source import Source, main_video
-from vstrt.media.decode.track_source import start_of
+from vstrt.media.decode.track_source import contents_of, start_of
 from vstrt.media.decode.video import picture
 from vstrt.media.decode.video.outline import Outline
 from vstrt.media.decode.video.route import Route
@@ -115,13 +115,15 @@ def _video(source: Source, start: Fraction, end: Fraction | None, reading: Readi
     container, route, outline = _opened(source, reading)
     stream = container.streams[route.streams[0]]
     assert isinstance(stream, VideoStream)
+    contents = contents_of(source, container, stream, reading.containers)
+    contents = replace(contents, tracks=tuple(it for it in contents.tracks if it.index not in route.streams))
     of_track, reader = side_data.of_track(stream), Reader(source, container, route, reading)
     zero, extent = start_of(container, reader.clock.anchor), outline.extent(route) if outline else None
     reader.end, losses = extent[1] if extent else stated_end(container, stream), Losses(zero)
     described = partial(
         SourceInfo, name=source.name, is_pipe=source.is_pipe, container=container.format.name,
         codec=route.codec or stream.cctx.name, stream_index=stream.index, later_indices=route.streams[1:],
-        other_tracks=len(container.streams) - len(route.streams), anchor=reader.clock.anchor, zero=zero,
+        contents=contents, anchor=reader.clock.anchor, zero=zero,
         stated_end=reader.end,
     )  # fmt: skip
     start, end = zero + start, None if end is None else zero + end

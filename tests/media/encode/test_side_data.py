@@ -133,6 +133,6 @@ def test_the_track_that_moves_is_converted(convert, name, photos):
         f"-f lavfi -i testsrc2=s=128x96:r=2:d={photos / 2} -f lavfi -i testsrc2=s=64x48:d=0.6 -map 0 -map 1 "
         f"-disposition:0 default -disposition:1 0 {name}"
     )
-    assert "track 1 is converted" in convert(f"{name} out.mp4 --rife @blend")
+    assert "track 0 (video" in convert(f"{name} out.mp4 --rife @blend")
     assert [(it["width"], it["nb_frames"]) for it in probe("out.mp4")["streams"]] == [(64, "30"), (128, str(photos))]
     assert len(pixels("out.mp4", 64, 48)) == 30

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests.media.files import VIDEO, ffmpeg, probe
-from vstrt.media.tracks.sound import AudioRecoder
+from vstrt.media.tracks.sound import SoundRecoder
 from vstrt.media.tracks.timecode import restarted
 
 NTSC = Fraction(30000, 1001)
@@ -21,14 +21,14 @@ def test_a_data_track_is_whole_or_named_as_lost(convert, kind, kept):
     Path("in.mov").write_bytes(Path("plain.mov").read_bytes().replace(b"mhlrtmcd", b"mhlrmeta").replace(b"tmcd", kind))
     log = convert("in.mov out.mov --rife @blend")
     assert [it["codec_tag_string"] for it in probe("out.mov")["streams"]] == ["avc1"] + [kind.decode()] * kept
-    assert ("left out: track 1 (data" in log) != kept
+    assert ("track 1 (data, eng): out.mov cannot hold it" in log) != kept
 
 
 @pytest.mark.parametrize("output", ["out.mov", "out.mkv"])
 def test_sound_in_a_codec_that_ffmpeg_does_not_know_is_named_as_lost(convert, output):
     ffmpeg(f"{VIDEO} -f lavfi -i sine=d=1 -c:a ac3 plain.mp4")
     Path("in.mp4").write_bytes(Path("plain.mp4").read_bytes().replace(b"ac-3", b"zzzz").replace(b"dac3", b"dzzz"))
-    assert "left out: track 1 (audio" in convert(f"in.mp4 {output} --rife @blend")
+    assert "track 1 (audio, und)" in convert(f"in.mp4 {output} --rife @blend")
     assert len(probe(output)["streams"]) == 1
 
 
@@ -38,7 +38,7 @@ def test_tags_that_are_not_utf8(convert, output):
         b";FFMETADATA1\ntitle=Caf\xe9 \x96 noir\n[CHAPTER]\nTIMEBASE=1/1\nSTART=0\nEND=1\ntitle=\xc9t\xe9\n"
     )
     ffmpeg(f"{VIDEO} -i meta.txt -map_metadata 1 -metadata artist=Zoë in.nut")
-    assert "not UTF-8, and were read as Windows-1252: title" in convert(f"in.nut {output} --rife @blend")
+    assert "not UTF-8, and was read as Windows-1252: Café" in convert(f"in.nut {output} --rife @blend")
     tags = {name.lower(): value for name, value in probe(output)["format"]["tags"].items()}
     assert (tags["title"], tags["artist"]) == ("Café \N{EN DASH} noir", "Zoë")
     assert probe(output)["chapters"][0]["tags"]["title"] == "Été"
@@ -125,16 +125,15 @@ def test_a_range_keeps_the_packet_of_sound_that_it_begins_in(convert, codec, nam
 
 def test_a_gap_in_converted_sound_is_filled_a_second_at_a_time(convert, monkeypatch):
     write_sound_apart("in.mkv", ("video", "sound"), [0, 30, 5000])
-    encode, longest = AudioRecoder._encode, []
+    filtering, longest = SoundRecoder._filter, []
 
     def watched(self, frame):
-        packets = list(encode(self, frame))
-        longest.append(len(packets) * 1024)
-        return packets
+        longest.append(frame.samples if frame else 0)
+        return filtering(self, frame)
 
-    monkeypatch.setattr(AudioRecoder, "_encode", watched)
+    monkeypatch.setattr(SoundRecoder, "_filter", watched)
     convert("in.mkv out.mp4 --rife @blend")
-    assert max(longest) < 2.5 * RATE
+    assert max(longest) == RATE
     with av.open("out.mp4") as file:
         frames = list(file.decode(audio=0))
     loud = [frame.time for frame in frames if abs(frame.to_ndarray()).mean() > 0.015]

@@ -108,7 +108,7 @@ def test_from_mp4(convert, parts, output, codec):
     assert chapters(output) == [(0, "One"), (0.5, "Two")]
     if output == "out.webm":
         assert tracks(output)[1][0] == "opus"
-        assert "cover art" in log
+        assert "track 4 (cover" in log
     else:
         assert payload(output, "v:1") == Path("cover.jpg").read_bytes()
         assert "left out" not in log

@@ -21,7 +21,7 @@ from vstrt.media.decode.damage import Losses
 from vstrt.media.decode.nvdec import Nvdec
 from vstrt.media.decode.reader import Reader, Reading, emptying
 from vstrt.media.decode.source import Source
-from vstrt.media.decode.track_source import TrackSource
+from vstrt.media.decode.track_source import TrackSource, from_other_file
 from vstrt.media.decode.video.shapes import change_of_light, light_of
 from vstrt.media.filters.choice import choose_filters
 from vstrt.media.filters.inspection import minding_fields
@@ -31,6 +31,7 @@ from vstrt.media.info import Adaptation, ClipInfo, SourceInfo
 from vstrt.media.pixels import LOSES_ALPHA, Intake
 from vstrt.media.spherical import SphericalMetadata
 from vstrt.media.survey import survey
+from vstrt.media.tracks.info import Contents, Excerpt
 from vstrt.options.remaster import PrefilterOptions
 from vstrt.options.settings import Settings
 from vstrt.reasons import Reasons
@@ -62,7 +63,7 @@ def _prefilter(source: SourceInfo, filters: PrefilterOptions, settings: Settings
         filters, first, source.period, source.anchor, turns=source.turns, matrix=settings.work.options.matrix,
         sample_aspect=1 / source.sample_aspect if is_turned else source.sample_aspect, deinterlace=settings.deinterlace,
     )  # fmt: skip
-    if prefilter.chain and prefilter.chain.moves_time and (source.other_tracks or settings.tracks_from):
+    if prefilter.chain and prefilter.chain.moves_time and (source.contents.tracks or settings.tracks_from):
         raise UsageError(
             f"{prefilter.chain.moves_time} in --vf would put the video out of step with the other tracks; "
             "use --start, --end or --slow"
@@ -97,12 +98,13 @@ class Clip:
         self.intake = intake = Intake(self.first, settings.work.options.matrix)
         origin = self._first_time if start is None else max(self._first_time, start)
         zero = min(found.zero, origin) if start is None else origin if origin - start <= 2 * prefilter.period else start
-        self.track_source = TrackSource(
-            source=source, stream_index=found.stream_index, period=found.period, zero=zero, end=end,
-            is_trimmed=start is not None, slow=settings.work.slow, has_container=not (source.is_pipe or found.images),
+        excerpt = Excerpt(
+            contents=Contents() if source.is_pipe else found.contents, period=found.period, zero=zero, end=end,
+            is_trimmed=start is not None, slow=settings.work.slow,
         )  # fmt: skip
+        self.track_source = TrackSource(Source(settings.tracks_from) if settings.tracks_from else source)
         if settings.tracks_from:
-            self.track_source = self.track_source.replaced_by(settings.tracks_from, min(found.anchor, origin))
+            excerpt = from_other_file(excerpt, self.track_source.source, min(found.anchor, origin), reading.containers)
 
         side, planes, profile = found.side_data, intake.planes(self.first), self.first.side_data.get("ICC_PROFILE")
         is_cut = bool(found.turns) or prefilter.reshapes  # A projection and a layout then no longer describe it.
@@ -118,7 +120,7 @@ class Clip:
         self.info = ClipInfo(
             source=found, filters=filters, pix_fmt=self.first.format.name, layout=intake.layout, tags=intake.tags,
             period=prefilter.period, sample_aspect=prefilter.sample_aspect, origin=origin, end=end,
-            zero=self.track_source.zero - self.track_source.ahead, is_trimmed=start is not None,
+            zero=excerpt.zero - excerpt.ahead, excerpt=excerpt, is_trimmed=start is not None,
             likely_end=min(filter(None, (end, found.stated_end)), default=None),
             is_still=len(opening) == 1 or (end is not None and opening[1].time >= end),
             is_transparent=intake.layout.is_transparent(planes),

@@ -46,6 +46,8 @@ class Reading(NamedTuple):
     heeds_container: bool = True
     """The container's crop and colour tags count."""
     uses_image_libraries: bool = True
+    containers: tuple[str, ...] = ()
+    """Those that its other tracks are tried in."""
     looks_at_every_frame: bool = True
     """For black bars. Jobs with a journal of version 1 or 2 went by samples."""
 

@@ -1,24 +1,25 @@
 """The file that gives the output its sound, subtitles, chapters and tags: the source, or that of `--tracks-from`."""
 
-import logging
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from fractions import Fraction
-from pathlib import Path
-from typing import Self
+from typing import Any, NamedTuple
 
 import av
 from av.container import InputContainer
+from av.stream import Stream
 
 from vstrt.errors import UsageError
+from vstrt.media.clock import exact
+from vstrt.media.containers import is_cover
 from vstrt.media.decode.damage import stated_end
+from vstrt.media.decode.demuxer import Demuxer
 from vstrt.media.decode.source import Source, main_video
 from vstrt.media.decode.stamps import Timebase
+from vstrt.media.tracks.info import Chapter, Contents, Excerpt, Sound, TrackInfo
+from vstrt.media.tracks.trial import takes
 from vstrt.options import kinds
-
-log = logging.getLogger("vstrt")
-
-_SAME_LENGTH = Fraction(1, 5)
 
 
 def start_of(container: InputContainer, first_frame: Fraction) -> Fraction:
@@ -26,52 +27,61 @@ def start_of(container: InputContainer, first_frame: Fraction) -> Fraction:
     return min(max(Fraction(container.start_time or 0, av.time_base), Fraction(0)), first_frame)
 
 
-@dataclass(frozen=True, kw_only=True)
-class TrackSource:
-    """Its tracks are wanted from `zero` up to `end`, on its own clock, and become `slow` times as long."""
+def _track(stream: Stream, formats: Sequence[str]) -> TrackInfo:
+    codec, sound = stream.cctx, None
+    if isinstance(codec, av.AudioCodecContext):
+        sound = Sound(codec.sample_rate, codec.layout.name, codec.channels, codec.format.bits if codec.format else 16)
+    fits = (it for it in formats if takes(it, lambda output: output.add_stream_from_template(stream, opaque=True)))
+    return TrackInfo(
+        index=stream.index, type="cover" if is_cover(stream) else stream.type, tags=dict(stream.metadata),
+        codec=codec.codec.canonical_name if codec else stream.name or "unknown", disposition=stream.disposition,
+        start=(stream.start_time or 0) * exact(stream.time_base), is_decodable=codec is not None, sound=sound,
+        fits=frozenset(fits),
+    )  # fmt: skip
+
+
+def contents_of(source: Source, container: InputContainer, video: Stream | None, formats: Sequence[str]) -> Contents:
+    """`formats` are the containers to try each track in."""
+    chapters = (
+        Chapter(it["id"], it["start"] * tick, it["end"] * tick, it.get("metadata", {}))
+        for it in container.chapters()
+        for tick in [Fraction(it["time_base"].numerator, it["time_base"].denominator)]
+    )
+    return Contents(
+        name=source.name, container=container.format.name, video=video and _track(video, ()),
+        tracks=tuple(_track(stream, formats) for stream in container.streams if stream is not video),
+        tags=dict(container.metadata), chapters=tuple(chapters),
+    )  # fmt: skip
+
+
+def from_other_file(ours: Excerpt, source: Source, first_frame: Fraction, formats: Sequence[str]) -> Excerpt:
+    """The same stretch of a file whose first frame is taken to be the moment that is `first_frame` on our clock."""
+    if source.is_pipe:
+        raise UsageError(f"--tracks-from needs a file, and {source.name} is none")
+    with source.open() as container:
+        video = main_video(container, source.frames_by_track(container))
+        contents = contents_of(source, container, video, formats)
+        ends = [None if container.duration is None else Fraction(container.duration, av.time_base)]
+        anchor, period = max(Fraction(container.start_time or 0, av.time_base), Fraction(0)), ours.period
+        if video is not None and video.cctx is not None:
+            timebase = Timebase.of(container, video, may_read=True)
+            anchor, period, ends = timebase.clock.anchor, timebase.period, [stated_end(container, video)]
+            with suppress(kinds.Expected):  # In Matroska only this tag has the length of one track.
+                ends.append(kinds.TIME.check(video.metadata.get("DURATION")))
+        ahead = anchor - first_frame
+        return replace(
+            ours, contents=contents, period=period, ahead=ahead, stated_ends=tuple(filter(None, ends)),
+            zero=ours.zero + ahead if ours.is_trimmed else start_of(container, anchor),
+            end=None if ours.end is None else ours.end + ahead,
+        )  # fmt: skip
+
+
+class TrackSource(NamedTuple):
+    """Reads the file again, for a writer."""
 
     source: Source
-    stream_index: int | None
-    """Of its main video, which is not carried."""
-    period: Fraction
-    zero: Fraction
-    end: Fraction | None
-    is_trimmed: bool
-    slow: Fraction
-    has_container: bool = True
-    """One that can be opened again for its tracks and tags, which a pipe and an image lack."""
-    ahead: Fraction = Fraction(0)
-    """By how much its clock is ahead of the converted video's."""
-    stated_ends: tuple[Fraction, ...] = ()
-    """Of another file: when its header says that the video, or the file, ends."""
 
-    def replaced_by(self, path: Path, first_frame: Fraction) -> Self:
-        """Another file, whose first frame is taken to be the moment that is `first_frame` on this one's clock."""
-        source = Source(path)
-        if source.is_pipe:
-            raise UsageError(f"--tracks-from needs a file, and {source.name} is none")
-        with source.open() as container:
-            video = main_video(container, source.frames_by_track(container))
-            ends = [None if container.duration is None else Fraction(container.duration, av.time_base)]
-            anchor, period = max(Fraction(container.start_time or 0, av.time_base), Fraction(0)), self.period
-            if video is not None and video.cctx is not None:
-                timebase = Timebase.of(container, video, may_read=True)
-                anchor, period, ends = timebase.clock.anchor, timebase.period, [stated_end(container, video)]
-                with suppress(kinds.Expected):  # In Matroska only this tag has the length of one track.
-                    ends.append(kinds.TIME.check(video.metadata.get("DURATION")))
-            ahead = anchor - first_frame
-            return type(self)(
-                source=source, stream_index=video and video.index, period=period, slow=self.slow, ahead=ahead,
-                zero=self.zero + ahead if self.is_trimmed else start_of(container, anchor), is_trimmed=self.is_trimmed,
-                end=None if self.end is None else self.end + ahead, stated_ends=tuple(filter(None, ends)),
-            )  # fmt: skip
-
-    def mind_length(self, video_end: Fraction) -> None:
-        """Warn unless it ends with the converted video, whose end is given on that video's clock."""
-        ours = video_end + self.ahead - self.zero
-        lengths = [min(end, self.end or end) - self.zero for end in self.stated_ends]
-        if lengths and all(abs(length - ours) > _SAME_LENGTH for length in lengths):
-            log.warning(
-                "the lengths differ: the video lasts %.2f s and %s %.2f s, so its tracks may be out of step",
-                ours, self.source.name, lengths[-1],
-            )  # fmt: skip
+    @contextmanager
+    def open(self) -> Iterator[tuple[InputContainer, Iterable[av.Packet[Any]]]]:
+        with self.source.open(late=True) as container:
+            yield container, Demuxer(container)

@@ -3,41 +3,23 @@
 As for Matroska, a long title for the video track leaves room, and the track is written anew in as many bytes.
 """
 
+import mmap
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import BinaryIO
 
-from vstrt.media.encode.editing import editing, read_whole
+from vstrt.media.boxes import children
+from vstrt.media.encode.editing import editing
 from vstrt.media.encode.matroska import ROOM
 from vstrt.media.spherical import SphericalMetadata
 
-_HEAD = struct.Struct(">I4s")
-_TO_THE_SAMPLE_ENTRY = (b"mdia", b"minf", b"stbl", b"stsd")
+_TO_THE_SAMPLE_ENTRY = (b"trak", b"mdia", b"minf", b"stbl", b"stsd")
 _STEREO_MODES = {(1, 2): 1, (2, 1): 2}
 _FULL = bytes(4)  # A box's version and flags.
 
 
 def _box(name: bytes, *parts: bytes) -> bytes:
-    return _HEAD.pack(_HEAD.size + sum(map(len, parts)), name) + b"".join(parts)
-
-
-def _children(body: bytes) -> Iterator[tuple[bytes, bytes]]:
-    place = 0
-    while place < len(body):
-        size, name = _HEAD.unpack_from(body, place)
-        yield name, body[place + _HEAD.size : place + size]
-        place += max(size, _HEAD.size)
-
-
-def _enter(file: BinaryIO, wanted: bytes) -> int:
-    """Move to the body of the next such box, and return its length."""
-    while True:
-        size, name = _HEAD.unpack(file.read(_HEAD.size))
-        length: int = int.from_bytes(file.read(8)) - 16 if size == 1 else size - _HEAD.size
-        if name == wanted:
-            return length
-        file.seek(max(length, 0), 1)
+    return (8 + sum(map(len, parts))).to_bytes(4) + name + b"".join(parts)
 
 
 def _boxes(spherical: SphericalMetadata) -> bytes:
@@ -51,24 +33,27 @@ def _boxes(spherical: SphericalMetadata) -> bytes:
     return boxes
 
 
-def _extended(body: bytes, way: Sequence[bytes], boxes: bytes) -> bytes:
-    if not way:  # The description's version and count, and then its one entry.
-        ((codec, entry),) = _children(body[8:])
-        return body[:8] + _box(codec, entry, boxes)
-    return b"".join(_box(name, _extended(it, way[1:], boxes) if name == way[0] else it) for name, it in _children(body))
+def _changed(body: bytes, path: Sequence[bytes], change: Callable[[bytes], bytes]) -> bytes:
+    """With the body of the first box at that path changed."""
+    if not path:
+        return change(body)
+    place = dict(reversed(list(children(body))))[path[0]]
+    return body[: place.start - 8] + _box(path[0], _changed(body[place], path[1:], change)) + body[place.stop :]
 
 
 def _without_room(user_data: bytes) -> bytes:
-    trimmed = ((name, body.removesuffix(ROOM.encode())) for name, body in _children(user_data))
+    trimmed = ((name, user_data[place].removesuffix(ROOM.encode())) for name, place in children(user_data))
     return b"".join(_box(name, body) for name, body in trimmed if body)
 
 
 def complete_header(path: Path, spherical: SphericalMetadata) -> None:
+    def described(body: bytes) -> bytes:  # Its version and count, and then its one entry.
+        return body[:8] + _box(body[12:16], body[16:], _boxes(spherical))
+
     with editing(path) as file:
-        _enter(file, b"moov")
-        size = _enter(file, b"trak")
-        place = file.tell()
-        track = _children(_extended(read_whole(file, size), _TO_THE_SAMPLE_ENTRY, _boxes(spherical)))
-        body = b"".join(_box(name, _without_room(it) if name == b"udta" else it) for name, it in track)
-        file.seek(place)
-        file.write(body + _box(b"free", bytes(size - len(body) - _HEAD.size)))
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            place = dict(children(data))[b"moov"]
+            old = data[place]
+        new = _changed(_changed(old, _TO_THE_SAMPLE_ENTRY, described), (b"trak", b"udta"), _without_room)
+        file.seek(place.start)
+        file.write(new + _box(b"free", bytes(len(old) - len(new) - 8)))

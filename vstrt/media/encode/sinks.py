@@ -1,30 +1,38 @@
 """Where encoded frames go: a container with the source's other tracks, a y4m stream, or image files."""
 
+import logging
 import os
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from fractions import Fraction
+from typing import Any, NamedTuple, Protocol
 
 import av
 from av import VideoCodecContext
+from av.container import InputContainer
 from av.video.stream import VideoStream
 
 from vstrt.errors import VstrtError
 from vstrt.media.clock import storable
-from vstrt.media.containers import is_cover
-from vstrt.media.decode.track_source import TrackSource
 from vstrt.media.encode import header, matroska
 from vstrt.media.encode.encoding import Encoding, Writer
 from vstrt.media.encode.target import Target
 from vstrt.media.info import ClipInfo
-from vstrt.media.tracks import labels
-from vstrt.media.tracks.carry import Tracks
+from vstrt.media.tracks.carry import Carrier
+from vstrt.media.tracks.fates import TrackPlan
+
+log = logging.getLogger("vstrt")
 
 if sys.platform == "linux":
     import fcntl
 
 _Y4M_SITING = {0: "mpeg2", 2: "paldv"}
+_CHAPTER_TICK = Fraction(1, 1000)
+
+
+class TrackSource(Protocol):
+    def open(self) -> AbstractContextManager[tuple[InputContainer, Iterable[av.Packet[Any]]]]: ...
 
 
 class Sink(NamedTuple):
@@ -45,7 +53,7 @@ def writing(name: str) -> Iterator[None]:
 
 @contextmanager
 def open_sink(
-    clip: ClipInfo, track_source: TrackSource, target: Target, encoding: Encoding, tracks: dict[int, str]
+    clip: ClipInfo, track_source: TrackSource, target: Target, encoding: Encoding, tracks: TrackPlan
 ) -> Iterator[Sink]:
     """What is written is whole, in the target's scratch, when the block ends without an error."""
     if own := encoding.own_writer(target):
@@ -113,18 +121,16 @@ def _images(target: Target, encoding: Encoding) -> Iterator[Sink]:
 
 @contextmanager
 def _movie(
-    clip: ClipInfo, track_source: TrackSource, target: Target, encoding: Encoding, plan: dict[int, str]
+    clip: ClipInfo, track_source: TrackSource, target: Target, encoding: Encoding, plan: TrackPlan
 ) -> Iterator[Sink]:
     completes_header = header.is_needed(clip, target, encoding)
     reached = 0
     with ExitStack() as stack:
-        source = stack.enter_context(track_source.source.open()) if track_source.has_container else None
         # Tracks come interleaved, so a silent subtitle track need not hold ten seconds of video in memory.
         options = {"max_interleave_delta": "1000000"}
         if target.is_mp4:
             options["movflags"] = "+frag_keyframe+delay_moov" if target.is_stream else "+faststart"
-            if source and labels.free_tags(source) and not any(is_cover(source.streams[index]) for index in plan):
-                options["movflags"] += "+use_metadata_tags"
+            options["movflags"] += "+use_metadata_tags" * plan.has_free_tags
         path = target.path if target.is_stream else target.scratch
         output = av.open(path.absolute(), "w", target.format, container_options=options)
         stack.enter_context(_abandoned_on_error(output, target))
@@ -132,14 +138,16 @@ def _movie(
         assert isinstance(video, VideoStream)
         video.time_base = encoding.time_base
         encoder = encoding.open(target, video.cctx)
-        tracks = None
-        if source:
-            labels.copy_file(source, output, track_source)
-            if track_source.stream_index is not None:
-                labels.copy_track(source.streams[track_source.stream_index], video)
-                rates = 1 / track_source.period, encoding.rate
-                labels.restart_timecode(source.streams[track_source.stream_index], video, rates, track_source.zero)
-            tracks = Tracks(track_source, plan, source, output)
+        output.metadata.update(plan.tags)
+        output.set_chapters([
+            {"id": number, "start": round(start / _CHAPTER_TICK), "end": round(end / _CHAPTER_TICK),
+             "time_base": _CHAPTER_TICK, "metadata": dict(tags)}
+            for number, start, end, tags in plan.chapters
+        ])  # fmt: skip
+        video.metadata.update(plan.video_tags)
+        if old := plan.excerpt.contents.video:
+            video.disposition = old.disposition
+        tracks = Carrier(plan, *stack.enter_context(track_source.open()), output) if plan.kept else None
         if completes_header:
             video.metadata["title"] = video.metadata.get("title", "") + matroska.ROOM
         output.start_encoding()
@@ -148,15 +156,16 @@ def _movie(
             nonlocal reached
             reached = max(reached, (packet.pts or 0) + (packet.duration or 0))
             if tracks:
-                tracks.advance(encoding.source_time(packet.dts or 0) + track_source.ahead)
+                tracks.advance(encoding.source_time(packet.dts or 0) + plan.excerpt.ahead)
             packet.stream = video
             output.mux_one(packet)
 
         yield Sink(encoder, write)
         if tracks:
             tracks.finish()
-        if clip.likely_end is None or clip.source.is_pipe:
-            track_source.mind_length(encoding.source_time(reached))
+        was_unknown = clip.likely_end is None or clip.source.is_pipe
+        if was_unknown and (mismatch := plan.excerpt.mismatch(encoding.source_time(reached))):
+            log.warning("%s", mismatch)
         output.close()
     if completes_header:
         header.complete(clip, target, encoding)

@@ -4,6 +4,8 @@ import struct
 import zlib
 from collections.abc import Iterator
 
+from vstrt.media.boxes import boxes
+
 type Chunk = tuple[bytes, bytes]
 """A name and the data."""
 
@@ -29,19 +31,6 @@ def png_bytes(*chunks: Chunk) -> bytes:
 
 def png_file(*chunks: Chunk) -> bytes:
     return PNG_SIGNATURE + png_bytes(*chunks, (b"IEND", b""))
-
-
-def boxes(data: memoryview, path: str) -> Iterator[memoryview]:
-    """Views of the bodies of the boxes at a path such as `moov/trak/tkhd`."""
-    wanted, _, rest = path.partition("/")
-    while len(data) >= 8:
-        size, start = int.from_bytes(data[:4]) or len(data), 8
-        if size == 1:
-            size, start = int.from_bytes(data[8:16]), 16
-        if data[4:8] == wanted.encode():
-            body = data[start + 4 * (wanted == "meta") : size]
-            yield from boxes(body, rest) if rest else [body]
-        data = data[max(size, start) :]
 
 
 def _field(box: memoryview, short: int, long: int) -> memoryview:

@@ -1,23 +1,17 @@
-"""Tags, titles, flags and chapters, from one container to another."""
+"""The tags and chapters that an output gets."""
 
-import logging
 import re
+from collections.abc import Iterator
 from fractions import Fraction
 
-from av.container import InputContainer, OutputContainer
-from av.stream import Stream
-
-from vstrt.media.clock import exact
-from vstrt.media.containers import is_cover
-from vstrt.media.decode.track_source import TrackSource
 from vstrt.media.encode.target import Target
-from vstrt.media.tracks import timecode
-
-log = logging.getLogger("vstrt")
+from vstrt.media.tracks.info import Chapter, Contents, Excerpt, Tags, TrackInfo
+from vstrt.media.tracks.timecode import restarted
+from vstrt.reasons import Reasons
 
 # These describe the old file, and would be wrong in the new one.
 _STALE = re.compile(
-    r"(encoder|major_brand|minor_version|compatible_brands|vendor_id|alpha_mode|rotate|variant_bitrate"
+    r"(encoder|major_brand|minor_version|compatible_brands|vendor_id|alpha_mode|rotate|variant_bitrate|timecode"
     r"|duration|bps|number_of_frames|number_of_bytes|_statistics_\w+)(-\w+)?",
     re.IGNORECASE,
 )
@@ -25,86 +19,56 @@ _ITUNES_TAGS = {
     "title", "artist", "album_artist", "composer", "album", "date", "comment", "genre", "copyright", "grouping",
     "lyrics", "description", "synopsis", "show", "episode_id", "network", "keywords", "episode_sort",
     "season_number", "media_type", "hd_video", "gapless_playback", "compilation", "track", "disc", "location",
-    "location-eng", "creation_time", "timecode",
+    "location-eng", "creation_time",
 }  # fmt: skip
-_CHAPTER_TICK = Fraction(1, 1000)
-# PyAV gives each byte that is no UTF-8 as a lone surrogate.
-_AS_WINDOWS_1252 = {0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for byte in range(0x80, 0x100)}
 
 
-def as_text(tags: dict[str, str]) -> dict[str, str]:
-    """The tags as valid Unicode, which Matroska and MP4 demand."""
-    return {name.translate(_AS_WINDOWS_1252): value.translate(_AS_WINDOWS_1252) for name, value in tags.items()}
+def _as_text(tag: str, why: Reasons) -> str:
+    """PyAV gives each byte that is no UTF-8 as a lone surrogate, which Matroska and MP4 must not get."""
+    text = re.sub("[\udc80-\udcff]", lambda it: bytes([ord(it[0]) % 256]).decode("cp1252", "replace"), tag)
+    if text != tag:
+        why.warn("tracks", f"a tag is not UTF-8, and was read as Windows-1252: {text:.60}")
+    return text
 
 
-def _fresh(tags: dict[str, str]) -> dict[str, str]:
-    return as_text({name: value for name, value in tags.items() if not _STALE.fullmatch(name)})
+def fresh(tags: Tags, why: Reasons) -> dict[str, str]:
+    """Those that hold for the new file too, but for the time code."""
+    return {_as_text(name, why): _as_text(value, why) for name, value in tags.items() if not _STALE.fullmatch(name)}
 
 
-def not_utf8(source: InputContainer) -> list[str]:
-    """The names of the tags that `as_text` has to guess at."""
-    chapters = (chapter.get("metadata", {}) for chapter in source.chapters())
-    holders = (source.metadata, *(stream.metadata for stream in source.streams), *chapters)
-    kept = ({name: value for name, value in tags.items() if not _STALE.fullmatch(name)} for tags in holders)
-    return sorted({name for tags in kept for name, value in as_text(tags).items() if tags.get(name) != value})
+def free_tags(tags: Tags) -> list[str]:
+    """Those that MP4 holds only in the form that has no room for cover art."""
+    return [name for name in tags if name.lower() not in _ITUNES_TAGS]
 
 
-def free_tags(source: InputContainer) -> list[str]:
-    """Tags that MP4 holds only in the form that has no room for cover art."""
-    return [name for name in _fresh(source.metadata) if name.lower() not in _ITUNES_TAGS]
-
-
-def is_made_by_muxer(stream: Stream, source: InputContainer) -> bool:
-    """MP4's tracks of chapter titles and of time code are written anew from the chapters and the tag."""
-    is_chapters = stream.name == "bin_data" and source.format.name.startswith("mov") and bool(source.chapters())
-    return stream.type == "data" and (is_chapters or "timecode" in stream.metadata)
-
-
-def losses(source: InputContainer, target: Target, *, has_cover: bool) -> list[str]:
-    lost = ["chapters"] if source.chapters() and not (target.is_matroska or target.is_mp4) else []
-    if target.is_mp4 and has_cover and (names := free_tags(source)):
-        lost.append(f"the tags {', '.join(names)}")
-    return lost
-
-
-def copy_track(source: Stream, output: Stream) -> None:
-    tags = _fresh(source.metadata)
-    from_mp4, to_mp4 = (each.container.format.name.startswith(("mov", "mp4", "ipod")) for each in (source, output))
-    if from_mp4 and "name" in tags:
+def of_track(track: TrackInfo, contents: Contents, target: Target, why: Reasons) -> dict[str, str]:
+    tags = fresh(track.tags, why)
+    if contents.container.startswith("mov") and "name" in tags:
         tags["title"] = tags.pop("name")
-    if to_mp4 and "title" in tags and not is_cover(source):
+    if target.is_mp4 and "title" in tags and track.type != "cover":
         tags["handler_name"] = tags["title"]  # What most players show.
-    output.metadata.update(tags)
-    output.disposition = source.disposition
+    return tags
 
 
-def restart_timecode(source: Stream, output: Stream, rates: tuple[Fraction, Fraction], zero: Fraction) -> None:
-    """After the tags are copied. `rates` are the old and the new, and `zero` is where the output starts."""
-    codes = [each.metadata.pop(name) for each in (output.container, output) for name in _timecodes(each.metadata)]
-    codes += [each.metadata[name] for each in source.container.streams.data for name in _timecodes(each.metadata)]
-    later = zero - (source.start_time or 0) * exact(source.time_base)
-    if codes and (code := timecode.restarted(codes[0], *rates, max(later, Fraction(0)))):
-        output.metadata["timecode"] = code
+def of_video(excerpt: Excerpt, target: Target, rate: Fraction, why: Reasons) -> dict[str, str]:
+    """With the time code of the output's first frame, at the output's `rate`."""
+    contents = excerpt.contents
+    if contents.video is None:
+        return {}
+    tags, later = of_track(contents.video, contents, target, why), max(excerpt.zero - contents.video.start, Fraction(0))
+    holders = contents.tags, contents.video.tags, *(track.tags for track in contents.tracks if track.type == "data")
+    codes = [code for each in holders for name, code in each.items() if name.lower() == "timecode"]
+    if codes and (code := restarted(codes[0], 1 / excerpt.period, rate, later)):
+        tags["timecode"] = code
     elif codes:
-        log.warning("the time code %s is left out, since it has no form at %g frames a second", codes[0], rates[1])
+        why.warn("tracks", f"the time code {codes[0]} is left out, since it has no form at {rate:g} frames a second")
+    return tags
 
 
-def _timecodes(tags: dict[str, str]) -> list[str]:
-    return [name for name in tags if name.lower() == "timecode"]
-
-
-def copy_file(source: InputContainer, output: OutputContainer, track_source: TrackSource) -> None:
-    """The tags, and the chapters that fall in the source's range."""
-    zero, end = track_source.zero, track_source.end
-    output.metadata.update(_fresh(source.metadata))
-    chapters = []
-    for chapter in source.chapters():
-        tick = chapter["time_base"] if isinstance(chapter["time_base"], Fraction) else exact(chapter["time_base"])
-        since, until = max(chapter["start"] * tick, zero), chapter["end"] * tick
-        if until > zero and (end is None or since < end):
-            chapter["start"] = round((since - zero) * track_source.slow / _CHAPTER_TICK)
-            chapter["end"] = round((min(until, end or until) - zero) * track_source.slow / _CHAPTER_TICK)
-            chapter["time_base"] = _CHAPTER_TICK
-            chapter["metadata"] = as_text(chapter.get("metadata", {}))
-            chapters.append(chapter)
-    output.set_chapters(chapters)
+def chapters(excerpt: Excerpt, why: Reasons) -> Iterator[Chapter]:
+    """Those that fall in the excerpt, on the output's clock."""
+    zero, end, slow = excerpt.zero, excerpt.end, excerpt.slow
+    for number, start, until, tags in excerpt.contents.chapters:
+        if until > zero and (end is None or max(start, zero) < end):
+            times = (max(start, zero) - zero) * slow, (min(until, end or until) - zero) * slow
+            yield Chapter(number, *times, fresh(tags, why))

@@ -1,22 +1,13 @@
-"""Slow motion for what is not video: sound at its own pitch, and the times inside subtitles."""
+"""Converts subtitles from one text format to another, and slows the times inside them."""
 
-import math
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import av
-from av import AudioFrame
-from av.filter import Graph
-
-from vstrt.media.clock import exact
-
-_LARGEST_STEP = 2  # Of FFmpeg's atempo.
-_JITTER = Fraction(1, 50)
-"""How far the source's sound may drift from its timestamps before it is put back."""
-_TAIL = Fraction(1, 5)
+from av.container import OutputContainer
+from av.subtitles.stream import SubtitleStream
 
 _ASS_BLOCK = re.compile(rb"\{[^{}]*\}")
 # Each group is one or more times, in the tags for karaoke, fades, moves and transitions.
@@ -25,77 +16,36 @@ _ASS_TIMES = re.compile(
 )
 
 
-class Stretcher:
-    """Makes a track `slow` times as long. A sample's time in the result is `slow` times its own.
+class TextEncoding(NamedTuple):
+    codec: str
 
-    It starts anew where the timestamps leave the count of samples, so neither a gap nor a fast clock adds up.
-    """
+    def add_to(self, output: OutputContainer) -> SubtitleStream:
+        stream = output.add_stream(self.codec)
+        assert isinstance(stream, SubtitleStream)
+        stream.cctx.subtitle_header = b"[Script Info]\n"
+        stream.cctx.time_base = stream.time_base = Fraction(1, 1000)
+        return stream
 
-    def __init__(self, slow: Fraction) -> None:
-        self._slow = slow
-        self._graph: Graph | None = None
-        self._kind = ("", "", 1)
-        self._start = self._taken = self._given = 0  # In samples; the start is on the result's clock.
 
-    def __call__(self, frame: AudioFrame | None) -> Iterator[AudioFrame]:
-        """The frames that are ready after this one. None ends the track."""
-        if frame is None:
-            yield from self._finish()
+class TextRecoder:
+    def __init__(self, source: SubtitleStream, stream: SubtitleStream) -> None:
+        self._decoder, self._encoder = source.cctx, stream.cctx
+        self.damaged = 0
+        self._decoder.open(strict=False)
+        self._encoder.subtitle_header = self._decoder.subtitle_header
+
+    def recode(self, packet: av.Packet[Any] | None) -> Iterator[av.Packet[Any]]:
+        try:
+            if packet is None or not (subtitle := self._decoder.decode2(packet)):
+                return
+            recoded = self._encoder.encode_subtitle(subtitle)
+        except (av.FFmpegError, ValueError):
+            self.damaged += 1
             return
-        kind, rate = (frame.format.name, frame.layout.name, frame.sample_rate), frame.sample_rate
-        expected = (self._start + self._taken * self._slow) / self._kind[2]
-        time = expected if frame.pts is None else frame.pts * exact(frame.time_base) * self._slow
-        if self._graph is None or kind != self._kind or abs(time - expected) > _JITTER * self._slow:
-            yield from self._finish()
-            self._graph, self._kind = self._open(frame), kind
-            self._start, self._taken, self._given = round(time * rate), 0, 0
-        frame.pts, frame.time_base = self._taken, Fraction(1, rate)
-        self._taken += frame.samples
-        yield from self._push(frame)
-
-    def _open(self, like: AudioFrame) -> Graph:
-        graph, steps = Graph(), max(1, math.ceil(math.log(self._slow, _LARGEST_STEP)))
-        graph.threads = 1
-        source = graph.add_abuffer(
-            sample_rate=like.sample_rate, format=like.format, layout=like.layout,
-            time_base=Fraction(1, like.sample_rate),
-        )  # fmt: skip
-        # atempo stretches about the middle of its first window, which lasts 1/24 s or up to twice that.
-        middle = 1 << max(0, (like.sample_rate // 24 - 1).bit_length() - 1)
-        head, cut = graph.add("adelay", f"{middle}S:all=1"), graph.add("atrim", f"start_sample={middle}")
-        # Silence at the end pushes out what each step holds back, and is cut off again.
-        tail = graph.add("apad", f"pad_dur={float(_TAIL)}")
-        tempo = max(1 / _LARGEST_STEP, float(self._slow) ** (-1 / steps))
-        stretching = [graph.add("atempo", repr(tempo)) for _ in range(steps)]
-        graph.link_nodes(source, head, tail, *stretching, cut, graph.add("abuffersink")).configure()
-        return graph
-
-    def _push(self, frame: AudioFrame | None) -> Iterator[AudioFrame]:
-        assert self._graph is not None
-        self._graph.push(frame)
-        with suppress(av.BlockingIOError, av.EOFError):
-            while (room := round(self._taken * self._slow) - self._given) > 0:
-                made = self._graph.pull()
-                assert isinstance(made, AudioFrame)
-                if frame is None and made.samples > room:
-                    made = _shortened(made, room)
-                made.pts, made.time_base = self._start + self._given, Fraction(1, made.sample_rate)
-                self._given += made.samples
-                yield made
-
-    def _finish(self) -> Iterator[AudioFrame]:
-        if self._graph is not None:
-            yield from self._push(None)
-            self._graph = None
-
-
-def _shortened(frame: AudioFrame, samples: int) -> AudioFrame:
-    frame.pts = None
-    fifo = av.AudioFifo()
-    fifo.write(frame)
-    short = fifo.read(samples)
-    assert short is not None
-    return short
+        recoded.time_base, recoded.duration = packet.time_base, packet.duration
+        recoded.pts = recoded.dts = packet.pts
+        recoded.is_keyframe = True
+        yield recoded
 
 
 def _slowed_ass(data: bytes, slow: Fraction) -> bytes:

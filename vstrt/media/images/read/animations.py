@@ -12,9 +12,10 @@ import numpy as np
 import pyvips
 from PIL import AvifImagePlugin, GifImagePlugin, ImageSequence
 
+from vstrt.media.boxes import boxes
 from vstrt.media.clock import exact
 from vstrt.media.images.arrays import Pixels, from_vips, has_alpha, to_unit, with_channels, with_type
-from vstrt.media.images.chunks import Chunk, avif_plays, boxes, png_chunks, png_file
+from vstrt.media.images.chunks import Chunk, avif_plays, png_chunks, png_file
 from vstrt.media.images.read.headers import Header
 from vstrt.media.images.read.stills import add_blobs, check_size, decoding, load, open_still, upright
 from vstrt.media.pixels import Intake, bits_of, reformat

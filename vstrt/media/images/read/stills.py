@@ -14,8 +14,8 @@ from PIL import BmpImagePlugin, Image, JpegImagePlugin, TiffImagePlugin
 
 from vstrt.errors import VstrtError
 from vstrt.frames.format import SIZE_LIMIT
+from vstrt.media.boxes import boxes
 from vstrt.media.images.arrays import Pixels, from_vips, to_unit, to_vips, with_type
-from vstrt.media.images.chunks import boxes
 from vstrt.media.images.colour import profiled_to_srgb, space_of, srgb_profile
 from vstrt.media.images.exif import TAG
 from vstrt.media.images.metadata import XMP_PREFIX
