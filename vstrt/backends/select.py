@@ -104,6 +104,11 @@ def check_machine(job: Job) -> None:
         raise UsageError(f"there is no device {last}: this machine has {gpus} GPU(s), numbered from 0")
 
 
+def may_use_gpu(name: str) -> bool:
+    """Whether a back end is likely to run on a GPU here. It loads no runtime."""
+    return name != "cpu" and (name != "auto" or (any(map(is_installed, GPU_RUNTIMES)) and _most_gpus() != 0))
+
+
 def _may_have_driver() -> bool:
     return os.name == "nt" or any(Path("/dev").glob("nvidia*")) or Path("/dev/dxg").exists()  # dxg is WSL's.
 

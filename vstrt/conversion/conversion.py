@@ -12,7 +12,9 @@ from functools import partial
 
 from av import VideoFrame
 
+from vstrt.backends.select import may_use_gpu
 from vstrt.conversion import pace
+from vstrt.conversion.deinterlace import Deinterlacers, deinterlacer
 from vstrt.conversion.encoder import Encoders
 from vstrt.conversion.plan import Machine, plan_conversion
 from vstrt.media.decode.clip import Clip, Span
@@ -26,7 +28,7 @@ from vstrt.media.pixels import FrameCanvas
 from vstrt.media.threads import Producer, interruptibly
 from vstrt.models.store.locate import finding_once, lacks_default
 from vstrt.options.settings import Settings
-from vstrt.render.prepare import job_for
+from vstrt.render.prepare import deinterlacing_job, job_for
 from vstrt.render.stream import Stream
 from vstrt.timeline.steps import Moment, SourceFrame
 from vstrt.worker.host.session import Session
@@ -63,6 +65,7 @@ class Conversion:
             failure=lambda tried: trial.failure(tried, target, clip.samples(trial.FRAMES)),
         )  # fmt: skip
         machine = Machine(
+            deinterlacers=Deinterlacers(may_use_gpu, partial(lacks_default, "rife"), deinterlacing_job),
             lacks_default=lacks_default, job_for=lambda form, work, aspect: job_for(form, work, sample_aspect=aspect),
             has_rate=has_rate or clip.has_rate, encoders=encoders, free_bytes=_free_bytes(target),
             tracks=partial(plan_tracks, clip.info, clip.track_source, target),
@@ -116,14 +119,15 @@ class Conversion:
         profiled = graph.profile_alone(clip.first) if self.target.is_images else None
         size = plan.encoding.width, plan.encoding.height
         canvas = FrameCanvas(plan.drawn, plan.encoding.tags, plan.encoding.pix_fmt, profiled, size)
-        with Session(job) as session:
+        is_film = plan.clip.fields.recovery and not plan.clip.fields.field_period
+        with deinterlacer(plan.deinterlacer, at_once=not is_film) as bob, Session(job) as session:
             if job.stages:
                 session.infos()  # An engine's build is no part of any stage's pace.
             stream = Stream(session, plan.work, plan.timing, plan.clip.tags.colour, canvas)
             began = time.perf_counter()
             self.waited += began - asked
             wrap = clip.first_planes(plan.adaptation) if plan.work.loop else None
-            pictures = clip.pictures(span, stream.before, plan.adaptation)
+            pictures = clip.pictures(span, stream.before, plan.adaptation, bob)
             decoding = Producer("decoding", self._minding(pictures) if plan.may_thin_out else pictures, depth)
             inference = Producer("inference", stream.frames(decoding, span.start, span.end, wrap), depth, decoding)
             encoding = Producer("encoding", encode(inference), depth, inference)

@@ -6,6 +6,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from vstrt.conversion import images
+from vstrt.conversion.deinterlace import Deinterlacers, plan_deinterlacer
 from vstrt.conversion.encoder import Encoders, plan_encoding
 from vstrt.conversion.rates import usable_rate
 from vstrt.conversion.resume.choice import in_segments
@@ -13,6 +14,7 @@ from vstrt.frames.format import FrameFormat
 from vstrt.media.encode import header
 from vstrt.media.encode.encoding import Encoding
 from vstrt.media.encode.target import Target
+from vstrt.media.filters.choice import with_rate_for_fields
 from vstrt.media.info import Adaptation, ClipInfo
 from vstrt.media.pixels import LOSES_ALPHA, Layout, has_alpha
 from vstrt.media.tracks.fates import TrackPlan, plan_tracks
@@ -35,6 +37,7 @@ class Machine(NamedTuple):
     """Opens the models, for frames of a format and a sample aspect."""
     has_rate: Callable[[Fraction], bool]
     """Whether all the clip's frames have a rate."""
+    deinterlacers: Deinterlacers
     encoders: Encoders
     free_bytes: int | None
     """On the disk of the output, if that is a file."""
@@ -50,6 +53,8 @@ class ConversionPlan:
     adaptation: Adaptation
     work: Work
     job: Job
+    deinterlacer: Job | None
+    """What deinterlaces by motion, in place of bwdif."""
     timing: Timing
     encoding: Encoding
     drawn: Layout
@@ -66,10 +71,12 @@ class ConversionPlan:
 def plan_conversion(clip: ClipInfo, settings: Settings, target: Target, machine: Machine) -> ConversionPlan:
     why = Reasons(clip.reasons)
     is_one_picture = images.is_one_picture(clip, target, settings.work)
-    work = _work(settings.work, is_one_picture=is_one_picture).lean(machine.has_rate)
+    work = _work(settings.work, is_one_picture=is_one_picture)
+    work = with_rate_for_fields(settings.work, work, clip, why).lean(machine.has_rate)
+    deinterlacer = plan_deinterlacer(clip, settings, work, machine.deinterlacers, why)
     work, stand_ins = _with_stand_ins(work, machine.lacks_default, why)
     job = machine.job_for(clip.layout.form, work, clip.sample_aspect)
-    timing = timing_for(work, clip.origin, clip.period)
+    timing = replace(timing_for(work, clip.origin, clip.period), by_period=bool(clip.fields.recovery))
     rate = usable_rate(target, settings.codec, (timing.fps or timing.factor / clip.period) / work.slow)
     _explain_steps(settings.work, work, job, why)
 
@@ -92,6 +99,7 @@ def plan_conversion(clip: ClipInfo, settings: Settings, target: Target, machine:
     return ConversionPlan(
         clip=clip, target=target, adaptation=adaptation, work=work, job=replace(job, output=drawn.form),
         timing=replace(timing, fps=rate * work.slow) if target.needs_constant_rate else timing,
+        deinterlacer=deinterlacer,
         stand_ins=stand_ins, encoding=encoding, drawn=drawn, tracks=tracks, in_segments=is_resumable,
         may_thin_out=target.needs_constant_rate and not timing.fps and timing.factor >= 1, reasons=tuple(why),
     )  # fmt: skip
@@ -123,11 +131,13 @@ def _explain_steps(asked: Work, work: Work, job: Job, why: Reasons) -> None:
         why.say("step", "{} with {} at {}x{}".format(stage.name, stage.model.path.name, *stage.size))
     motion = work.rife_options
     if motion.fps:
-        why.say("rate", "as --fps asks")
+        rate = "as --fps asks"
     elif motion.factor_num:
-        why.say("rate", f"{motion.factor} times the source's, as asked")
+        rate = f"{motion.factor} times the source's, as asked"
     else:
-        why.say("rate", "twice the source's, since none was asked for" if work.rife else "the source's")
+        rate = "twice the source's, since none was asked for" if work.rife else "the source's"
+    if all(each.topic != "rate" for each in why):
+        why.say("rate", rate)
     if asked.size or asked.square_pixels:
         why.say("size", f"as {'--size' if asked.size else '--square-pixels'} asks")
     else:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import TYPE_CHECKING, NamedTuple
 
+from vstrt.media.filters.prefilter import FieldChoice
 from vstrt.media.filters.scan import Scan
 from vstrt.media.hdr import Hdr
 from vstrt.media.pixels import Layout, Tags
@@ -103,6 +104,7 @@ class ClipInfo:
 
     source: SourceInfo
     filters: PrefilterOptions = field(default_factory=PrefilterOptions)
+    fields: FieldChoice = field(default_factory=FieldChoice)
     pix_fmt: str
     layout: Layout
     tags: Tags

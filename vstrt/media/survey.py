@@ -63,7 +63,9 @@ def survey(
     )
     info = replace(info, turns=(*info.side_data.crop, *graph.upright(first)))
     if not info.images or len(source.files) > 1:
-        info = replace(info, scan=inspection.scan())
+        ahead = list(itertools.islice(found.later, inspection.frames_to_scan)) if source.is_pipe else []
+        info = replace(info, scan=inspection.scan([found.earliest, *ahead]))
+        found = found._replace(later=_after(ahead, found.later)) if ahead else found
     if finds_bars and not source.is_pipe:
         samples = itertools.chain.from_iterable(inspection.samples(bars.PLACES, 1, math.inf))
         with closing(_between(found, start, end)) as frames:

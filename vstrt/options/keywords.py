@@ -100,6 +100,7 @@ class ConvertKeywords(ProcessKeywords, total=False):
     start: float | Fraction | str | None
     end: float | Fraction | str | None
     deinterlace: bool
+    deinterlacer: Literal["rife", "bwdif"] | None
     keep_fields: bool
     nvdec: bool
     source_fps: float | Fraction | None

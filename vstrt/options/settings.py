@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from vstrt.errors import UsageError
 from vstrt.options import RifeOptions, RunOptions, kinds, remaster
@@ -129,6 +129,11 @@ class Settings(Group):
     deinterlace: bool = option(
         False, kinds.SWITCH, "deinterlace first, frame for frame", shapes=True, tags=Tag.TIME, topic=Topic.SOURCE
     )
+    deinterlacer: Literal["rife", "bwdif"] | None = option(
+        None, kinds.choice("rife", "bwdif"),
+        "rife, by motion, or bwdif; if not given, rife where a RIFE is named or a published one has a GPU",
+        shapes=True, tags=Tag.TIME, topic=Topic.SOURCE,
+    )  # fmt: skip
     keep_fields: bool = option(
         False, kinds.SWITCH, "leave interlaced and telecined video as it is",
         shapes=True, tags=Tag.TIME, topic=Topic.SOURCE,

@@ -44,6 +44,14 @@ class Timing:
     origin: Fraction = Fraction(0)
     period: Fraction | None = None
     """The source's nominal frame duration."""
+    by_period: bool = False
+    """A whole factor is that of a frame of one `period`. A shorter one, such as a field amid film, is divided less."""
+
+    def parts(self, source: SourceFrame) -> Fraction:
+        """Into how many a factor divides a frame."""
+        if not (self.by_period and self.period) or source.duration == self.period:
+            return self.factor
+        return min(self.factor, Fraction(max(1, round(self.factor * source.duration / self.period))))
 
     def first(self, source: Moment | SourceFrame) -> int:
         """The first output frame that starts with a source frame, or later."""
@@ -74,6 +82,11 @@ class Timing:
 
     def outputs(self, source: SourceFrame) -> Iterator[tuple[int, Fraction, Fraction]]:
         """Number, time and position of each output frame that starts while `source` is shown."""
+        if self.fps is None and self.by_period and (parts := self.parts(source)) != self.factor:
+            for part in range(int(parts)):
+                share = part / parts
+                yield self.first(source) + part, source.time + share * source.duration, source.number + share
+            return
         if self.fps is not None:
             following = Moment(source.number + 1, source.time + source.duration, source.duration)
             origin, step, unit = self._grid
@@ -152,4 +165,5 @@ def steps[T](
                 return
             held = number, time, frame, decide(position, not index)
     if held is not None:
-        yield Moment(held[0], held[1], 1 / timing.fps if timing.fps else held[2].duration / timing.factor), held[3]
+        length = 1 / timing.fps if timing.fps else held[2].duration / timing.parts(held[2])
+        yield Moment(held[0], held[1], length), held[3]

@@ -25,15 +25,15 @@ from tests.support import psnr
 from vstrt.cli.main import run
 
 
+@pytest.mark.parametrize("flags", ["", "--ivtc"])
 @pytest.mark.parametrize(
     ("name", "order", "making"),
     [("in.mkv", "bff", "-c:v ffv1"), ("in.vob", "tff", f"{DVD} {flagged('tff')}"), ("in.m2v", "bff", f"{DVD} -top 1")],
 )
-def test_telecined_film_is_named_and_recovered(convert, name, order, making):
+def test_telecined_film_is_recovered(convert, name, order, making, flags):
     film = pan(40)
     write(name, telecined(film, order), NTSC, making)
-    assert "add --ivtc" in convert(f"{name} combed.mkv", PLAIN)
-    assert f"warning: {name}" not in convert(f"{name} out.mkv --ivtc", PLAIN)
+    assert f"warning: {name}" not in convert(f"{name} out.mkv", PLAIN, flags)
     times, pictures = played("out.mkv")
     assert times == pytest.approx(np.arange(40) * float(FILM), abs=1e-3)
     assert [shown(picture, film) for picture in pictures] == [(number, number) for number in range(40)]
@@ -45,12 +45,7 @@ def test_telecined_film_is_named_and_recovered(convert, name, order, making):
 def test_bob_gives_each_field_its_own_moment(convert, order, flag):
     truth = pan(48)
     write("in.mkv", interlaced(truth, order), 25, f"-c:v ffv1 -vf setfield={flag}")
-    assert "add --bob" in convert("in.mkv combed.mkv", PLAIN)
-    log = convert("in.mkv out.mkv --bob", PLAIN)
-    if flag not in (order, "prog"):
-        assert f"give --field-order {order}" in log
-        log = convert(f"in.mkv out.mkv --bob --field-order {order} --overwrite", PLAIN)
-    assert "warning: in.mkv" not in log
+    assert "warning: in.mkv" not in convert("in.mkv out.mkv --bob", PLAIN)
     times, pictures = played("out.mkv")
     assert times == pytest.approx(np.arange(48) / 50)
     assert [shown(picture, truth) for picture in pictures] == [(number, number) for number in range(48)]
@@ -60,19 +55,10 @@ def test_bob_gives_each_field_its_own_moment(convert, order, flag):
 def test_field_order_reaches_deinterlace(convert):
     truth = pan(24)
     write("in.mkv", interlaced(truth, "bff"), 25, "-c:v ffv1 -vf setfield=tff")
-    convert("in.mkv out.mkv --deinterlace --field-order BFF", PLAIN)
+    convert("in.mkv out.mkv --deinterlace", PLAIN)
     assert [shown(picture, truth)[0] for picture in played("out.mkv")[1]] == list(range(0, 24, 2))
-
-
-@pytest.mark.parametrize("making", ["-c:v ffv1", "-c:v ffv1 -vf setfield=tff"])
-def test_whole_frames_get_no_advice_whatever_their_flag(convert, making):
-    write("in.mkv", pan(24), 25, making)
-    assert "add --" not in convert("in.mkv out.mkv", PLAIN)
-
-
-def test_combing_is_found_after_a_still_opening(convert):
-    write("in.mkv", pan(1) * 100 + interlaced(pan(60), "tff"), 25, "-c:v libx264 -crf 10")
-    assert "add --bob" in convert("in.mkv out.mkv --end 0.1", PLAIN)
+    assert "moves as bff" in convert("in.mkv told.mkv --deinterlace --field-order TFF", PLAIN)
+    assert [shown(picture, truth)[0] for picture in played("told.mkv")[1]] == list(range(1, 24, 2))
 
 
 @pytest.mark.parametrize("making", ["-c:v libx264 -crf 0 -sc_threshold 0", "-c:v ffv1 -g 1"])
@@ -135,7 +121,7 @@ def test_sizes_keep_the_displayed_shape(convert, flags, size, aspect):
         ("--vf tmix --resume", "tmix"),
         ("--vf setpts=2*PTS", "out of step"),
         ("--ivtc --deinterlace", "not both"),
-        ("--field-order tff", "needs --bob"),
+        ("--field-order tff --keep-fields", "needs --bob"),
         ("--crop 200:10:0:0", "96x64"),
         ("--slow 0.5", "from 1 to 100"),
         ("--size 99999p", "16384"),
@@ -152,16 +138,17 @@ def test_bench_takes_no_flag_that_it_would_pass_over():
     assert run(["bench", "--ivtc"]) == 2
 
 
-@pytest.mark.parametrize("flags", ["", "--ivtc --start 0.5"])
+@pytest.mark.parametrize("flags", ["", "--start 0.5", "--ivtc --start 0.5"])
 def test_a_pipe(convert, standard_input, flags):
     write("in.y4m", telecined(pan(24), "bff"), NTSC, "")
     standard_input("in.y4m")
-    log = convert("- out.y4m --factor 1", flags)
-    assert np.array_equal(played("out.y4m")[1], pan(24)[12:]) if flags else "add --ivtc" in log
+    convert("- out.y4m --factor 1", flags)
+    assert np.array_equal(played("out.y4m")[1], pan(24)[12 * bool(flags) :])
 
 
+@pytest.mark.parametrize("flags", ["", "--ivtc"])
 @pytest.mark.parametrize(("name", "hard_first"), [("disc.vob", False), ("disc.vob", True), ("disc.m2v", False)])
-def test_soft_and_hard_telecine_in_one_film(convert, monkeypatch, name, hard_first):
+def test_soft_and_hard_telecine_in_one_film(convert, monkeypatch, name, hard_first, flags):
     film, stored, fields = pan(64), [], []
     for number in range(4):
         part, hard = film[16 * number : 16 * number + 16], number % 2 != hard_first
@@ -170,7 +157,7 @@ def test_soft_and_hard_telecine_in_one_film(convert, monkeypatch, name, hard_fir
     write("plain.m2v", stored, NTSC, "-c:v mpeg2video -q:v 2 -g 6 -bf 2")
     monkeypatch.setattr(test_pulldown, "mpeg2", lambda _: Path("plain.m2v").read_bytes())
     test_pulldown.write_disc(name, fields)
-    convert(f"{name} out.mkv --ivtc --resume --segment-seconds 1", PLAIN)
+    convert(f"{name} out.mkv --resume --segment-seconds 1", PLAIN, flags)
     times, pictures = played("out.mkv")
     assert times == pytest.approx(np.arange(64) * float(FILM), abs=1e-3)
     assert [shown(picture, film) for picture in pictures] == [(number, number) for number in range(64)]

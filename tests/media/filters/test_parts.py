@@ -15,7 +15,7 @@ def disc(convert):
     write("in.vob", edited, NTSC, f"{DVD} {flagged('tff')}")
 
 
-@pytest.mark.parametrize("flags", ["--ivtc --crop auto", "--bob", "--vf tmix=9"])
+@pytest.mark.parametrize("flags", ["", "--ivtc --crop auto", "--bob", "--vf tmix=9"])
 def test_a_part_has_the_frames_of_the_whole(convert, disc, flags):
     convert("in.vob whole.mkv", PLAIN, flags)
     convert("in.vob part.mkv --start 2.11 --end 3.08", PLAIN, flags)
@@ -26,6 +26,8 @@ def test_a_part_has_the_frames_of_the_whole(convert, disc, flags):
 @pytest.mark.parametrize(
     "flags",
     [
+        "",
+        "--factor 5/2 --start 0.5",
         "--ivtc --crop auto --factor 5/2 --start 0.5",
         "--bob --factor 2/3 --end 3",
         "--vf fps=13,hue=h=50*t,atadenoise --slow 3/2 --loop",

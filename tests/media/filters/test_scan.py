@@ -1,14 +1,16 @@
 import itertools
+from collections import Counter
 
 import numpy as np
 import pytest
 
-from tests.media.filters.footage import decoded, frame_of, interlaced, on_a_dvd, pan, telecined, woven
+from tests.media.filters import corpus
+from tests.media.filters.footage import VIDEO, decoded, frame_of, interlaced, on_a_dvd, pan, telecined, timed, woven
 from vstrt.media.filters.scan import BURST, scan_of
 
 
 def surveyed(frames):
-    return scan_of(frames[start : start + BURST] for start in range(0, len(frames) - BURST + 1, BURST))
+    return scan_of(itertools.batched(timed(frames, VIDEO), BURST), VIDEO)
 
 
 @pytest.mark.parametrize("order", ["tff", "bff"])
@@ -20,6 +22,12 @@ def test_each_kind_of_real_footage_is_known_by_its_pictures(assets, name, order)
     assert surveyed(on_a_dvd(interlaced(film, order)))[:2] == ("interlaced", order)
     assert surveyed(on_a_dvd(telecined(film, order)))[:2] == ("telecined", order)
     assert surveyed(on_a_dvd(shifted))[:2] == ("shifted", order)
+
+
+def test_the_seeded_clips_raise_no_false_alarm(assets):
+    outcomes = Counter(corpus.outcome(corpus.sample(assets, seed)) for seed in range(80))
+    assert outcomes["false alarm"] == 0
+    assert outcomes["right"] >= 76
 
 
 def fine_detail():

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable, Mapping
+from dataclasses import asdict
 from typing import Any
 
 import av
@@ -66,6 +67,7 @@ def facts_of(conversion: Conversion) -> Facts:
     plan, settings, encoding = conversion.plan, conversion.settings, conversion.plan.encoding
     values = settings.values() | plan.work.values() | {"codec": encoding.codec, "pix_fmt": encoding.pix_fmt}
     values["crop"] = plan.clip.filters.crop
+    values["deinterlacer"] = "rife" if plan.deinterlacer else "bwdif"
     asks_for_rate = settings.work.asks_for_rate or not (settings.work.restore or settings.work.upscale)
     if values["fps"] or not asks_for_rate:
         values["factor"] = None
@@ -75,6 +77,8 @@ def facts_of(conversion: Conversion) -> Facts:
         values[role] = ", ".join(model.digest[:16] for model in plan.job.models_for(role)) or None
     found = {
         "the source's size in bytes": sum(path.stat().st_size for path in conversion.clip.source.files),
+        "the treatment of fields": asdict(plan.clip.fields) | {"order": plan.clip.filters.field_order},
+        "the deinterlacer's model": plan.deinterlacer and plan.deinterlacer.models[0].digest[:16],
         "the output's size": f"{encoding.width}x{encoding.height}",
         "the output's rate": encoding.rate,
         "the output's matrix": encoding.tags.colour.matrix,

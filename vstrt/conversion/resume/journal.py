@@ -54,6 +54,8 @@ def _choices(conversion: Conversion) -> dict[str, Any]:
     for role in "restore", "rife", "upscale":
         if DEFAULT_MODEL in names[role]:
             chosen |= v1.built_in(role, [model.digest[:16] for model in plan.job.models_for(role)])
+    if not asked.deinterlacer:
+        chosen["deinterlacer"] = "rife" if plan.deinterlacer else "bwdif"
     return chosen
 
 

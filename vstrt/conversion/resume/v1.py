@@ -29,7 +29,7 @@ from vstrt.options.settings import Settings
 
 log = logging.getLogger("vstrt")
 
-_ALWAYS = {"keep_fields": True}
+_ALWAYS = {"keep_fields": True, "deinterlacer": "bwdif"}
 """Of options that are newer than those releases."""
 _UNLESS_NAMED = {"matrix_out": "keep", "color_fix": False}
 _RELEASED_WEIGHTS: dict[str, Role] = {"ef5f07dd5f48c6ec": "rife", "0ce38cfcb627d5a4": "upscale"}

@@ -23,9 +23,10 @@ from vstrt.media.decode.reader import Reader, Reading, emptying
 from vstrt.media.decode.source import Source
 from vstrt.media.decode.track_source import TrackSource, from_other_file
 from vstrt.media.decode.video.shapes import change_of_light, light_of
+from vstrt.media.filters import fields
 from vstrt.media.filters.choice import choose_filters
 from vstrt.media.filters.inspection import minding_fields
-from vstrt.media.filters.prefilter import Prefilter
+from vstrt.media.filters.prefilter import FieldChoice, Prefilter
 from vstrt.media.hdr import Hdr
 from vstrt.media.info import Adaptation, ClipInfo, SourceInfo
 from vstrt.media.pixels import LOSES_ALPHA, Intake
@@ -57,11 +58,13 @@ class Span:
     """The timestamps are known not to jump, so that seeking by them is safe in any container."""
 
 
-def _prefilter(source: SourceInfo, filters: PrefilterOptions, settings: Settings, first: VideoFrame) -> Prefilter:
+def _prefilter(
+    source: SourceInfo, filters: PrefilterOptions, choice: FieldChoice, settings: Settings, first: VideoFrame
+) -> Prefilter:
     is_turned = any(each.startswith("transpose") for each in source.turns)
     prefilter = Prefilter(
         filters, first, source.period, source.anchor, turns=source.turns, matrix=settings.work.options.matrix,
-        sample_aspect=1 / source.sample_aspect if is_turned else source.sample_aspect, deinterlace=settings.deinterlace,
+        sample_aspect=1 / source.sample_aspect if is_turned else source.sample_aspect, choice=choice,
     )  # fmt: skip
     if prefilter.chain and prefilter.chain.moves_time and (source.contents.tracks or settings.tracks_from):
         raise UsageError(
@@ -83,16 +86,18 @@ class Clip:
                 if before != after:
                     raise change_of_light(source.name, before, after, time - found.zero)
         why, motion = Reasons(found.reasons), settings.work.rife_options
-        filters = choose_filters(found, settings, why)
+        filters, choice = choose_filters(found, settings, why)
         self.source, self._found = source, found
-        self._prefilter = prefilter = _prefilter(found, filters, settings, earliest.frame)
+        self._prefilter = prefilter = _prefilter(found, filters, choice, settings, earliest.frame)
         self._counts_frames = not motion.fps and (motion.factor.denominator > 1 or settings.work.slow.denominator > 1)
         device = settings.work.options.device[0]
         self._nvdec = Nvdec(source, found.codec, earliest.frame, device) if settings.nvdec else None
 
         start, end = (None if each is None else found.zero + each for each in (settings.start or None, settings.end))
+        self._replay: Iterator[Timed] | None = None
+        """A pipe's frames from the first, so that the run can filter them with its own deinterlacer."""
         frames, opening = self._open(itertools.chain([earliest], later), later, start, end)
-        self._pipe = itertools.chain(opening, frames) if source.is_pipe else None
+        self._pipe = itertools.chain(opening, frames) if source.is_pipe and not self._replay else None
         self.first, self._first_time = opening[0].frame, opening[0].time
         self._light = light_of(self.first) if reading.looks_at_every_frame and not found.images else None
         self.intake = intake = Intake(self.first, settings.work.options.matrix)
@@ -127,7 +132,7 @@ class Clip:
             is_above_white=intake.layout.form.is_float and any(plane.max() > 1 for plane in planes),
             profile=None if profile is None else bytes(profile), hdr=Hdr() if maps_tones else side.hdr,
             spherical=SphericalMetadata() if is_cut else side.spherical, reshapes=prefilter.reshapes,
-            stateful=prefilter.stateful, reasons=tuple(why),
+            fields=choice, stateful=prefilter.stateful, reasons=tuple(why),
         )  # fmt: skip
         if self.info.is_transparent:
             intake.warned.add(LOSES_ALPHA)  # The plan says it.
@@ -139,6 +144,8 @@ class Clip:
         name, time = self.source.name, self._found.zero if start is None else start
         if self.source.is_pipe:
             surveyed = self._minded(surveyed)
+            if start is None and self._prefilter.joins_fields:
+                surveyed, self._replay = itertools.tee(surveyed)
         elif self._reading(time, 1) != (time, 1):
             decoded.close()
             surveyed = decoded = self._reader.frames(*self._reading(time, 1), Losses(), steady=False)
@@ -173,7 +180,7 @@ class Clip:
     def _minded(self, frames: Iterator[Timed]) -> Iterator[Timed]:
         """Warns of what only begins in mid-stream."""
         found, named = self._found, set(self._found.side_data.lost)
-        if not self._prefilter.joins_fields and not found.scan.flag:
+        if not (self._prefilter.joins_fields or found.scan.flag or found.scan.order):
             frames = minding_fields(frames, found.name, found.period, samples=found.is_pipe)
         for timed in frames:
             for thing in set(side_data.lost_in(timed.frame)) - named if timed.frame.key_frame else ():
@@ -190,12 +197,14 @@ class Clip:
         with closing(self.pictures(Span(self.info.origin), 0, adaptation)) as pictures:
             return list(next(pictures).planes)
 
-    def pictures(self, span: Span, before: int, adaptation: Adaptation = Adaptation()) -> Generator[SourceFrame]:
+    def pictures(
+        self, span: Span, before: int, adaptation: Adaptation = Adaptation(), bob: fields.Bob = fields.bob
+    ) -> Generator[SourceFrame]:
         """From `before` pictures ahead of the one that is shown at the span's start, to the clip's end."""
-        if self._pipe is None:
+        if not self.source.is_pipe:
             reading = self._reading(span.start, before + 1)
             decoded = self._adapted(adaptation).frames(*reading, self.losses, steady=span.steady, nvdec=self._nvdec)
-        frames = self._trimmed(self._pipe or self._prefilter(self._minded(decoded)))
+        frames = self._trimmed(self._pipe or self._prefilter(self._replay or self._minded(decoded), bob))
         with self._decoding():
             early: deque[Timed] = deque(maxlen=before + 2)
             for timed in frames:
@@ -227,7 +236,8 @@ class Clip:
 
     def has_rate(self, rate: Fraction) -> bool:
         """Whether every frame lasts the same, at this rate. It reads a file's packets if the header says so."""
-        if rate * self.info.period != 1 or (self._prefilter.stateful and not self._prefilter.is_even):
+        may_vary = self._prefilter.stateful or self._prefilter.recovery
+        if rate * self.info.period != 1 or (may_vary and not self._prefilter.is_even):
             return False
         is_y4m = self._found.container == "yuv4mpegpipe"
         if self._prefilter.is_even or is_y4m or self.source.is_pipe:

@@ -4,7 +4,7 @@ Measures are taken on blocks of luma, in levels of 255, so that a moving mouth i
 """
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -19,7 +19,11 @@ from vstrt.media.filters import graph as filters
 
 type Order = Literal["tff", "bff"]
 type Blocks = NDArray[np.float32]
+type Bob = Callable[[Iterable[Timed], str], Iterator[Timed]]
+"""A deinterlacer that is called as `bob` is."""
 
+BOB_REACH = 2
+"""Frames on each side that any of them reads."""
 SMALLEST_SIDE = 16
 """A smaller frame has too few lines to measure."""
 
@@ -85,6 +89,12 @@ def combing(top: Fields, bottom: Fields) -> Blocks:
     return _mean_square(top.top_share - bottom.bottom_share)
 
 
+def has_doubled_lines(frame: Fields) -> NDArray[np.bool_]:
+    """For each block, whether a line is far more like one of its neighbours than the other, as in enlarged pixels."""
+    above, below = _mean_square(frame.top - frame.bottom), _mean_square(2 * frame.top_share - frame.top - frame.bottom)
+    return 2 * np.minimum(above, below) < np.maximum(above, below)
+
+
 def change(earlier: Fields, later: Fields) -> tuple[Blocks, Blocks]:
     """The mean square by which the top field differs between two frames, and the same for the bottom field."""
     return _mean_square(later.top - earlier.top), _mean_square(later.bottom - earlier.bottom)
@@ -128,6 +138,14 @@ def flagged_order(frame: VideoFrame) -> Order | None:
 def bob(frames: Iterable[Timed], order: str) -> Iterator[Timed]:
     """A frame from each field. `order` is tff, bff, or auto to follow each frame's flag."""
     return filters.apply_to_all(frames, [f"bwdif=mode=send_field:parity={order}:deint=all"], each=2)
+
+
+def first_fields(frames: Iterable[Timed], order: str, deinterlacer: Bob) -> Iterator[Timed]:
+    """A frame from each one's first field."""
+    if deinterlacer is bob:
+        return filters.apply_to_all(frames, [f"bwdif=mode=send_frame:parity={order}:deint=all"])
+    firsts = itertools.islice(deinterlacer(frames, order), 0, None, 2)
+    return (timed._replace(duration=2 * timed.duration) for timed in firsts)
 
 
 def with_neighbours[T](items: Iterable[T]) -> Iterator[tuple[T | None, T, T | None]]:

@@ -14,7 +14,6 @@ from av.filter import Graph
 
 from vstrt.media.clock import Timed
 
-DEINTERLACE = "bwdif=mode=send_frame:deint=all"
 SIZE_CHANGES = "the size changes to %dx%d in mid-stream; such frames are scaled to the first size, %dx%d"
 
 # By the signs of the display matrix's first two columns.

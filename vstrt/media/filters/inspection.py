@@ -3,7 +3,8 @@
 import itertools
 import logging
 import math
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from fractions import Fraction
 
 from av import VideoFrame
@@ -18,16 +19,14 @@ log = logging.getLogger("vstrt")
 type Reader = Callable[[Fraction], Generator[Timed]]
 """Gives the frames from a key frame near a time on."""
 
-INTERLACED = "%s is interlaced, and its combing will be kept; add --bob, or --deinterlace for half as many frames"
-TELECINED = "%s is telecined film, and its combing will be kept; add --ivtc"
-_PLACES_FOR_SCAN = range(4, 9)
-_PIXELS_FOR_SCAN = 2**26
+_PLACES_FOR_SCAN = range(4, 33)
+_PIXELS_FOR_SCAN = 2**27
 """About so many are measured, and so many more may be decoded on the way."""
-_PIPE_STRIDE = 256
+_PIPE_STRIDE, _PIPE_PLACES = 256, 8
 _TALLEST_INTERLACED = 1200
 
 
-def bursts(read: Reader, times: Sequence[Fraction], length: int, spare: float) -> Iterator[list[VideoFrame]]:
+def bursts(read: Reader, times: Sequence[Fraction], length: int, spare: float) -> Iterator[list[Timed]]:
     """`length` frames from the key frame at each time.
 
     Times that share a key frame are reached by decoding on, which passes over `spare` frames in all at most.
@@ -52,7 +51,7 @@ def bursts(read: Reader, times: Sequence[Fraction], length: int, spare: float) -
             burst += itertools.islice(frames, length - len(burst))
             if burst:
                 reached = burst[-1].time
-                yield [timed.frame for timed in burst]
+                yield burst
     finally:
         if frames is not None:
             frames.close()
@@ -72,42 +71,62 @@ class Inspection:
         self._first, self._period, self._read, self._extent = first, period, read, extent
         self._like = filters.likeness(first)
 
-    def samples(self, places: int, length: int, spare: float) -> Iterator[list[VideoFrame]]:
+    def _bursts(self, places: int, length: int, spare: float) -> Iterator[list[Timed]]:
         if self._read is None:
             return
         start, end = self._extent()
         places = max(1, min(places, int((end - start) / (length * self._period))))
         times = [start + (end - start) * Fraction(place, places) for place in range(places)]
-        for burst in bursts(self._read, times, length, spare):
-            yield [frame for frame in burst if filters.likeness(frame) == self._like]
+        yield from bursts(self._read, times, length, spare)
 
-    def scan(self) -> Scan:
-        flags, frames = [fields.flagged_order(self._first)], _PIXELS_FOR_SCAN // math.prod(self._like[:2])
+    def samples(self, places: int, length: int, spare: float) -> Iterator[list[VideoFrame]]:
+        for burst in self._bursts(places, length, spare):
+            yield [timed.frame for timed in burst if filters.likeness(timed.frame) == self._like]
 
-        def noting_flags() -> Iterator[list[VideoFrame]]:
-            places = min(max(frames // BURST, _PLACES_FOR_SCAN[0]), _PLACES_FOR_SCAN[-1])
-            for burst in self.samples(places, BURST, frames):
-                flags.extend(map(fields.flagged_order, burst))
-                yield burst
+    @property
+    def frames_to_scan(self) -> int:
+        """How many a scan looks at."""
+        places = _PIXELS_FOR_SCAN // math.prod(self._like[:2]) // BURST
+        return min(max(places, _PLACES_FOR_SCAN[0]), _PLACES_FOR_SCAN[-1]) * BURST if _may_comb(self._first) else 0
 
-        found = scan_of(noting_flags()) if _may_comb(self._first) else Scan()
-        return found._replace(flag=next(filter(None, flags), None))
+    def scan(self, opening: Sequence[Timed] = ()) -> Scan:
+        """Of a pipe's `opening`, of all of a short file, or else of bursts from across it."""
+        flag, most, seen = fields.flagged_order(self._first), self.frames_to_scan, 0
+        if not most:
+            return Scan(flag=flag)
+
+        def noted(run: Iterable[Timed]) -> Iterator[Timed]:
+            nonlocal flag, seen
+            for timed in run:
+                flag, seen = flag or fields.flagged_order(timed.frame), seen + 1
+                if filters.likeness(timed.frame) == self._like:
+                    yield timed
+
+        if self._read is None:
+            found = scan_of([noted(opening)], self._period)
+        elif (extent := self._extent())[1] - extent[0] < most * self._period:
+            with closing(self._read(extent[0])) as frames:
+                found = scan_of([noted(itertools.islice(frames, most))], self._period)
+        else:
+            spare = _PIXELS_FOR_SCAN // math.prod(self._like[:2])
+            found, seen = scan_of(map(noted, self._bursts(most // BURST, BURST, spare)), self._period), most
+        return found._replace(flag=flag, is_sampled=seen >= most)
 
 
 def minding_fields(frames: Iterator[Timed], name: str, period: Fraction, *, samples: bool) -> Iterator[Timed]:
     """Warn at the first frame that is flagged as interlaced. With `samples`, as for a pipe, look at the pictures."""
-    passing: list[VideoFrame] = []
+    passing: list[Timed] = []
     for count, timed in enumerate(frames):
         yield timed
         place, number = divmod(count, _PIPE_STRIDE)
-        if samples and number < 2 * BURST and place < _PLACES_FOR_SCAN.stop and _may_comb(timed.frame):
-            passing = [
-                *(each for each in passing if filters.likeness(each) == filters.likeness(timed.frame)),
-                timed.frame,
-            ]
+        if samples and number < 2 * BURST and 0 < place <= _PIPE_PLACES and _may_comb(timed.frame):
+            passing = [*(it for it in passing if filters.likeness(it.frame) == filters.likeness(timed.frame)), timed]
         found = Scan()
         if len(passing) == 2 * BURST:
-            found, passing = scan_of(itertools.batched(passing, BURST)), []
+            found, passing = scan_of([passing], period), []
         if found.order or timed.frame.interlaced_frame:
-            log.warning(TELECINED if found.is_film(period) else INTERLACED, name)
+            log.warning(
+                "%s has fields from frame %d or so, where the survey did not look, and their combing is kept; add %s",
+                name, count, "--ivtc" if found.is_film(period) else "--bob",
+            )  # fmt: skip
             yield from frames

@@ -4,6 +4,7 @@ import itertools
 import logging
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from fractions import Fraction
 
 from av import VideoFrame
@@ -14,11 +15,23 @@ from vstrt.media.clock import Timed
 from vstrt.media.filters import fields
 from vstrt.media.filters import graph as filters
 from vstrt.media.filters.chain import Chain, parse
+from vstrt.media.filters.recovery import REACH, Recovery
 from vstrt.media.filters.telecine import InverseTelecine
 from vstrt.media.pixels import UNTAGGED, Layout
 from vstrt.options.remaster import PrefilterOptions, Rectangle
 
 log = logging.getLogger("vstrt")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FieldChoice:
+    """What `convert` does with fields, beyond what `PrefilterOptions` says."""
+
+    deinterlace: bool = False
+    """Each frame's first field becomes a frame."""
+    recovery: Recovery | None = None
+    field_period: Fraction | None = None
+    """A field's duration, if video gets a frame for each though no flag asked for it."""
 
 
 def check_without_file(options: PrefilterOptions) -> None:
@@ -71,21 +84,25 @@ class Prefilter:
         sample_aspect: Fraction = Fraction(1),
         turns: Sequence[str] = (),
         matrix: str | None = None,
-        deinterlace: bool = False,
+        choice: FieldChoice = FieldChoice(),
     ) -> None:
         check_without_file(options)
+        deinterlace, self.recovery = choice.deinterlace, choice.recovery
         if options.field_order and not (options.ivtc or options.bob or deinterlace):
             raise UsageError("--field-order needs --bob, --deinterlace or --ivtc")
         if (options.ivtc or options.bob) and min(first.width, first.height) < fields.SMALLEST_SIDE:
             raise UsageError(f"--ivtc and --bob need frames of {fields.SMALLEST_SIDE} pixels a side or more")
         self._order = options.field_order or "auto"
-        self._bob = options.bob
-        self.joins_fields = options.ivtc or options.bob or deinterlace
-        self._like = filters.likeness(first) if options.ivtc or options.crop or options.vf is not None else None
-        if options.ivtc and first.format.has_palette:  # Two fields may not share one.
+        self._bob, self._deinterlace = options.bob, deinterlace
+        self.joins_fields = options.ivtc or options.bob or deinterlace or bool(self.recovery)
+        weaves = options.ivtc or self.recovery
+        self._like = filters.likeness(first) if weaves or options.crop or options.vf is not None else None
+        if weaves and first.format.has_palette:  # Two fields may not share one.
             self._like = first.width, first.height, "rgba"
         self._telecine = InverseTelecine(period, anchor, self._order) if options.ivtc else None
         self.period = self._telecine.period if self._telecine else period / 2 if options.bob else period
+        if self.recovery:
+            self.period = self.recovery.period
         self.sample_aspect = sample_aspect
         self._filters = list(turns)
         self.reshapes = False
@@ -97,7 +114,8 @@ class Prefilter:
         if options.crop or options.vf is not None:
             self._filters += _matrix_filters(first, matrix)
         self.chain: Chain | None = None
-        self._reach = self._telecine.reach if self._telecine else int(options.bob or deinterlace)
+        self._reach = self._telecine.reach if self._telecine else fields.BOB_REACH * (options.bob or deinterlace)
+        self._reach += REACH * bool(self.recovery)
         self._longest = max(period, self.period)
         if options.vf is not None:
             self._filters += ["setfield=prog"] * self.joins_fields
@@ -107,13 +125,12 @@ class Prefilter:
             self.joins_fields |= self.chain.deinterlaces
             self._reach += 2 * self.chain.reach
             self._longest = max(self._longest, self.period)
-        if deinterlace:
-            self._filters.insert(0, f"{filters.DEINTERLACE}:parity={self._order}")
         self.is_even = bool((self._telecine and self._telecine.drops) or (self.chain and self.chain.is_even))
         """Its frames lie one `period` apart, whatever the source's do."""
         self.stateful = self.chain.stateful if self.chain else ""
         steps = {
             "inverse telecine": options.ivtc, "a frame from each field": options.bob, "deinterlace": deinterlace,
+            "recover the pictures from their fields": self.recovery and not self.recovery.only_flagged,
             "turn and cut the picture as it is displayed": turns, f"--vf {options.vf}": options.vf,
         }  # fmt: skip
         self.steps = [step for step, runs in steps.items() if runs]
@@ -121,10 +138,15 @@ class Prefilter:
 
     def lead(self, frames: int) -> tuple[Fraction, int]:
         """For so many right frames ahead of a time: how much earlier to read from, and how many frames before that."""
+        if self.recovery:  # Its blocks are of time, and a frame may be shorter or longer than a picture.
+            return (frames + self._reach) * self._longest, 2 * frames + self._reach
         return self.is_even * (frames + 2) * self._longest, frames + self._reach
 
     def times(self, times: Sequence[Fraction], first: Fraction) -> Sequence[Fraction]:
-        """The times of its frames from `first` on, given those of the source's. Both rise."""
+        """The times of its frames from `first` on, given those of the source's. Both rise.
+
+        What a `recovery` makes cannot be foretold; the source's own times stand in.
+        """
         if not times:
             return times
         if self.is_even:
@@ -134,13 +156,19 @@ class Prefilter:
             times = sorted([*times, *halves])
         return [time for time in times if time >= first]
 
-    def __call__(self, frames: Iterator[Timed]) -> Iterator[Timed]:
+    def __call__(self, frames: Iterator[Timed], bob: fields.Bob = fields.bob) -> Iterator[Timed]:
         if self._like:
             frames = self._alike(frames, *self._like)
         if self._telecine:
             frames = self._telecine(frames)
+        if self.recovery:
+            frames = self.recovery(frames, bob)
+            if self.chain and self._like:  # A deinterlacer may give another format.
+                frames = self._alike(frames, *self._like)
         if self._bob:
-            frames = fields.bob(frames, self._order)
+            frames = bob(frames, self._order)
+        if self._deinterlace:
+            frames = fields.first_fields(frames, self._order, bob)
         frames = filters.apply_to_all(frames, self._filters)
         return self.chain(frames) if self.chain else frames
 

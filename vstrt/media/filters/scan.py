@@ -1,38 +1,34 @@
-"""Tells progressive, interlaced and telecined video apart by its pictures, whatever its flags say.
-
-Between two frames, one pair of opposite fields is a field apart in time and the other is three. In progressive video
-both are a frame apart, so they fit equally badly however fine the detail is.
-"""
+"""Tells progressive, interlaced and telecined video apart by its pictures, whatever its flags say."""
 
 import itertools
-import math
 import statistics
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from typing import Literal, NamedTuple
 
 import numpy as np
-from av import VideoFrame
 
-from vstrt.media.filters import fields
-from vstrt.media.filters.fields import Fields, Order
+from vstrt.media.clock import Timed
+from vstrt.media.filters import patterns
+from vstrt.media.filters.fields import Order
+from vstrt.media.filters.patterns import KINDS, ORDERS, Evidence, Examiner, Kind, misfit
 from vstrt.media.filters.telecine import is_pal
 
-type ScanKind = Literal["unknown", "progressive", "interlaced", "telecined", "shifted"]
-"""Shifted is progressive video whose fields are each stored with one of the next picture."""
+type ScanKind = Kind | Literal["unknown", "mixed"]
 
-BURST = 11
+BURST = 12
 """Frames in a row that show a whole pattern of pulldown twice."""
 
-_ORDERS: tuple[Order, Order] = ("tff", "bff")
-_LEAST_VOTES = 3
-_CLEARLY = 3
-_LEAST_EXCESS = 6.0
-_LEAST_EXCESS_A_BLOCK = 0.03
-_LEAST_CHANGE = 1.0
-_MANY_BLOCKS = 8
-_MOST_COLUMNS = 384
+_PLAIN_IN_A_BURST, _PLAIN_IN_ALL = 4, 2
+"""So many plainly combed frames are proof."""
+_COMBED_BY_CHANCE = 0.06
+_OUTWEIGHS = 4
+_LEAST_GAIN, _SURE_GAIN = 1.0, 4.0
+"""By how much a kind must cheapen the path through a burst to count, and through all of them to be proof."""
+_LEAST_SHARE = 0.05
+_WEIGHTS: dict[Kind, float] = {"progressive": 4, "interlaced": 1, "telecined": 1.5, "shifted": 4}
+"""With these, a burst of any kind gains about as much."""
 
 
 class Scan(NamedTuple):
@@ -40,73 +36,77 @@ class Scan(NamedTuple):
 
     kind: ScanKind = "unknown"
     order: Order | None = None
-    """Which field is first, if the pictures show it."""
+    """Which field is first, if the pictures are combed."""
     flag: Order | None = None
     """Which the file says is first, if it says that there are fields."""
+    commonest: Kind = "progressive"
+    period: Fraction | None = None
+    """The duration of the combed frames. Under soft pulldown the others last longer."""
+    is_sampled: bool = False
+    """Not every frame was seen."""
 
     def is_film(self, period: Fraction) -> bool:
+        """Whether `--ivtc` suits it."""
         return self.kind == ("shifted" if is_pal(period) else "telecined")
 
 
-class _Pair(NamedTuple):
-    """What two frames in a row show."""
-
-    order: Order | None
-    whole: bool
-    """The later frame's own fields fit better than any others."""
-    combed: bool
-    mended: bool
-    """It is combed, and a field of the earlier frame cures that."""
-    repeated: Literal["top", "bottom"] | None
+class _Burst(NamedTuple):
+    evidence: Sequence[Evidence]
+    duration: Fraction
+    """Of its usual frame."""
 
 
-def _pair(earlier: Fields, later: Fields) -> _Pair:
-    changes = fields.change(earlier, later)
-    motion = changes[0] + changes[1]
-    ways = (later, earlier), (earlier, later), (later, later)
-    weaves = [fields.combing(*way) for way in ways]
-    least = _LEAST_EXCESS + _LEAST_EXCESS_A_BLOCK * motion.size
-    across = fields.excess(*weaves[:2])
-    near = int(across[1] < across[0])
-    near_excess, own_excess = fields.excess(weaves[near], weaves[2])
-    near_combed, own_combed = (fields.combed_blocks(*ways[it], weaves[it], motion) for it in (near, 2))
-    whole = near_excess > 2 * own_excess + least / 2 and 2 * own_combed <= near_combed
-    ordered = not whole and across[1 - near] > _CLEARLY * across[near] + least
-    # Where detail hides combing, most of the picture must show that the fields are apart in time.
-    widely = np.count_nonzero(weaves[1 - near] > 1.5 * weaves[near] + 2) > max(_MANY_BLOCKS, motion.size / 4)
-    top, bottom = (math.sqrt(change.mean()) for change in changes)
-    repeats = 2 * min(top, bottom) < max(top, bottom) > _LEAST_CHANGE
-    return _Pair(
-        _ORDERS[near] if ordered else None,
-        whole,
-        ordered and bool(own_combed > 1 or widely),
-        own_excess > _CLEARLY * near_excess + least and 4 * near_combed <= own_combed,
-        ("top" if top < bottom else "bottom") if repeats else None,
-    )
+def _combed_order(window: Sequence[Evidence], least: float) -> Order | None:
+    """The order that explains the combing of so many frames, well beyond those that the other explains."""
+    combing = np.sum([each.combing for each in window], 0)
+    is_plain = combing.max() - _OUTWEIGHS * combing.min() >= least
+    return ORDERS[combing.argmax()] if is_plain and misfit(window, ["progressive"]) > misfit(window) + 2 else None
 
 
-def _burst(pairs: Sequence[_Pair]) -> Scan:
-    repeated = [pair.repeated for pair in pairs]
-    for order, (first, second) in zip(_ORDERS, itertools.permutations(("top", "bottom")), strict=True):
-        pattern = [first, None, second, None, None]
-        if any(repeated == (pattern * 3)[phase : phase + BURST - 1] for phase in range(5)):
-            return Scan("telecined", order)
-    votes = Counter(pair.order for pair in pairs)
-    order, other = sorted(_ORDERS, key=votes.__getitem__, reverse=True)
-    whole = sum(pair.whole for pair in pairs)
-    if votes[order] < max(_LEAST_VOTES, whole, 4 * votes[other]) or sum(pair.combed for pair in pairs) < 2:
-        return Scan("progressive" if whole >= _LEAST_VOTES else "unknown", None)
-    if sum(pair.mended for pair in pairs) > 0.8 * votes[order]:
-        return Scan("shifted", order)
-    return Scan("telecined" if {"top", "bottom"} <= set(repeated) else "interlaced", order)
+def _gain(window: Sequence[Evidence], kind: Kind) -> float:
+    """How much worse the pictures are explained without a kind."""
+    gain = misfit(window, set(KINDS) - {kind}) - misfit(window)
+    return gain if gain >= _LEAST_GAIN else 0
 
 
-def scan_of(bursts: Iterable[Sequence[VideoFrame]]) -> Scan:
-    """Each burst is frames in a row, of one size. Video counts as combed if a quarter of the moving bursts are."""
-    luma = fields.Luma()
-    measured = ((Fields.of(luma(frame), _MOST_COLUMNS) for frame in burst) for burst in bursts)
-    found = [_burst(list(itertools.starmap(_pair, itertools.pairwise(burst)))) for burst in measured]
-    combed, whole = [each for each in found if each.order], sum(each.kind == "progressive" for each in found)
-    if not combed or 3 * len(combed) < whole:
-        return Scan("progressive" if whole else "unknown", None)
-    return Scan(statistics.mode(each.kind for each in combed), statistics.mode(each.order for each in combed))
+def shown_orders(bursts: Sequence[Sequence[Evidence]]) -> list[Order]:
+    """The field orders of which there is proof, the commonest first. Progressive video has none."""
+    every = list(itertools.chain(*bursts))
+    if not every or 3 * sum(each.is_striped for each in every) > len(every):
+        return []
+    orders = Counter(filter(None, (_combed_order(burst, _PLAIN_IN_A_BURST) for burst in bursts)))
+    if not orders and (order := _combed_order(every, _PLAIN_IN_ALL + _COMBED_BY_CHANCE * len(every))):
+        return [order]
+    if not orders:  # Nothing but pulldown has a pattern of five fields, however faint the combing is.
+        gains = [_gain(burst, "telecined") for burst in bursts]
+        for burst in itertools.compress(bursts, gains) if sum(gains) >= _SURE_GAIN else ():
+            orders.update([statistics.mode(first.order for first, _ in patterns.places(burst, "telecined", None))])
+    return [order for order, _ in orders.most_common()]
+
+
+def _bursts(runs: Iterable[Iterable[Timed]]) -> Iterator[_Burst]:
+    for run in runs:
+        examine = Examiner()
+        for batch in itertools.batched(((examine(timed.frame), timed.duration) for timed in run), BURST):
+            evidence, durations = zip(*batch, strict=True)
+            yield _Burst(evidence, statistics.median_low(durations))
+
+
+def scan_of(runs: Iterable[Iterable[Timed]], period: Fraction) -> Scan:
+    """Each run is frames in a row, of one size. `period` is their nominal duration."""
+    bursts = list(_bursts(runs))
+    if not (orders := shown_orders([burst.evidence for burst in bursts])):
+        return Scan("progressive" if any(_gain(burst.evidence, "progressive") for burst in bursts) else "unknown")
+    combed = max(bursts, key=lambda burst: sum(max(each.combing) for each in burst.evidence))
+    stored = min(period, period * 4 / 5, period * 2, key=lambda each: abs(each - combed.duration))
+    gains = dict.fromkeys(KINDS, 0.0)
+    for burst, kind in itertools.product(bursts, KINDS):
+        is_soft_pulldown = kind == "progressive" and burst.duration > stored * 9 / 8
+        gains["telecined" if is_soft_pulldown else kind] += _WEIGHTS[kind] * _gain(burst.evidence, kind)
+    least = max(_SURE_GAIN, _LEAST_SHARE * sum(gains.values()))
+    likeliest = max(KINDS[1:], key=gains.__getitem__)
+    kinds = {likeliest, *(kind for kind in KINDS if gains[kind] >= least)}
+    is_one_kind = len(kinds) == 1 or kinds == {"progressive", "shifted"}
+    turns = likeliest == "interlaced" and len(orders) > 1
+    commonest = max(kinds, key=lambda kind: (gains[kind], kind))
+    return Scan(likeliest if is_one_kind and not turns else "mixed", orders[0], commonest=commonest, period=stored)

@@ -1,0 +1,136 @@
+"""What `convert` does with fields when no flag says."""
+
+import itertools
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from tests.conversion.resume.support import make_segments_apart
+from tests.media.files import video
+from tests.media.filters.footage import (
+    DVD,
+    FILM,
+    NTSC,
+    PLAIN,
+    VIDEO,
+    flagged,
+    interlaced,
+    pan,
+    played,
+    shown,
+    telecined,
+    woven,
+    write,
+)
+
+BLEND = "--rife @blend --deinterlacer bwdif --codec ffv1"
+
+
+def numbers(path, truth):
+    found = [shown(picture, truth) for picture in played(path)[1]]
+    assert all(top == bottom for top, bottom in found)
+    return [top for top, _ in found]
+
+
+def mixed(truth, order="tff"):
+    return telecined(truth[:24], order) + interlaced(truth[24:74], order) + telecined(truth[74:], order)
+
+
+@pytest.mark.parametrize(("rate", "order", "flag"), [(NTSC, "tff", "tff"), ("25", "bff", "prog"), ("25", "bff", "tff")])
+def test_video_keeps_every_field_and_needs_no_interpolator(convert, rate, order, flag):
+    truth = pan(48)
+    write("in.mkv", interlaced(truth, order), rate, f"-c:v ffv1 -vf setfield={flag}")
+    log = convert("in.mkv out.mkv --codec ffv1")
+    assert f"interlaced video, {order}" in log
+    assert "rife" not in log
+    assert numbers("out.mkv", truth) == list(range(48))
+    assert played("out.mkv")[0] == pytest.approx(np.arange(48) / float(2 * Fraction(rate)), abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("flags", "rate", "count"),
+    [
+        ("--factor 1", 25, 12), ("--factor 2", 50, 24), ("--factor 3", 75, 36), ("--factor 4", 100, 48),
+        ("--fps 60", 60, 29), ("--slow 2", 50, 48), ("--slow 2 --factor 1", 25, 24), ("--bob", 100, 48),
+        ("--keep-fields", 50, 24), ("--vf yadif", 50, 24), ("--vf hflip", 50, 24),
+    ],
+)  # fmt: skip
+def test_a_factor_counts_from_the_stored_rate(convert, flags, rate, count):
+    write("in.mkv", interlaced(pan(24), "tff"), 25)
+    log = convert("in.mkv out.mkv", BLEND, flags)
+    assert ("left as they are" in log) == ("keep" in flags or "yadif" in flags)
+    assert played("out.mkv")[0] == pytest.approx(np.arange(count) / rate, abs=1e-3)
+
+
+@pytest.mark.parametrize("hold", [1, 2])
+def test_film_is_raised_from_its_own_rate(convert, hold):
+    film = [picture for picture in pan(24 // hold) for _ in range(hold)]
+    write("in.mkv", telecined(film, "tff"), NTSC)
+    assert "telecined film" in convert("in.mkv out.mkv", BLEND)
+    times, pictures = played("out.mkv")
+    assert times == pytest.approx(np.arange(48) * float(FILM / 2), abs=1e-3)
+    assert np.array_equal(pictures[::2], film)
+
+
+def test_film_with_shifted_fields(convert):
+    film = pan(25)
+    write("in.mkv", [woven(*pair, "tff") for pair in itertools.pairwise(film)], 25, "-c:v huffyuv -pix_fmt yuv422p")
+    convert("in.mkv out.mkv", PLAIN)
+    assert numbers("out.mkv", film) == list(range(24))
+    assert video("out.mkv")["r_frame_rate"] == "25/1"
+
+
+def test_a_mixed_programme_loses_nothing(convert):
+    truth = pan(98)
+    write("in.vob", mixed(truth), NTSC, f"{DVD} {flagged('tff')}")
+    assert "a mix" in convert("in.vob every.mkv --factor 1", BLEND)
+    assert numbers("every.mkv", truth) == list(range(98))
+    convert("in.vob out.mkv", BLEND)
+    times, pictures = played("out.mkv")
+    assert times == pytest.approx(np.arange(170) * float(VIDEO / 2), abs=1e-3)
+    assert np.array_equal(pictures[60:110], played("every.mkv")[1][24:74])
+
+
+@pytest.mark.parametrize("flags", ["", "--factor 1", "--factor 3 --start 0.9"])
+def test_a_mixed_programme_in_segments_equals_an_unbroken_run(convert, monkeypatch, flags):
+    make_segments_apart(monkeypatch)
+    write("in.vob", mixed(pan(130, 48, 32), "bff"), NTSC, f"{DVD} {flagged('bff')}")
+    convert("in.vob whole.mkv", BLEND, flags)
+    convert("in.vob out.mkv --resume --segment-seconds 0.7", BLEND, flags)
+    for ours, theirs in zip(played("out.mkv"), played("whole.mkv"), strict=True):
+        assert np.array_equal(ours, theirs)
+
+
+@pytest.mark.parametrize("is_film", [True, False])
+def test_video_where_the_survey_did_not_look_keeps_its_fields(convert, standard_input, is_film):
+    """A pipe is surveyed by its opening alone."""
+    opening, truth = pan(320 if is_film else 400, 32, 32), pan(30, 32, 32, seed=1)
+    source = (telecined(opening, "tff") if is_film else opening) + interlaced(truth, "tff")
+    write("in.y4m", source, NTSC, "-vf setfield=tff")
+    standard_input("in.y4m")
+    convert("- out.mkv", BLEND)
+    times, pictures = played("out.mkv")
+    assert np.array_equal(pictures[:-30:2], opening)
+    assert [shown(picture, truth) for picture in pictures[-30:]] == [(number, number) for number in range(30)]
+    assert times[-30:] == pytest.approx((800 + np.arange(30)) * float(VIDEO / 2), abs=1e-3)
+
+
+def test_combing_is_found_after_a_still_opening(convert):
+    write("in.mkv", pan(1) * 400 + interlaced(pan(60), "tff"), 25, "-c:v libx264 -crf 10 -preset ultrafast")
+    assert "interlaced video" in convert("in.mkv out.mkv --end 0.1", PLAIN)
+
+
+@pytest.mark.parametrize("flag", ["prog", "tff"])
+def test_progressive_video_is_not_touched_whatever_its_stripes_and_its_flag(convert, flag):
+    source = [np.where(it > 128, np.tile([[40], [220]], (32, 96)), it).astype(np.uint8) for it in pan(24)]
+    write("in.mkv", source, 25, f"-c:v ffv1 -vf setfield={flag}")
+    assert "warning: in.mkv" not in convert("in.mkv out.mkv", PLAIN)
+    assert np.array_equal(played("out.mkv")[1], source)
+
+
+def test_keep_fields_keeps_the_combing(convert):
+    source = telecined(pan(16), "tff")
+    write("in.mkv", source, NTSC)
+    convert("in.mkv out.mkv --keep-fields", PLAIN)
+    assert np.array_equal(played("out.mkv")[1], source)

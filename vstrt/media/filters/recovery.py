@@ -1,0 +1,212 @@
+"""Recovers every picture that a video's fields hold, stretch by stretch: film is woven, and video is deinterlaced.
+
+Unlike inverse telecine it keeps no constant rate, so it need not lose or repeat a picture. Film lies on one even grid
+from the file's start, and what an edit leaves over goes in between. A block of frames depends only on its neighbours,
+so a reading that starts anywhere gives the same pictures.
+"""
+
+import itertools
+import math
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import NamedTuple
+
+from vstrt.media.clock import Timed
+from vstrt.media.filters import fields, patterns
+from vstrt.media.filters.fields import BOB_REACH, Bob, Order
+from vstrt.media.filters.patterns import WHOLE, Evidence, Examiner, Kind, Place
+from vstrt.media.filters.scan import BURST, shown_orders
+
+_BLOCK = 10
+"""Frames that are judged together."""
+_CONTEXT = 2
+"""Blocks on each side of one that take part in its verdicts."""
+_EARLY = Fraction(3, 8)  # No frame of video or of film begins so long before a block, so rounding cannot move one.
+_SHORTEST_VIDEO = 3
+"""Fewer lone fields in a row are what an edit has left of a film's frames."""
+_LEAST_MOTION = 0.15
+_SAME_LENGTH = Fraction(1, 16)
+
+REACH = (_CONTEXT + 2) * _BLOCK + 1
+"""How many frames must be read ahead of one for it to come out right."""
+
+
+class _Field(NamedTuple):
+    stored: Timed
+    half: int
+    """0 for a frame's first field, and 1 for its second."""
+    place: Place
+    moves: bool
+    around: Sequence[Timed]
+    """The frames that a deinterlacer reads for it."""
+
+    @property
+    def is_top(self) -> bool:
+        return (self.place.order == "tff") != self.half
+
+
+class _Picture(NamedTuple):
+    fields: Sequence[_Field]
+    """A lone one, or the top and the bottom field."""
+    time: Fraction | None
+    """None if it has no place of its own."""
+    duration: Fraction
+    is_new: bool
+    """It differs from the picture before."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recovery:
+    """`stored` is the duration of a frame of two fields, and `anchor` the time of the file's first frame."""
+
+    stored: Fraction
+    anchor: Fraction
+    expected: Kind
+    order: Order
+    """It and `expected` decide where the pictures do not."""
+    period: Fraction
+    """The nominal duration of the pictures that it gives."""
+    only_flagged: bool = False
+    """Frames that are not flagged as interlaced pass unseen."""
+
+    def __call__(self, frames: Iterable[Timed], bob: Bob) -> Iterator[Timed]:
+        """The frames must be of one size and format."""
+        pictures = _spaced(self._pictures(self._fields(frames)))
+        for order, run in itertools.groupby(pictures, lambda it: len(it.fields) == 1 and it.fields[0].place.order):
+            if order:
+                yield from _deinterlaced(run, order, bob)
+            else:
+                yield from map(_woven, run)
+
+    def _lasts(self, timed: Timed, count: float) -> bool:
+        """Whether a frame lasts for so many fields."""
+        return abs(2 * timed.duration / self.stored / Fraction(count) - 1) < _SAME_LENGTH
+
+    def _examined(self, frames: Iterable[Timed]) -> Iterator[tuple[Timed, Evidence]]:
+        examine = Examiner()
+        for timed in frames:
+            # A frame of another length was stored whole: as film with soft pulldown is, or video at 59.94.
+            is_whole = self.only_flagged or any(self._lasts(timed, count) for count in (1, 2.5, 3))
+            if is_whole and not timed.frame.interlaced_frame:
+                examine.skip()
+                yield timed, WHOLE
+            else:
+                yield timed, examine(timed.frame)
+
+    def _fields(self, frames: Iterable[Timed]) -> Iterator[_Field]:
+        def number_of(examined: tuple[Timed, Evidence]) -> int:
+            return math.floor(((examined[0].time - self.anchor) / self.stored + _EARLY) / _BLOCK)
+
+        blocks = (list(block) for _, block in itertools.groupby(self._examined(frames), number_of))
+        before: deque[list[tuple[Timed, Evidence]]] = deque(maxlen=_CONTEXT)
+        ahead = deque(itertools.islice(blocks, _CONTEXT))
+        while ahead:
+            ahead.extend(itertools.islice(blocks, 1))
+            stored, window = zip(*itertools.chain(*before, *ahead), strict=True)
+            first, places = sum(map(len, before)), self._places(window)
+            before.append(ahead.popleft())
+            for number in range(first, first + len(before[-1])):
+                around = stored[max(0, number - BOB_REACH) : number + BOB_REACH + 1]
+                for half, place in enumerate(places[number]):
+                    yield _Field(stored[number], half, place, window[number].motion >= _LEAST_MOTION, around)
+
+    def _places(self, window: Sequence[Evidence]) -> list[tuple[Place, Place]]:
+        """Where progressive video is expected, it takes proof to touch a frame."""
+        if all(each is WHOLE for each in window) or (
+            self.expected == "progressive" and not shown_orders(list(itertools.batched(window, BURST)))
+        ):
+            return [(Place(self.order, (2,), 0, 0), Place(self.order, (2,), 0, 1))] * len(window)
+        return patterns.places(window, self.expected, self.order)
+
+    def _pictures(self, every: Iterable[_Field]) -> Iterator[_Picture]:
+        for is_lone, run in itertools.groupby(_by_picture(every), lambda it: len({each.is_top for each in it}) == 1):
+            if not is_lone:
+                yield from map(self._whole, run)
+                continue
+            opening = list(itertools.islice(run, _SHORTEST_VIDEO))
+            for field, *_ in itertools.chain(opening, run):
+                time = self._time(field) if len(opening) == _SHORTEST_VIDEO else None
+                yield _Picture([field], time, self.stored / 2, field.moves)
+
+    def _time(self, field: _Field) -> Fraction:
+        return field.stored.time + field.half * min(field.stored.duration, self.stored) / 2
+
+    def _whole(self, own: Sequence[_Field]) -> _Picture:
+        pairs = [pair for pair in itertools.pairwise(own) if pair[0].is_top != pair[1].is_top]
+        pair = max(pairs, key=lambda it: it[0].stored is it[1].stored)  # Those of one frame were coded together.
+        second, film = pairs[0][1], self.stored * 5 / 4
+        time, duration = second.stored.time, second.stored.duration
+        is_pulled_down = second.place.kind(second.half) == "telecined"
+        if is_pulled_down:
+            time = self._time(second) - second.place.lag * self.stored / 2
+        if is_pulled_down or (self.expected != "progressive" and self._lasts(second.stored, 2.5)):
+            time, duration = self.anchor + math.floor((time - self.anchor) / film + Fraction(1, 2)) * film, film
+        return _Picture(sorted(pair, key=lambda it: not it.is_top), time, duration, own[0].moves)
+
+
+def _by_picture(every: Iterable[_Field]) -> Iterator[list[_Field]]:
+    picture: list[_Field] = []
+    for field in every:
+        if picture and not field.place.field:
+            yield picture
+            picture = []
+        picture.append(field)
+    if picture:
+        yield picture
+
+
+class _Shown(NamedTuple):
+    fields: Sequence[_Field]
+    time: Fraction
+    duration: Fraction
+
+
+def _spaced(pictures: Iterator[_Picture]) -> Iterator[_Shown]:
+    """At times that rise. Pictures with no place, or whose place is taken, share the time up to the next.
+
+    Where nothing moves the pattern is a guess, so there a picture too many is left out, and one too few is repeated.
+    """
+    if (last := next(pictures, None)) is None:
+        return
+    since = last.fields[0].stored.time if last.time is None else last.time
+    last, loose = last._replace(is_new=last.time is not None), list[_Picture]()
+    for picture in pictures:
+        if picture.time is not None and picture.time > since:
+            is_held = len(last.fields) == 2 and not (last.is_new and picture.is_new)
+            if is_held and not loose and picture.time - since == 2 * last.duration:
+                loose = [last]
+            step = (picture.time - since) / (1 + len(loose))
+            yield from (_Shown(it.fields, since + place * step, step) for place, it in enumerate([last, *loose]))
+            last, since, loose = picture, picture.time, []
+        elif picture.is_new and (last.is_new or loose or picture.time is None):
+            loose.append(picture)
+        elif picture.is_new:
+            last = picture
+    end = max(it.stored.time + it.stored.duration for it in [last, *loose][-1].fields)
+    for place, picture in enumerate([last, *loose]):
+        if not place or since + (place + Fraction(1, 2)) * last.duration <= end:
+            yield _Shown(picture.fields, since + place * last.duration, last.duration)
+
+
+def _woven(picture: _Shown) -> Timed:
+    top, bottom = (field.stored.frame for field in picture.fields)
+    return Timed(top if top is bottom else fields.weave(top, bottom), picture.time, picture.duration)
+
+
+def _deinterlaced(run: Iterable[_Shown], order: Order, bob: Bob) -> Iterator[Timed]:
+    """A frame from each of these lone fields."""
+    pictures, ahead = itertools.tee(run)
+
+    def stored() -> Iterator[Timed]:
+        reached = None
+        for timed in itertools.chain.from_iterable(picture.fields[0].around for picture in ahead):
+            if reached is None or timed.time > reached:
+                reached = timed.time
+                yield timed
+
+    made = bob(stored(), order)
+    for (field,), time, duration in pictures:
+        own = field.stored.time + field.half * field.stored.duration / 2
+        yield Timed(next(each.frame for each in made if each.time == own), time, duration)
