@@ -16,7 +16,7 @@ def command(
     *,
     sources: Annotated[
         list[str] | None,
-        Argument(metavar="IN...", help="a video, an image, images as in %04d.png, - for y4m; or folders or more files"),
+        Argument(metavar="IN...", help="a video, a .vpy, an image, images as in %04d.png, - for y4m; or folders"),
     ] = None,
     target: Annotated[
         str | None, Argument(metavar="OUT", help="a file, whose ending chooses the container; or a folder, as in out/")

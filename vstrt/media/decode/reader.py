@@ -60,7 +60,8 @@ class Reader:
         stream = self._streams(container)[0]
         colour = ContainerColour(source.name, container, stream)
         self._completed = colour.completed if reading.heeds_container else lambda frame: frame
-        self.aspects = Aspects.of(container, stream)
+        stated = source.sample_aspect
+        self.aspects = Aspects(stated, False, stated) if stated else Aspects.of(container, stream)
         self._timebase = reading.timebase(container, stream, may_read=not source.is_pipe)
         self.clock = self._timebase.clock
         self._may_have_fields = self._may_begin_with_fields = reading.looks_at_every_frame and "hevc" in (

@@ -6,7 +6,7 @@ import os
 import sys
 import weakref
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from fractions import Fraction
 from pathlib import Path
@@ -20,7 +20,7 @@ from av.video.stream import VideoStream
 from vstrt.errors import UsageError, VstrtError
 from vstrt.media.clock import DEFAULT_RATE
 from vstrt.media.containers import is_cover
-from vstrt.media.decode import dvd
+from vstrt.media.decode import dvd, script
 from vstrt.media.decode.changes import FileStamp
 from vstrt.media.decode.demuxer import Demuxer
 from vstrt.media.decode.spliced import Spliced
@@ -57,7 +57,8 @@ def main_video(container: InputContainer, frames: Mapping[int, int]) -> VideoStr
 class _Pipe:
     """A pipe that counts its bytes. FFmpeg takes a y4m frame that is cut short for the end, and does not tell."""
 
-    def __init__(self, pipe: int | Path) -> None:
+    def __init__(self, pipe: int | Path, at_end: Callable[[], None]) -> None:
+        self._at_end, self._has_ended = at_end, False
         self._descriptor = os.dup(pipe) if isinstance(pipe, int) else os.open(pipe, os.O_RDONLY)
         weakref.finalize(self, os.close, self._descriptor)
         self.name, self.count = "" if isinstance(pipe, int) else pipe.name, 0
@@ -68,11 +69,14 @@ class _Pipe:
     def read(self, size: int) -> bytes:
         data = os.read(self._descriptor, min(size, _PIPE_BUFFER))
         self.count += len(data)
+        if not data and not self._has_ended:  # FFmpeg asks again, and PyAV holds only one exception.
+            self._has_ended = True
+            self._at_end()
         return data
 
 
 class Source:
-    """A file, a DVD's film, numbered images or a pipe. It can be opened any number of times, unless it `is_pipe`."""
+    """A file, a DVD's film, numbered images, a script or a pipe. The last two are `is_pipe`, and open only once."""
 
     def __init__(self, path: Path, sequence_rate: Fraction | None = None, *, whole_film: bool = True) -> None:
         self.path = path
@@ -88,13 +92,16 @@ class Source:
             raise VstrtError(f"{self.name} does not exist; check the path")
         elif path.is_dir() and not self._is_standard:
             raise VstrtError(f"{self.name} is a folder; name a file, or numbered images as in {path / '%04d.png'}")
-        self.is_pipe = self._is_standard or not (self._sequence or path.is_file())
+        self._is_script = path.suffix.lower() == script.ENDING
+        self.is_pipe = self._is_standard or self._is_script or not (self._sequence or path.is_file())
         self.files = [] if self._is_standard else list(self._sequence.values()) or [path]
         self.is_in_parts = whole_film and len(parts := dvd.film_from(path)) > 1
         if self.is_in_parts:
             self.files, self.name = parts, f"{path} to {parts[-1].name}"
         self.file_stamp = FileStamp([] if self.is_pipe else self.files)
         self._pipe: _Pipe | None = None
+        self.sample_aspect: Fraction | None = None
+        """A script's, once it is open."""
         self.lead_in: list[range] = []
         """The stretches of bytes in which streams begin, once a census has found that some begin late."""
 
@@ -110,6 +117,11 @@ class Source:
         try:
             if self._is_standard:
                 container = av.open(self._counted(0), "r", "yuv4mpegpipe", buffer_size=_PIPE_BUFFER)
+            elif self._is_script:
+                running = script.RunningScript(self.path)
+                pipe = self._counted(running.output, running.check_end)
+                container = av.open(pipe, "r", script.CONTAINER, buffer_size=_PIPE_BUFFER)
+                self.sample_aspect = Fraction(container.metadata.pop(script.ASPECT_TAG))
             elif self.is_pipe:
                 container = av.open(self._counted(self.path), "r", container_options=options, buffer_size=_PIPE_BUFFER)
             elif self._sequence:
@@ -148,9 +160,9 @@ class Source:
             return False
         return entries[len(entries) - 1].timestamp + 1 >= video.frames > 0
 
-    def _counted(self, pipe: int | Path) -> "_Pipe":
+    def _counted(self, pipe: int | Path, at_end: Callable[[], None] = lambda: None) -> "_Pipe":
         try:
-            self._pipe = _Pipe(pipe)
+            self._pipe = _Pipe(pipe, at_end)
         except OSError as error:
             raise VstrtError(f"cannot read {self.name}: {error.strerror}") from error
         return self._pipe
