@@ -28,6 +28,18 @@ _GPU = "GPU"
 _RETRIES = 2
 _CONNECT_SECONDS = 10
 
+_idle: dict[str, Conversion] = {}
+"""A worker keeps its last task's, since a survey may read the whole source."""
+
+
+def _planned(source: Source, target: Path, settings: Settings, journal: Journal) -> Conversion:
+    conversion = follow(journal, source, Target(target), settings, trusts_rate=True)
+    if changed := differences(journal.settings, facts_of(conversion)):
+        raise VstrtError(f"a worker differs from this machine: {changed} there; install the same on each")
+    if not journal.source.matches(source.files):
+        raise VstrtError(f"a worker finds other content in {source.path} than the run began with; put it back")
+    return conversion
+
 
 def render_segment(
     source: Path, target: Path, settings: Settings, journal: Journal, number: int
@@ -35,16 +47,15 @@ def render_segment(
     """The task, which follows the journal's plan. It returns the frames made, and how long each stage worked."""
     if not journal.folder.is_dir():
         raise VstrtError(f"a worker cannot see {journal.folder}; share that folder under the same path")
-    opened = v1.source_as_read(journal.version, Source(source, settings.source_fps))
-    conversion = follow(journal, opened, Target(target), settings, trusts_rate=True)
-    if changed := differences(journal.settings, facts_of(conversion)):
-        raise VstrtError(f"a worker differs from this machine: {changed} there; install the same on each")
-    if not journal.source.matches(opened.files):
-        raise VstrtError(f"a worker finds other content in {source} than the run began with; put it back")
-    frames = 0
+    opened = v1.source_as_read(journal.version, source, settings)
+    key = repr((journal.mark, journal.settings, source, opened.file_stamp.stamp, target, settings))
+    conversion = _idle.pop(key, None) or _planned(opened, target, settings, journal)
+    _idle.clear()
+    frames, conversion.busy = 0, Counter()
     if not checks.finished(conversion, journal, number):  # Dask may run a task again after it has finished.
         frames = sum(made.frames for _, made in encode_segments(conversion, journal, [number], lambda *_: None))
-    return frames, conversion.busy
+    busy, _idle[key] = conversion.busy, conversion
+    return frames, busy
 
 
 def _for_workers(conversion: Conversion) -> Settings:
@@ -115,7 +126,7 @@ def render_on_cluster(conversion: Conversion, journal: Journal, numbers: Sequenc
                     f"segment {tasks[task]} failed on the cluster: {cause}; finished segments are kept"
                 ) from error
             conversion.busy.update(busy)
-            made(frames, conversion.settings.segment_seconds)
+            made(frames, float(conversion.settings.segment_seconds))
             task.release()
             number = tasks[task]
             if (contents := checks.finished(conversion, journal, number)) is None:

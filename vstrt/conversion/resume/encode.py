@@ -17,7 +17,7 @@ from vstrt.media.encode.encoding import Encoding
 from vstrt.media.encode.sinks import writing
 from vstrt.media.encode.target import Target
 
-type Made = Callable[[int, Fraction], None]
+type Made = Callable[[int, float], None]
 """Told of so many more frames, and how many more seconds of the clip they are."""
 
 type Segments = Generator[tuple[int, Contents]]
@@ -39,12 +39,13 @@ def _encode(
     ahead = next(source, None)
 
     def until(end: Fraction | None) -> Frames:
-        nonlocal ahead
+        nonlocal ahead, free
         while ahead is not None and (end is None or ahead[0].time < end):
             moment, frame = ahead
             if free is not None and encoding.timestamp(moment.time) < free:  # The segment before has run late.
                 time = encoding.source_time(free)
                 moment = moment._replace(time=time, duration=moment.time + moment.duration - time)
+            free = None
             yield moment, frame
             ahead = next(source, None)
 
@@ -71,6 +72,7 @@ def encode_segments(conversion: Conversion, journal: Journal, numbers: Sequence[
         ends = (journal.spans[number].end for number in numbers)
     start: Fraction | None = span.start if (numbers and numbers[0]) or clip.info.is_trimmed else None
     end: Fraction | None = None
+    tick = float(encoding.time_base / encoding.slow)
 
     def encode(frames: Frames) -> Generator[av.Packet[Any] | _End]:
         return _encode(encoding, conversion.target, frames, ends, to_the_last_frame=numbers is None)
@@ -78,7 +80,7 @@ def encode_segments(conversion: Conversion, journal: Journal, numbers: Sequence[
     def of_one_segment(packets: Iterator[av.Packet[Any] | _End]) -> Iterator[av.Packet[Any]]:
         nonlocal end
         while not isinstance(packet := next(packets), _End):
-            made(1, (packet.duration or 0) * encoding.time_base / encoding.slow)
+            made(1, (packet.duration or 0) * tick)
             yield packet
         end = packet.time
         clip.source.file_stamp.check()

@@ -89,8 +89,10 @@ def _going_on(journal: Journal, source: Source, target: Target, settings: Settin
     """The journal's job, or else how it differs."""
     if settings.resume is False:
         return "--no-resume is given"
-    source = v1.source_as_read(journal.version, source)
-    if source.is_pipe or not journal.source.matches(source.files):
+    if source.is_pipe:
+        return "a pipe cannot be resumed"
+    source = v1.source_as_read(journal.version, source.path, settings)
+    if not journal.source.matches(source.files):
         return f"the source, {source.name}, has changed"
     try:
         conversion = follow(journal, source, target, settings, trusts_rate=False)

@@ -8,6 +8,7 @@ import hashlib
 import json
 import logging
 from fractions import Fraction
+from pathlib import Path
 from typing import Any
 
 from av.container import InputContainer
@@ -17,7 +18,6 @@ from av.video.stream import VideoStream
 from vstrt.conversion.resume.facts import Facts, labelled
 from vstrt.media.clock import DEFAULT_RATE, Clock, exact, intended_rate
 from vstrt.media.containers import has_flag
-from vstrt.media.decode import dvd
 from vstrt.media.decode.reader import Reading
 from vstrt.media.decode.source import Source
 from vstrt.media.decode.stamps import Timebase
@@ -75,9 +75,9 @@ def built_in(option: str, digests: list[str]) -> dict[str, Any]:
     return {option: "builtin" if option == "rife" else ["builtin"] * len(digests)}
 
 
-def source_as_read(version: int, source: Source) -> Source:
+def source_as_read(version: int, path: Path, settings: Settings) -> Source:
     """They took the first part of a DVD's film alone."""
-    return Source(source.path, whole_film=False) if version < 3 and dvd.title_of(source.path) else source
+    return Source(path, settings.source_fps, whole_film=version > 2)
 
 
 def reading(version: int) -> Reading:
