@@ -93,6 +93,7 @@ def recovery(given: argparse.Namespace) -> Figures:
     figures: Figures = {"changed": 0}
     with clip.session:
         for kind, deadline in (("stall", TIMEOUT), ("illegal", 0.0)):
+            time.sleep(2)  # In which the spare loads its runtime.
             began = time.perf_counter()
             clip.session._inject(kind)
             figures["changed"] += clip.is_changed(next(clip.numbers))
