@@ -171,7 +171,7 @@ def _ratio(name: str, value: Ratio | None) -> Fraction | None:
 
 def _iterate(frames: Iterable[Any]) -> Iterator[Any]:
     frames = as_array(frames) if is_array(frames) and not isinstance(frames, Iterable) else frames
-    if len(shape := tuple(getattr(frames, "shape", (0,) * 4))) < 3 or shape[2:] in ((1,), (3,), (4,)):
+    if len(shape := tuple(getattr(frames, "shape", (0,) * 4))) in (0, 2) or shape[2:] in ((1,), (3,), (4,)):
         raise UsageError(f"the array {shape} is one picture, and its rows are no frames; see vstrt.upscale")
     if isinstance(frames, str | os.PathLike | InputContainer | VideoFrame | Image):
         raise UsageError(f"process takes an iterable of frames, as from decode(video=0), not {describe(frames)}")
