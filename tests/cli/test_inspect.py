@@ -3,6 +3,8 @@ import json
 import pytest
 
 from tests.graphs import fixed_doubler, graph, saved
+from tests.media.files import ffmpeg
+from tests.media.filters.footage import DVD, NTSC, pan, telecined, write
 from tests.models.onnx.test_ints import on_integers
 from tests.support import ONNX
 from tests.weights import tiny_compact, tiny_rife
@@ -94,3 +96,18 @@ def test_the_text_form_and_errors(capsys, tmp_path):
         assert run(["inspect", *arguments]) == status
         out, error = capsys.readouterr()
         assert not out and words in error and error.count("\n") == 1
+
+
+def test_a_video_is_described_as_the_survey_finds_it(inspect, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    flags = f"{DVD} -top 1 -aspect 2:1 -c:a ac3 -metadata:s:a language=jpn"
+    write("dvd.mkv", telecined(pan(24), "tff"), NTSC, flags, "-f lavfi -i sine=d=1")
+    facts = inspect("dvd.mkv")
+    assert (facts["width"], facts["sample_aspect"], facts["fps"], facts["scan"]) == (96, "4/3", NTSC, "telecined")
+    assert (facts["seconds"], facts["light"]) == (pytest.approx(1, abs=0.05), "SDR")
+    assert [(each["codec"], each["language"], each["channels"]) for each in facts["tracks"]] == [("ac3", "jpn", "mono")]
+
+    ffmpeg("-f lavfi -i testsrc2=s=32x24:r=25:d=0.12 %d.png")
+    assert [inspect(name)["seconds"] for name in ("%d.png", "1.png")] == [0.12, None]
+    (tmp_path / "junk.mkv").write_bytes(b"junk" * 99)
+    assert run(["inspect", "junk.mkv"]) == 1 and "not a media file" in capsys.readouterr().err

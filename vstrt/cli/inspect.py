@@ -1,5 +1,6 @@
 """`vstrt inspect`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,21 +11,24 @@ from vstrt.options import RifeOptions, RunOptions
 
 @with_options("tile", "overlap", "scale", "backend", "device")
 def command(
-    model: Annotated[str, typer.Argument(help="a catalogue name, a checkpoint, an ONNX file or an engine")],
+    name: Annotated[str, typer.Argument(metavar="FILE|MODEL", help="a video or an image; or a model's name or file")],
     size: Annotated[str, typer.Option(metavar="WxH", help="the frame to plan tiles for")] = "1920x1080",
     as_json: JsonFlag = False,
     *,
     options: RunOptions,
     rife_options: RifeOptions,
 ) -> None:
-    """Show what a model is, the form and tiles it would use, and what in it troubles TensorRT."""
+    """Describe a video as convert finds it; or a model, its form and tiles, and what in it troubles TensorRT."""
     from vstrt.models.loading import is_engine
     from vstrt.models.store.locate import find_any_model
     from vstrt.render.prepare import open_any_model
-    from vstrt.tools.inspect import survey_engine, survey_graph
+    from vstrt.tools.inspect import is_media, survey_engine, survey_graph, survey_media
 
+    if is_media(Path(name)):
+        report(survey_media(Path(name)), as_json)
+        return
     frame = parse_size(size)
-    path = find_any_model(model)
+    path = find_any_model(name)
     if is_engine(path):
         facts = survey_engine(open_any_model(path, options, rife_options.scale).description, frame, options)
     else:

@@ -5,6 +5,7 @@ from fractions import Fraction
 from typing import Any
 
 from vstrt.conversion.plan import ConversionPlan
+from vstrt.media.info import SourceInfo
 from vstrt.reasons import Reason
 
 log = logging.getLogger("vstrt")
@@ -60,19 +61,23 @@ def in_brief(plan: ConversionPlan) -> str:
     return "; ".join([*steps, f"output: {made.codec} {output}"])
 
 
+def ratio(value: Fraction) -> str:
+    return f"{value.numerator}/{value.denominator}"
+
+
+def source_as_data(source: SourceInfo) -> dict[str, Any]:
+    return {
+        "name": source.name, "container": source.container, "codec": source.codec, "width": source.size[0],
+        "height": source.size[1], "pix_fmt": source.pix_fmt, "sample_aspect": ratio(source.sample_aspect),
+        "fps": ratio(1 / source.period), "scan": source.scan.kind, "field_order": source.scan.order,
+    }  # fmt: skip
+
+
 def as_data(plan: ConversionPlan) -> dict[str, Any]:
     """For JSON. A rate or a ratio is text, such as "60000/1001"."""
-
-    def ratio(value: Fraction) -> str:
-        return f"{value.numerator}/{value.denominator}"
-
-    source, made = plan.clip.source, plan.encoding
+    made = plan.encoding
     return {
-        "source": {
-            "name": source.name, "container": source.container, "codec": source.codec, "width": source.size[0],
-            "height": source.size[1], "pix_fmt": source.pix_fmt, "sample_aspect": ratio(source.sample_aspect),
-            "fps": ratio(1 / source.period), "scan": source.scan.kind, "field_order": source.scan.order,
-        },
+        "source": source_as_data(plan.clip.source),
         "target": plan.target.name,
         "steps": [each.text for each in plan.reasons if each.topic == "step"],
         "width": made.width, "height": made.height, "sample_aspect": ratio(made.sample_aspect), "fps": ratio(made.rate),

@@ -1,18 +1,64 @@
-"""All that can be said about a model without running it."""
+"""All that can be said about a video without converting it, and about a model without running it."""
 
+import os
+from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 
 from vstrt.backends.cuda.fitting.choice import why_whole
+from vstrt.conversion.report import source_as_data
 from vstrt.errors import VstrtError
+from vstrt.media.decode.reader import Reading
+from vstrt.media.decode.source import Source
+from vstrt.media.decode.video.shapes import light_of
+from vstrt.media.names import numbered_files
+from vstrt.media.pixels import Intake
+from vstrt.media.survey import survey
 from vstrt.models.description import Description
-from vstrt.models.loading import load_network
+from vstrt.models.loading import is_engine, load_network
 from vstrt.models.onnx.findings import Row, find_custom_operators, int64_report
 from vstrt.models.onnx.network import UnsupportedOperator
 from vstrt.models.onnx.session import CpuSession
+from vstrt.models.store.locate import MODEL_ENDINGS
 from vstrt.options import RunOptions
 from vstrt.stages.chain import check_source
 from vstrt.stages.tiles import Limits, TilePlan, max_square_tile, padded_pixels, plan_tiles
+
+
+def is_media(path: Path) -> bool:
+    """Whether it names numbered images, or a file that is no model by its name or its content."""
+    if not os.path.isfile(path):  # noqa: PTH113
+        return not os.path.lexists(path) and bool(numbered_files(path))
+    try:
+        is_engine(path)
+    except VstrtError:
+        return path.suffix.lower() not in MODEL_ENDINGS
+    return False
+
+
+def survey_media(path: Path) -> Row:
+    found = survey(Source(path), None, None, Reading())
+    with closing(found.later):
+        info, tags = found.info, Intake(found.earliest.frame, None).tags
+    side, moves = info.side_data, not info.images or info.stated_end != info.period
+    tracks = [
+        {"index": it.index, "type": it.type, "codec": it.codec, "language": it.tags.get("language")}
+        | {"channels": it.sound and it.sound.layout, "title": it.tags.get("title") or it.tags.get("filename")}
+        for it in info.contents.tracks
+    ]
+    return source_as_data(info) | {
+        "seconds": float(info.stated_end - info.zero) if moves and info.stated_end else None,
+        "displayed_by": info.turns,
+        "light": light_of(found.earliest.frame),
+        "colour": {"matrix": tags.colour.matrix, "full_range": tags.colour.full_range}
+        | {"primaries": tags.primaries, "transfer": tags.transfer},
+        "hdr": {key: value for key, value in asdict(side.hdr).items() if value},
+        "captions": list(info.captions.channels),
+        "tracks": tracks,
+        "chapters": len(info.contents.chapters),
+        "cannot_be_kept": [*side.lost, *(info.images.lost if info.images else ())],
+        "notes": [each.text for each in info.reasons],
+    }
 
 
 def survey_graph(path: Path, size: tuple[int, int], options: RunOptions, flow_scale: float) -> Row:
