@@ -7,6 +7,7 @@ so a reading that starts anywhere gives the same pictures.
 
 import itertools
 import math
+import statistics
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -27,9 +28,11 @@ _EARLY = Fraction(3, 8)  # No frame of video or of film begins so long before a 
 _SHORTEST_VIDEO = 3
 """Fewer lone fields in a row are what an edit has left of a film's frames."""
 _LEAST_MOTION = 0.15
+_MOST_STRAYS = 4
+"""So many frames in a row may have wrong times."""
 _SAME_LENGTH = Fraction(1, 16)
 
-REACH = (_CONTEXT + 2) * _BLOCK + 1
+REACH = (_CONTEXT + 2) * _BLOCK + _MOST_STRAYS + 2
 """How many frames must be read ahead of one for it to come out right."""
 
 
@@ -73,12 +76,29 @@ class Recovery:
 
     def __call__(self, frames: Iterable[Timed], bob: Bob) -> Iterator[Timed]:
         """The frames must be of one size and format."""
-        pictures = _spaced(self._pictures(self._fields(frames)))
+        pictures = _spaced(self._pictures(self._fields(frames if self.only_flagged else self._steadied(frames))))
         for order, run in itertools.groupby(pictures, lambda it: len(it.fields) == 1 and it.fields[0].place.order):
             if order:
                 yield from _deinterlaced(run, order, bob)
             else:
                 yield from map(_woven, run)
+
+    def _steadied(self, frames: Iterable[Timed]) -> Iterator[Timed]:
+        """With times that stray and come back put right, by a median. A gap or another rate passes through that."""
+        padding: list[None] = [None] * _MOST_STRAYS
+        near: deque[tuple[Timed, Fraction] | None] = deque(padding, maxlen=2 * _MOST_STRAYS + 1)
+        last: Timed | None = None
+        for each in itertools.chain(((it, it.time - n * self.stored) for n, it in enumerate(frames)), padding):
+            near.append(each)
+            if len(near) == near.maxlen and (own := near[_MOST_STRAYS]):
+                pairs = zip(near, reversed(near), strict=True)
+                time = own[0].time - own[1] + statistics.median(one[1] for one, other in pairs if one and other)
+                if last:
+                    time = max(time, last.time + self.stored / 8)
+                    yield last._replace(duration=time - last.time)
+                last = own[0]._replace(time=time)
+        if last:
+            yield last
 
     def _lasts(self, timed: Timed, count: float) -> bool:
         """Whether a frame lasts for so many fields."""
