@@ -133,7 +133,7 @@ def reformat(frame: VideoFrame, name: str, size: tuple[int, int], old: Colour, n
         _per_thread.scaler = VideoReformatter()
     scaler: VideoReformatter = _per_thread.scaler
     return scaler.reformat(
-        frame, *size, name, interpolation=_CAREFUL, threads=1,
+        filters.scalable(frame), *size, name, interpolation=_CAREFUL, threads=1,
         src_colorspace=_SCALER_MATRICES[old.matrix], dst_colorspace=_SCALER_MATRICES[new.matrix],
         src_color_range=ColorRange.JPEG if old.full_range else ColorRange.MPEG,
         dst_color_range=ColorRange.JPEG if new.full_range else ColorRange.MPEG,

@@ -48,7 +48,7 @@ class Luma:
         self._scaler = VideoReformatter()
 
     def __call__(self, frame: VideoFrame) -> NDArray[np.uint8]:
-        gray = self._scaler.reformat(frame, format="gray", dst_color_range="JPEG", threads=1)
+        gray = self._scaler.reformat(filters.scalable(frame), format="gray", dst_color_range="JPEG", threads=1)
         return _rows(_top_down(gray))[0][:, : frame.width]
 
 

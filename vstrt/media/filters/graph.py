@@ -51,6 +51,11 @@ def apply(frame: VideoFrame, *filters: str) -> VideoFrame:
     return graph.vpull()
 
 
+def scalable(frame: VideoFrame) -> VideoFrame:
+    """FFmpeg scales a flagged frame field by field, and fails if those cannot share its lines of colour evenly."""
+    return apply(frame, "setfield=prog") if frame.interlaced_frame and frame.height % 4 else frame
+
+
 def likeness(frame: VideoFrame) -> tuple[int, int, str]:
     return frame.width, frame.height, frame.format.name
 
