@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from . import scenes
+from . import drawings, scenes
 from .common import Frames, psnr, read, run
 from .scenes import Array
 
@@ -29,8 +30,8 @@ def _score(made: Frames, truths: Frames, masks: list[Array]) -> float:
     return 99.0 if np.array_equal(ours, theirs) else psnr([ours], [theirs])
 
 
-def text(shot: Frames, **work: Any) -> Scores:
-    layer = scenes.subtitle(scenes.FIRST, shot[0])
+def text(shot: Frames, layer: Array | None = None, **work: Any) -> Scores:
+    layer = scenes.subtitle(scenes.FIRST, shot[0]) if layer is None else layer
     truths = [scenes.over(frame, layer) for frame in shot]
     made, parts = generated(truths, **work), {"glyphs": scenes.glyphs(layer), "beside": scenes.beside(layer)}
     return {name: _score(made, truths[1::2], [mask] * len(made)) for name, mask in parts.items()}
@@ -57,6 +58,16 @@ def crossing(picture: Array, radius: int, speed: int, **work: Any) -> Scores:
 
 def footage(shot: Frames, **work: Any) -> Scores:
     return {"frames": psnr(generated(shot, **work), shot[1::2])}
+
+
+def held(scene: drawings.Scene, hold: int, **work: Any) -> Scores:
+    """Each drawing stays for `hold` frames. The last generated frame before each new one is scored."""
+    frames, numbers = [scene(n // hold * hold) for n in range(13)], range(hold - 1, 12, hold)
+    plain, spread = (run(frames, scene_threshold=0, dedup=each, **work) for each in (False, True))
+    return {
+        "plain": psnr((plain[2 * n + 1] for n in numbers), [scene(n + 1 - hold / 2) for n in numbers]),
+        "dedup": psnr((spread[2 * n + 1] for n in numbers), [scene(n + 0.5) for n in numbers]),
+    }
 
 
 def shift(source: Array, made: Array) -> Array:
@@ -94,12 +105,16 @@ def of_interpolator(assets: Path, model: str, backend: str) -> dict[str, Any]:
         "text on a pan of bigbuckbunny": partial(text, scenes.pan(meadow)),
         "text on a pan of its grass": partial(text, scenes.pan(_meadow(assets, 464, 100))),
         "text on bikes 76-116": partial(text, bikes),
+        "thin text on a pan of bigbuckbunny": partial(text, scenes.pan(meadow), scenes.thin_text(still[0])),
+        "a logo on a pan of bigbuckbunny": partial(text, scenes.pan(meadow), scenes.logo(still[0])),
         "text appears on a pan": partial(change, scenes.pan(wide), ""),
         "text changes on a pan": partial(change, scenes.pan(wide), scenes.FIRST),
         "text changes on a still": partial(change, still, scenes.FIRST),
         "bars round a pan": partial(bars, scenes.pan(wide, 24, 12)),
         "a ball crosses a still": partial(crossing, scenes.pan(meadow, 0)[0], 8, 12),
     }
+    for (name, scene), hold in product(drawings.every(wide).items(), (1, 2, 3)):
+        overlays[f"{name}, held for {hold}"] = partial(held, scene, hold)
     return {
         "protect": _off_and_on("protect", overlays | clips, rife=model, backend=backend),
         "ensemble": _off_and_on("ensemble", clips, rife=model, backend=backend),

@@ -37,6 +37,23 @@ def subtitle(text: str, like: Array, size: int = 20) -> Array:
     return result
 
 
+def thin_text(like: Array) -> Array:
+    """White, of 16 pixels, with no outline."""
+    layer = Image.new("RGBA", like.shape[1::-1])
+    ImageDraw.Draw(layer).text((layer.width / 2, layer.height * 0.75), FIRST, "white", ImageFont.load_default(16), "mm")
+    result: Array = np.asarray(layer) / 255
+    return result
+
+
+def logo(like: Array) -> Array:
+    """A red disc of 20 pixels, with a white digit."""
+    layer = Image.new("RGBA", like.shape[1::-1])
+    ImageDraw.Draw(layer).ellipse((200, 20, 220, 40), (230, 40, 40))
+    ImageDraw.Draw(layer).text((210, 30), "7", "white", ImageFont.load_default(14), "mm")
+    result: Array = np.asarray(layer) / 255
+    return result
+
+
 def over(frame: Array, layer: Array) -> Array:
     result: Array = np.rint(frame + layer[..., 3:] * (255 * layer[..., :3] - frame)).astype(np.uint8)
     return result

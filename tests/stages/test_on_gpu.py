@@ -59,7 +59,7 @@ def test_strength_and_the_cap_on_hdr_with_a_fused_upscaler(width, tmp_path, monk
 
 
 def test_dither_is_the_cpus():
-    clip = footage(slice(4, 6))
+    clip = footage(slice(4, 6)).std.CropAbs(200, 120)
     ours, theirs = (
         vstrt.RIFE(clip, "builtin", format=vs.YUV420P8, backend=name).get_frame(0) for name in ("tensorrt-rtx", "cpu")
     )

@@ -1,8 +1,10 @@
 """Still overlays stay still, and all else moves as it did. The scores are those of scripts/evaluate.py."""
 
+from itertools import product
+
 import numpy as np
 import pytest
-from evaluation import fixes, scenes
+from evaluation import drawings, fixes, scenes
 from evaluation.common import read, run
 
 import vstrt
@@ -54,6 +56,29 @@ def cover_of(frames, own=3):
 def test_a_small_object_that_crosses_a_still_scene_is_not_cut_up(assets):
     meadow = read(assets / "bigbuckbunny.mp4", slice(1))[0][100:, 700:][: scenes.HEIGHT, : scenes.WIDTH]
     assert not cover_of(scenes.crossing(meadow, 8, 12)[0][::2]).any()
+
+
+@pytest.mark.parametrize(
+    ("name", "hold"),
+    [
+        *product(["face", "slow face", "arm", "railing at its own spacing"], [1, 2, 3, 4]),
+        ("railing", 1),
+        ("railing", 2),
+    ],
+)
+def test_nothing_is_taken_off_drawings_and_railings(wide, name, hold):
+    scene = drawings.every(wide)[name]
+    pictures = {moment: scene(moment) for moment in range(0, 9, hold)}
+    frames = [pictures[n // hold * hold] for n in range(9)]
+    assert not any(cover_of(frames, own).any() for own in (3, 4))
+
+
+@pytest.mark.parametrize("overlay", [scenes.thin_text, scenes.logo])
+def test_thin_text_and_a_small_logo_stay_whole(assets, overlay):
+    shot = scenes.pan(read(assets / "bigbuckbunny.mp4", slice(1))[0][100:356, 700:])[:9]
+    off, on = (fixes.text(shot, overlay(shot[0]), **work)["glyphs"] for work in (OFF, ON))
+    assert off < 20
+    assert on > 30
 
 
 def test_footage_with_no_overlay_is_left_alone(assets):

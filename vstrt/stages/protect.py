@@ -14,11 +14,9 @@ from numpy.typing import NDArray
 from vstrt.frames.black_bars import BLACK, find_bars
 from vstrt.frames.colour import luma_weights
 from vstrt.frames.format import Image
+from vstrt.stages import edge_search
+from vstrt.stages.edge_search import PATCH, Luma, Mask, Search
 from vstrt.stages.stage import Interpolation, MotionFix, Window
-
-type Luma = NDArray[np.int16]
-"""Height x width, from 0 to 255."""
-type Mask = NDArray[np.bool_]
 
 WINDOW = (-3, -2, -1, 0, 1, 2, 3)
 """A pixel lasts if it is the same in four frames in a row, of which the frame itself may be any."""
@@ -33,10 +31,10 @@ BOLD = 144
 CELL = 8
 LEAST_PIXELS = 8
 """Of a kind, for their cell to count as one of that kind."""
-LEAST_EDGE = 96
-"""Pixels of still edges in 5 x 5 cells, and so the smallest overlay."""
+BOLD_EDGES, FAINT_EDGES = (8, 60, 96), (3, 17, 24)
+"""For `still_edges`. Where all round moves, little is enough: thin text stands still only in its cores."""
 DENSE_EDGE = 256
-"""The same in text."""
+"""Pixels of still edges in 5 x 5 cells of text."""
 LEAST_SUDDEN = 48
 """Pixels that come or go at once, and so the smallest change of an overlay."""
 FILLED_CELLS = 2
@@ -94,7 +92,7 @@ class _Evidence:
     """How each pixel of a frame differs from the frames around it."""
 
     def __init__(self, lumas: Sequence[Luma], before: int, after: int) -> None:
-        own = lumas[3]
+        self.lumas, own = lumas, lumas[3]
         self.contrast = _contrast(own)
         self.tolerance = NOISE + self.contrast // 16
         self.past, self.future = ([np.abs(luma - own) for luma in side] for side in (lumas[2::-1], lumas[4:]))
@@ -162,12 +160,11 @@ def put_back(made: Image, left: Parted, right: Parted, t: float) -> None:
 
 
 def _zones(seen: _Evidence, reach: int) -> _Zones:
-    def edges(least: int) -> Mask:
-        """Where most of the edges stand still. In a slow shot only some do."""
+    def still_edges(least: int, own: int, share: int, nearby: int) -> Mask:
+        """Where so many edges stand still in the cell, as a percentage of those round it, and in 5 x 5 cells."""
         strong = seen.contrast >= least
         firm = _counts(strong & seen.firm)
-        pure = 5 * _sums(firm, 1) >= 3 * _sums(_counts(strong), 1)
-        return pure & (firm >= LEAST_PIXELS) & (_sums(firm, 2) >= LEAST_EDGE)
+        return (firm >= own) & (100 * _sums(firm, 1) >= share * _sums(_counts(strong), 1)) & (_sums(firm, 2) >= nearby)
 
     def sudden(changes: list[Luma], shown: Mask) -> Mask:
         """Where much changes in one frame and for good. What moves would change as much in each of the next."""
@@ -184,9 +181,25 @@ def _zones(seen: _Evidence, reach: int) -> _Zones:
     hidden = _counts(bold & (seen.swing >= FAINT))
     # Nature has many faint edges that stand still, and few bold ones. Those lie all round what moves, or behind it.
     in_front = (_sums(_counts(bold), 2) >= DENSE_EDGE) & (_sums(hidden, reach) < LEAST_SUDDEN)
-    afloat = edges(BOLD) & (moving > 0) & (in_front | (moving >= resting))
-    afloat |= edges(FAINT) & (3 * moving >= 2 * cells)
+    afloat = still_edges(BOLD, *BOLD_EDGES) & (moving > 0) & (in_front | (moving >= resting))
+    afloat |= still_edges(FAINT, *FAINT_EDGES) & (2 * moving >= cells)
     beginning, ending = sudden(seen.past, bold), sudden(seen.future, bold | seen.gets_an_edge)
+
+    def unexplained(cells: Mask, pixels: Mask, frame: int, others: Sequence[int], search: Search) -> Mask:
+        """Those cells round which no motion takes these pixels of one frame of the window to any of the others."""
+        if not cells.any():
+            return cells
+        side, strength = PATCH // CELL, pixels * _contrast(seen.lumas[frame])
+        frames, wanted = [seen.lumas[each] for each in others], _counts(cells, side) > 0
+        patches = edge_search.found_nowhere(seen.lumas[frame], strength, frames, search, wanted)
+        return cells & patches.repeat(side, 0).repeat(side, 1)[: len(cells), : cells.shape[1]]
+
+    came, goes = (seen.lasting & (changes[0] >= SUDDEN) for changes in (seen.past, seen.future))
+    moved = edge_search.sudden(*seen.lasting.shape[::-1])
+    afloat = unexplained(afloat, seen.firm & (seen.contrast >= FAINT), 3, (0, 1, 2, 4, 5, 6), edge_search.STILL)
+    beginning = unexplained(beginning, came & bold, 3, [2], moved)
+    vanishes = unexplained(ending, goes & bold, 3, [4], moved)
+    ending = vanishes | unexplained(ending & ~vanishes, goes & seen.gets_an_edge, 4, [3], moved)
     every = afloat | beginning | ending
     return _Zones(every, every & (4 * moving >= cells), beginning, ending)
 
@@ -202,10 +215,10 @@ def _around[T: np.generic](values: NDArray[T], reach: int, pick: np.ufunc) -> ND
     return reduce(pick, (rows[:, shift : shift + width] for shift in shifts))
 
 
-def _counts(mask: Mask) -> NDArray[np.int32]:
-    """By cell."""
-    rows = np.add.reduceat(mask, np.arange(0, mask.shape[0], CELL), 0, np.int32)
-    return np.add.reduceat(rows, np.arange(0, mask.shape[1], CELL), 1)
+def _counts(mask: Mask, side: int = CELL) -> NDArray[np.int32]:
+    """By squares of that side."""
+    rows = np.add.reduceat(mask, np.arange(0, mask.shape[0], side), 0, np.int32)
+    return np.add.reduceat(rows, np.arange(0, mask.shape[1], side), 1)
 
 
 def _sums(cells: Mask | NDArray[np.int32], reach: int) -> NDArray[np.int64]:

@@ -5,6 +5,7 @@
 typedef unsigned char Byte;
 constexpr Index AREA = (Index)WIDTH * HEIGHT;
 constexpr int CELLS_W = (WIDTH + 7) / 8, CELLS_H = (HEIGHT + 7) / 8;
+constexpr int PATCHES_W = (WIDTH + PATCH - 1) / PATCH, PATCHES_H = (HEIGHT + PATCH - 1) / PATCH;
 
 // A frame, and what was taken off it. `behind` is written only where `cover` is not zero.
 struct Layer {
@@ -22,8 +23,14 @@ struct Task {
 };
 
 // What is seen of a pixel, what is found for a cell, and what lies near a cell.
-enum { LASTING = 1, STAYS = 2, IS_NEW = 4, ON_EDGE = 8, RESTED = 16 };
+enum { LASTING = 1, STAYS = 2, IS_NEW = 4, ON_EDGE = 8, RESTED = 16, SOUGHT = 32 };
 enum { EVERY = 1, BUSY = 2, BEGINNING = 4, ENDING = 8, WITHIN_REACH = 16 };
+
+// The kinds of edge that are sought in other frames. A pixel of one has the bit SOUGHT << kind.
+enum { STILL_EDGES, CAME_EDGES, GOING_EDGES, NEXT_EDGES };
+struct Patch {
+    bool wanted[4], explained[4];
+};
 
 // Counts of a cell's pixels. Those from MOVES on are summed over the surroundings, the first two as counts of cells.
 enum { FAINT_ALL, FAINT_FIRM, BOLD_ALL, BOLD_FIRM, LIT, MOVES, RESTS, HIDDEN, CAME, CAME_EARLIER, GOES, GOES_LATER, KINDS };
@@ -43,7 +50,9 @@ struct Work {
     int lit[HEIGHT + WIDTH];  // rows, then columns
     Byte lit_in_rows[(WIDTH + 31) / 32][HEIGHT], lit_in_columns[CELLS_H][WIDTH];
     Byte found[CELLS_H][CELLS_W], near[CELLS_H][CELLS_W];
-    Byte lumas[7][AREA], seen[AREA], swing[AREA], holes[AREA];
+    Patch patches[PATCHES_H][PATCHES_W];
+    unsigned short seen[AREA];
+    Byte lumas[7][AREA], swing[AREA], holes[AREA];
 };
 static_assert(sizeof(Work) <= WORK_BYTES && sizeof(Layer) <= LAYER_BYTES);
 
@@ -57,4 +66,13 @@ template <int REACH, int W, int H, class Visit> __device__ inline void around(in
 #pragma unroll
         for (int i = -REACH; i <= REACH; i++)
             if ((unsigned)(x + i) < W && (unsigned)(y + j) < H) visit(x + i, y + j);
+}
+
+__device__ inline int contrast_at(const Byte* luma, int x, int y) {
+    int low = 255, high = 0;
+    around<1, WIDTH, HEIGHT>(x, y, [&](int i, int j) {
+        int value = luma[j * WIDTH + i];
+        low = min(low, value), high = larger(high, value);
+    });
+    return high - low;
 }

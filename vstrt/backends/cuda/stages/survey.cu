@@ -1,15 +1,6 @@
 // The evidence of vstrt/stages/protect.py for each pixel, and its counts for each cell.
 #include "overlays.cuh"
 
-__device__ inline int contrast_at(const Byte* luma, int x, int y) {
-    int low = 255, high = 0;
-    around<1, WIDTH, HEIGHT>(x, y, [&](int i, int j) {
-        int value = luma[j * WIDTH + i];
-        low = min(low, value), high = larger(high, value);
-    });
-    return high - low;
-}
-
 __device__ inline Counts look(const Task& task, Work* __restrict__ work, int x, int y) {
     int at = y * WIDTH + x, luma[7], change[7];
 #pragma unroll
@@ -28,9 +19,12 @@ __device__ inline Counts look(const Task& task, Work* __restrict__ work, int x, 
     int next = larger(change[2], change[4]);
     int swing = larger(larger(next, larger(change[1], change[5])), larger(change[0], change[6]));
     int step = task.before ? next : swing;
+    bool goes = lasting && change[4] >= SUDDEN, gets_an_edge = goes && settles && contrast_at(work->lumas[4], x, y) >= BOLD;
+    int sought = (firm && contrast >= FAINT) << STILL_EDGES | (bold && change[2] >= SUDDEN) << CAME_EDGES |
+                 (bold && goes) << GOING_EDGES | gets_an_edge << NEXT_EDGES;
     work->swing[at] = swing;
     work->seen[at] = lasting * LASTING + (lasting && change[4] <= tolerance) * STAYS + (change[2] > tolerance) * IS_NEW +
-                     (contrast >= FAINT) * ON_EDGE + rested * RESTED;
+                     (contrast >= FAINT) * ON_EDGE + rested * RESTED + sought * SOUGHT;
 
     auto now = [&](int first, int second, int third) { return lasting && first >= SUDDEN && min(second, third) > tolerance; };
     auto later = [&](int first, int second, int third) { return lasting && first <= tolerance && larger(second, third) >= SUDDEN; };
@@ -42,7 +36,7 @@ __device__ inline Counts look(const Task& task, Work* __restrict__ work, int x, 
     count(MOVES, !lasting && step >= MOTION + contrast / 2), count(RESTS, lasting && contrast >= FAINT);
     count(HIDDEN, bold && swing >= FAINT);
     count(CAME, bold && now(change[2], change[1], change[0])), count(CAME_EARLIER, later(change[2], change[1], change[0]));
-    count(GOES, now(change[4], change[5], change[6]) && (bold || (settles && contrast_at(work->lumas[4], x, y) >= BOLD)));
+    count(GOES, now(change[4], change[5], change[6]) && (bold || gets_an_edge));
     count(GOES_LATER, later(change[4], change[5], change[6]));
     return counts;
 }

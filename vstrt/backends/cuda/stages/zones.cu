@@ -1,6 +1,8 @@
 // From the counts of survey.cu to the cells that hold overlays, and to the black bars. A thread has a cell or a line.
 #include "overlays.cuh"
 
+__device__ inline Patch& patch_of(Work* work, int x, int y) { return work->patches[8 * y / PATCH][8 * x / PATCH]; }
+
 extern "C" __global__ void sum_across(Work* __restrict__ work) {
     int x = thread_x(), y = thread_y();
     if (x >= CELLS_W || y >= CELLS_H) return;
@@ -14,11 +16,12 @@ extern "C" __global__ void sum_across(Work* __restrict__ work) {
         for (int kind = HIDDEN; kind < KINDS; kind++) totals.of[kind - MOVES] += counts.of[kind];
     }
     work->across[y][x] = totals;
+    if (x % (PATCH / 8) == 0 && y % (PATCH / 8) == 0) patch_of(work, x, y) = {};
 }
 
 __device__ inline int judged(const Work* work, int x, int y) {
     Counts own = work->counts[y][x];
-    if (own.of[FAINT_FIRM] < LEAST_PIXELS && own.of[CAME] <= 2 && own.of[GOES] <= 2) return 0;
+    if (own.of[FAINT_FIRM] < FAINT_OWN && own.of[CAME] <= 2 && own.of[GOES] <= 2) return 0;
     int top = larger(y - SURROUNDINGS, 0), bottom = min(y + SURROUNDINGS, CELLS_H - 1), total[KINDS] = {};
     int cells = (bottom - top + 1) * (min(x + SURROUNDINGS, CELLS_W - 1) - larger(x - SURROUNDINGS, 0) + 1);
 #pragma unroll 4
@@ -34,21 +37,35 @@ __device__ inline int judged(const Work* work, int x, int y) {
         for (int kind = 0; kind < 4; kind++)
             wide[kind] += counts.of[kind], close[kind] += apart(i, x) < 2 && apart(j, y) < 2 ? counts.of[kind] : 0;
     });
-    auto edges = [&](int all, int firm) {
-        return 5 * close[firm] >= 3 * close[all] && own.of[firm] >= LEAST_PIXELS && wide[firm] >= LEAST_EDGE;
+    auto still_edges = [&](int all, int firm, int in_cell, int share, int nearby) {
+        return own.of[firm] >= in_cell && 100 * close[firm] >= share * close[all] && wide[firm] >= nearby;
     };
     auto sudden = [&](int now, int later) { return own.of[now] > 2 && total[now] >= larger(LEAST_SUDDEN, 4 * total[later]); };
     int moving = total[MOVES];
     bool in_front = wide[BOLD_FIRM] >= DENSE_EDGE && total[HIDDEN] < LEAST_SUDDEN;
-    bool afloat = (edges(BOLD_ALL, BOLD_FIRM) && moving > 0 && (in_front || moving >= total[RESTS])) ||
-                  (edges(FAINT_ALL, FAINT_FIRM) && 3 * moving >= 2 * cells);
-    int found = sudden(CAME, CAME_EARLIER) * BEGINNING + sudden(GOES, GOES_LATER) * ENDING;
-    return afloat || found ? found + EVERY + (4 * moving >= cells) * BUSY : 0;
+    bool afloat = (still_edges(BOLD_ALL, BOLD_FIRM, BOLD_OWN, BOLD_SHARE, BOLD_NEARBY) && moving > 0 && (in_front || moving >= total[RESTS])) ||
+                  (still_edges(FAINT_ALL, FAINT_FIRM, FAINT_OWN, FAINT_SHARE, FAINT_NEARBY) && 2 * moving >= cells);
+    return afloat * EVERY + sudden(CAME, CAME_EARLIER) * BEGINNING + sudden(GOES, GOES_LATER) * ENDING + (4 * moving >= cells) * BUSY;
 }
 
+// Until `confirm`, EVERY stands for still edges alone.
 extern "C" __global__ void judge(Work* __restrict__ work) {
     int x = thread_x(), y = thread_y();
-    if (x < CELLS_W && y < CELLS_H) work->found[y][x] = judged(work, x, y);
+    if (x >= CELLS_W || y >= CELLS_H) return;
+    int found = work->found[y][x] = judged(work, x, y);
+    bool* wanted = patch_of(work, x, y).wanted;
+    if (found & EVERY) wanted[STILL_EDGES] = true;
+    if (found & BEGINNING) wanted[CAME_EDGES] = true;
+    if (found & ENDING) wanted[GOING_EDGES] = wanted[NEXT_EDGES] = true;
+}
+
+extern "C" __global__ void confirm(Work* __restrict__ work) {
+    int x = thread_x(), y = thread_y();
+    if (x >= CELLS_W || y >= CELLS_H) return;
+    const bool* explained = patch_of(work, x, y).explained;
+    int found = work->found[y][x];
+    found &= ~(explained[STILL_EDGES] * EVERY | explained[CAME_EDGES] * BEGINNING | (explained[GOING_EDGES] && explained[NEXT_EDGES]) * ENDING);
+    work->found[y][x] = found & ~BUSY ? found | EVERY : 0;
 }
 
 // WITHIN_REACH is a cell wider than the rest, for the rim.
