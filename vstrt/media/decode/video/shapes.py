@@ -50,7 +50,7 @@ class Aspects(NamedTuple):
     @classmethod
     def of(cls, container: InputContainer, stream: VideoStream) -> Self:
         usual, own = exact(stream.sample_aspect_ratio) or Fraction(1), exact(stream.cctx.sample_aspect_ratio)
-        if container.format.name == "mpegts":  # FFmpeg may have read on into another programme.
+        if container.format.name in ("mpegts", "dv"):  # They state none, and FFmpeg may have read on past a change.
             return cls(usual, True, Fraction(1))
         return cls(usual, _is_alike(own or Fraction(1), usual), usual)
 
