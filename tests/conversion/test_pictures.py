@@ -155,9 +155,10 @@ def test_alpha_follows_the_picture(convert, source, output):
     assert "transparency is lost" not in log
 
 
-def test_alpha_that_cannot_be_kept_is_named(convert):
+def test_alpha_that_cannot_be_kept_needs_a_choice(convert):
     ffmpeg(f"{SLIDING_ALPHA} -c:v png in.mov")
-    assert convert("in.mov out.mp4 --rife @blend").count("transparency is lost") == 1
+    assert "--discard alpha" in convert("in.mov out.mp4 --factor 1", status=2)
+    assert "left out: transparency" in convert("in.mov out.mp4 --factor 1 --discard alpha")
     assert video("out.mp4")["pix_fmt"] == "yuv420p"
 
 

@@ -8,15 +8,15 @@ from typing import NamedTuple
 from vstrt.conversion import images
 from vstrt.conversion.deinterlace import Deinterlacers, plan_deinterlacer
 from vstrt.conversion.encoder import Encoders, plan_encoding
+from vstrt.conversion.omissions import mind_omissions
 from vstrt.conversion.rates import usable_rate
 from vstrt.conversion.resume.choice import in_segments
 from vstrt.frames.format import FrameFormat
-from vstrt.media.encode import header
 from vstrt.media.encode.encoding import Encoding
 from vstrt.media.encode.target import Target
 from vstrt.media.filters.choice import with_rate_for_fields
 from vstrt.media.info import Adaptation, ClipInfo
-from vstrt.media.pixels import LOSES_ALPHA, Layout, has_alpha
+from vstrt.media.pixels import Layout, has_alpha
 from vstrt.media.tracks.fates import TrackPlan, plan_tracks
 from vstrt.models.store.catalogue import DEFAULTS, Role
 from vstrt.options.settings import DEFAULT_MODEL, ModelName, Settings, Work
@@ -90,10 +90,8 @@ def plan_conversion(clip: ClipInfo, settings: Settings, target: Target, machine:
         adaptation = images.adaptation_for_ffmpeg(clip, target, encoding.codec, alpha=has_alpha(encoding.pix_fmt))
     if not has_alpha(encoding.pix_fmt):
         layout, adaptation = layout.without_alpha(), adaptation._replace(keeps_alpha=False)
-        if clip.is_transparent:
-            why.warn("encoder", LOSES_ALPHA)
     drawn = layout.drawn_for(encoding.pix_fmt)
-    header.name_losses(clip, target, why)
+    mind_omissions(clip, target, settings, why, keeps_alpha=has_alpha(encoding.pix_fmt))
     tracks = plan_tracks(clip, target, rate, why)
     is_resumable = in_segments(clip, target, settings, encoding, machine.free_bytes, why)
     return ConversionPlan(

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from vstrt.media.filters.prefilter import FieldChoice
 from vstrt.media.filters.scan import Scan
 from vstrt.media.hdr import Hdr
+from vstrt.media.omission import Omission
 from vstrt.media.pixels import Layout, Tags
 from vstrt.media.spherical import SphericalMetadata
 from vstrt.media.tracks.info import Contents, Excerpt
@@ -28,8 +29,8 @@ class SideData:
     has_captions: bool = False
     crop: tuple[str, ...] = ()
     """The filter that cuts off what the container hides, if it hides anything."""
-    lost: tuple[str, ...] = ()
-    """In words, what no output can be given."""
+    lost: tuple[Omission, ...] = ()
+    """What no output can be given."""
 
 
 class Cue(NamedTuple):
@@ -120,11 +121,14 @@ class ClipInfo:
     is_trimmed: bool = False
     is_still: bool = False
     is_transparent: bool = False
+    """Some frame is; of a pipe, may be."""
     is_above_white: bool = False
     profile: bytes | None = None
     """The video's ICC profile."""
     hdr: Hdr = field(default_factory=Hdr)
     spherical: SphericalMetadata = field(default_factory=SphericalMetadata)
+    omissions: tuple[Omission, ...] = ()
+    """What no output of these frames can have."""
     reshapes: bool = False
     """The filters change the displayed shape."""
     excerpt: Excerpt = field(default_factory=Excerpt)

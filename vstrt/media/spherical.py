@@ -5,6 +5,8 @@ from collections.abc import Buffer
 from dataclasses import dataclass
 from typing import Self
 
+from vstrt.media.omission import Omission
+
 _EQUIRECTANGULAR, _CUBE, _TILE, _HALF, _FLAT = 0, 1, 2, 4, 5
 _QUARTER = 2**30
 _LAYOUTS = {1: "side by side", 2: "top and bottom"}
@@ -30,7 +32,7 @@ class SphericalMetadata:
     projection: Projection | None = None
     layout: str | None = None
     right_first: bool = False
-    unknown: tuple[str, ...] = ()
+    unknown: tuple[Omission, ...] = ()
 
     @classmethod
     def of(cls, spherical: Buffer | None, stereo: Buffer | None) -> Self:
@@ -45,18 +47,19 @@ class SphericalMetadata:
             elif kind == _CUBE and not padding:
                 projection = Projection(True, tuple(pose), bytes(12))
             elif kind != _FLAT:
-                unknown.append("a projection other than equirectangular or an unpadded cube map")
+                unknown.append(
+                    Omission("a projection other than equirectangular or an unpadded cube map", "projection")
+                )
         kind, flags = (0, 0) if stereo is None else struct.unpack_from("2i", stereo)
         if kind not in (*_LAYOUTS, *_NO_LAYOUT):
-            unknown.append("a stereo layout that interleaves the eyes (the models will mix them)")
+            unknown.append(Omission("a stereo layout that interleaves the eyes, which the models mix", "stereo", True))
         return cls(projection, _LAYOUTS.get(kind), kind in _LAYOUTS and bool(flags & _INVERTED), tuple(unknown))
 
     @property
-    def names(self) -> list[str]:
-        """What an output could keep."""
-        return ["a spherical projection"] * bool(self.projection) + [f"a stereo layout ({self.layout})"] * bool(
-            self.layout
-        )
+    def parts(self) -> list[Omission]:
+        """What an output could keep, and would lack if it did not."""
+        projection = [Omission("a spherical projection", "projection")] * bool(self.projection)
+        return projection + [Omission(f"a stereo layout ({self.layout})", "stereo")] * bool(self.layout)
 
     @property
     def eyes(self) -> tuple[int, int]:

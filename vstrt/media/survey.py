@@ -69,7 +69,7 @@ def survey(
     if finds_bars and not source.is_pipe:
         samples = itertools.chain.from_iterable(inspection.samples(bars.PLACES, 1, math.inf))
         with closing(_between(found, start, end)) as frames:
-            converted = frames if reading.looks_at_every_frame else None
+            converted = frames if reading.is_current else None
             inside = bars.find_picture(itertools.chain(samples, [first]), converted, info.turns, why)
         info = replace(info, picture=inside)
     return found._replace(info=replace(info, reasons=tuple(why)))
@@ -101,7 +101,7 @@ def _opened(source: Source, reading: Reading) -> tuple[InputContainer, Route, Ou
         container.close()
         lack = "no video track" if stream is None else "video in a codec that cannot be decoded"
         raise VstrtError(f"{source.name} has {lack}")
-    route = outline.route(stream.index) if outline and reading.looks_at_every_frame else Route((stream.index,))
+    route = outline.route(stream.index) if outline and reading.is_current else Route((stream.index,))
     if not source.lead_in:
         return container, route, outline
     plain = source.open()  # It can be sought in, if it has the picture.
@@ -136,9 +136,10 @@ def _video(source: Source, start: Fraction, end: Fraction | None, reading: Readi
         frames = reader.opening(start)
     opening = _opening(source, frames, start, reader)
     shape, why = shape_of(opening[-1].frame, reader.aspects.usual), Reasons()
-    if reading.looks_at_every_frame:
+    if reading.is_current:
         outline = outline or (None if source.is_pipe else picture.outline_between(source, route.streams[0], start, end))
         stretches = picture.stretches_between(outline, route, reader, start, end) if outline else []
+        reader.timestamps = outline.timestamps(route) if outline else None
         reader.canvas = shape = picture.choose_canvas(shape, stretches, zero, why)
     else:
         shape, stretches = shape._replace(sample_aspect=reader.aspects.usual), []

@@ -102,6 +102,7 @@ class ConvertKeywords(ProcessKeywords, total=False):
     deinterlace: bool
     deinterlacer: Literal["rife", "bwdif"] | None
     keep_fields: bool
+    discard: str | Sequence[str]
     nvdec: bool
     source_fps: float | Fraction | None
     codec: str | None

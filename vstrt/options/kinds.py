@@ -132,6 +132,16 @@ def several(each: Kind) -> Kind:
     return replace(_listed(each, may_be_empty=False), parse=parse, metavar=f"{each.metavar}[,{each.metavar}]")
 
 
+def choices(*names: str) -> Kind:
+    """Any of these, held as a tuple. The flag joins them with commas."""
+    listed = _listed(choice(*names), may_be_empty=True)
+
+    def check(value: Any) -> tuple[str, ...]:
+        return tuple(listed.check([it.strip() for it in value.split(",")] if isinstance(value, str) else value))
+
+    return replace(listed, check=check, parse=str, metavar="LIST", hint="str | Sequence[str]")
+
+
 def pair(each: Kind) -> Kind:
     """One number for both sides, or a width and a height."""
     many = several(each)

@@ -15,6 +15,7 @@ from vstrt.options.remaster import PrefilterOptions
 
 log = logging.getLogger("vstrt")
 
+DISCARDABLE = ("alpha", "layers", "projection", "stereo", "tilt", "profile", "dolby-vision")
 DEFAULT_MODEL = "default"
 _STREAMS: tuple[FrontEnd, ...] = ("process", "command")
 _MODEL = "a file, a name from `vstrt models`, builtin or default"
@@ -137,6 +138,10 @@ class Settings(Group):
     keep_fields: bool = option(
         False, kinds.SWITCH, "leave interlaced and telecined video as it is",
         shapes=True, tags=Tag.TIME, topic=Topic.SOURCE,
+    )  # fmt: skip
+    discard: tuple[str, ...] = option(
+        (), kinds.choices(*DISCARDABLE), f"go on without these, if the output would lack them: {', '.join(DISCARDABLE)}",
+        shapes=False, topic=Topic.SOURCE,
     )  # fmt: skip
     nvdec: bool = option(
         False, kinds.SWITCH, "decode on the GPU, and leave the CPU to the encoder",

@@ -1,7 +1,6 @@
-"""What the container says of the picture is applied, kept, or named as lost before the work."""
+"""What the container says of the picture is applied, kept, or refused before the work."""
 
 import struct
-import sys
 from pathlib import Path
 
 import av
@@ -10,6 +9,7 @@ import pytest
 
 from tests.media.files import ffmpeg, pixels, probe, shape, video
 from vstrt.media.encode import matroska
+from vstrt.media.images.colour import matrix_profile, srgb_curve
 
 SHORT = "-f lavfi -i testsrc2=s=64x48:r=25:d=0.2"
 LOSSLESS = "--rife @blend --codec ffv1"
@@ -77,32 +77,77 @@ def test_projection_and_stereo_layout_are_kept(convert, output, projection, ster
 
 
 @pytest.mark.parametrize(
-    ("elements", "output", "named"),
+    ("elements", "output", "named", "choice"),
     [
-        ({0x7670: CUBE}, "out.y4m", "cannot hold a spherical projection"),
-        ({STEREO: 11}, "out.mp4", "cannot hold a stereo layout"),
-        ({STEREO: 7}, "out.mkv", "interleaves the eyes"),
-        ({0x7670: {0x7671: 0, 0x7675: struct.pack(">d", 30)}}, "out.mkv", "no quarter turn"),
+        ({0x7670: CUBE}, "out.ts", "a spherical projection, which out.ts would lack; a .mkv file keeps", "projection"),
+        ({0x7670: CUBE}, "out.mkv --crop 32:32:0:0", "a spherical projection", "projection"),
+        ({STEREO: 11}, "out.mp4", "a stereo layout", "stereo"),
+        ({STEREO: 7}, "out.y4m", "interleaves the eyes", "stereo"),
+        ({0x7670: {0x7671: 0, 0x7675: struct.pack(">d", 30)}}, "out.mkv", "no quarter turn", "tilt"),
     ],
 )
-def test_what_cannot_be_kept_is_named_before_the_work(convert, monkeypatch, capfd, elements, output, named):
+def test_what_a_viewer_would_miss_is_refused_until_it_is_discarded(convert, elements, output, named, choice):
     write_matroska(elements)
-    with monkeypatch.context() as patch:
-        patch.setattr("vstrt.conversion.run._convert_whole", lambda *_: sys.exit())
-        with pytest.raises(SystemExit):
-            convert("in.mkv", output, "--rife @blend")
-    assert named in capfd.readouterr().err
+    refusal = convert("in.mkv", output, "--factor 1", status=2)
+    assert named in refusal
+    assert f"--discard {choice} " in refusal
+    assert "left out: " in convert("in.mkv", output, "--factor 1 --discard", choice)
+
+
+def test_y4m_is_for_the_picture_alone(convert):
+    write_matroska({0x7670: CUBE})
+    assert "left out: a spherical projection" in convert("in.mkv out.y4m --factor 1")
+
+
+@pytest.mark.parametrize(("profile", "base", "status"), [(5, 0, 2), (8, 1, 0)])
+def test_dolby_vision_is_left_out_only_where_the_picture_stands_without_it(convert, profile, base, status):
+    record = bytes([1, 0, profile << 1, 0x0D, base << 4]) + bytes(19)
+    ffmpeg(f"{SHORT} in.mp4")
+    data = Path("in.mp4").read_bytes()
+    place = data.index(b"pasp")  # A box that is long enough for the fields that count.
+    Path("in.mp4").write_bytes(data[:place] + b"dvcC" + record[:8] + data[place + 12 :])
+    assert "Dolby Vision" in convert("in.mp4 out.mkv --factor 1", status=status)
+
+
+@pytest.mark.parametrize(("green", "primaries"), [((0.265, 0.69), "smpte432"), ((0.1, 0.8), None)])
+def test_an_icc_profile_becomes_colour_tags_if_it_can(convert, green, primaries):
+    profile = matrix_profile("screen", (0.3127, 0.329, 0.68, 0.32, *green, 0.15, 0.06), srgb_curve)
+    ffmpeg(f"{SHORT} in.mp4")
+    data = bytearray(Path("in.mp4").read_bytes())
+    box = struct.pack(">I8s", len(profile) + 12, b"colrprof") + profile
+    for name in b"moov", b"trak", b"mdia", b"minf", b"stbl", b"stsd", b"avc1":
+        place = data.rindex(name) - 4
+        struct.pack_into(">I", data, place, int.from_bytes(data[place : place + 4]) + len(box))
+    place = data.rindex(b"avcC") - 4
+    Path("in.mp4").write_bytes(data[:place] + box + data[place:])
+    log = convert("in.mp4 out.mkv --factor 1", status=0 if primaries else 2)
+    assert video("out.mkv")["color_primaries"] == primaries if primaries else "--discard profile" in log
+
+
+def test_alpha_that_begins_late_is_kept_and_an_opaque_plane_is_not(convert):
+    fading = "format=rgba,geq=r=200:g=100:b=0:a='if(gte(N,4),128,255)'"
+    ffmpeg(f'{SHORT} -vf "{fading}" -c:v png in.mov')
+    convert("in.mov out.mov --factor 1")
+    assert pixels("out.mov", 64, 48, "rgba")[..., 3].mean((1, 2)) == pytest.approx([255] * 4 + [128], abs=1)
+    convert("in.mov opaque.mp4 --factor 1 --end 0.16")
+    assert shape("opaque.mp4") == (4, 64, 48)
+
+
+def test_vp8_has_the_matrix_of_its_container(convert):
+    ffmpeg(f"{SHORT} -colorspace bt709 -c:v libvpx in.webm")
+    assert "disagrees" not in convert("in.webm out.mkv --factor 1 --codec ffv1")
+    assert video("out.mkv")["color_space"] == "bt709"
 
 
 def test_side_data_that_is_on_no_list_is_named(convert, monkeypatch):
     ffmpeg(f"{SHORT} in.mkv")
-    assert "cannot be kept" not in convert("in.mkv out.mkv", LOSSLESS)
+    assert "left out" not in convert("in.mkv out.mkv", LOSSLESS)
     monkeypatch.setattr("vstrt.media.decode.side_data._OF_THE_OLD_ENCODING", set())
     assert convert("in.mkv again.mkv", LOSSLESS).count("side data of the kind sei_unregistered") == 1
 
 
 def test_a_spatial_video_keeps_its_projection_and_names_its_second_eye(convert, real_media):
-    log = convert(real_media / "water_180_mvhevc_5frames.mov", "out.mp4 --rife @blend --factor 1 --preset ultrafast")
+    log = convert(real_media / "water_180_mvhevc_5frames.mov", "out.mp4 --factor 1 --preset ultrafast --discard layers")
     assert "second view" in log
     (kept,) = video("out.mp4")["side_data_list"]
     assert kept["projection"] == "tiled equirectangular"

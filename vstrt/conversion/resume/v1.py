@@ -25,13 +25,13 @@ from vstrt.media.encode import nvenc
 from vstrt.media.encode.encoding import Encoding
 from vstrt.models.loading import file_digest
 from vstrt.models.store.catalogue import BUILTIN_FILES, Role, shipped_file
-from vstrt.options.settings import Settings
+from vstrt.options.settings import DISCARDABLE, Settings
 
 log = logging.getLogger("vstrt")
 
 _ALWAYS = {"keep_fields": True, "deinterlacer": "bwdif"}
 """Of options that are newer than those releases."""
-_UNLESS_NAMED = {"matrix_out": "keep", "color_fix": False}
+_UNLESS_NAMED = {"matrix_out": "keep", "color_fix": False, "discard": DISCARDABLE}
 _RELEASED_WEIGHTS: dict[str, Role] = {"ef5f07dd5f48c6ec": "rife", "0ce38cfcb627d5a4": "upscale"}
 """The digests of built-in weights that are shipped no more. Users cannot go back to those."""
 _ANIMATION_BY_FFMPEG = {"gifflags": "+offsetting+transdiff"}
@@ -82,8 +82,8 @@ def source_as_read(version: int, path: Path, settings: Settings) -> Source:
 
 def reading(version: int) -> Reading:
     if version == 1:
-        return Reading(_plain_timebase, heeds_container=False, uses_image_libraries=False, looks_at_every_frame=False)
-    return Reading(looks_at_every_frame=version > 2)
+        return Reading(_plain_timebase, heeds_container=False, uses_image_libraries=False, is_current=False)
+    return Reading(is_current=version > 2)
 
 
 def encoder_options(version: int, encoding: Encoding, settings: Settings) -> dict[str, str]:

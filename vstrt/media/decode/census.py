@@ -73,7 +73,7 @@ def _read(source: Source, container: InputContainer, listeners: Sequence[Listene
             told = time.monotonic()
             log.info("looking through %s for its tracks: %d%%", source.name, 100 * edge // size)
 
-    for packet in Demuxer(container):
+    for packet in (demuxer := Demuxer(container)):
         if packet.stream and packet.stream not in seen:
             seen.add(packet.stream)
             marked.add(len(edges) - 1)
@@ -82,6 +82,7 @@ def _read(source: Source, container: InputContainer, listeners: Sequence[Listene
         for listener in listeners:
             listener.see(packet)
     close_window(size)
+    source.has_jumps = demuxer.jumped
     windows = {each for number in marked for each in (number, number + 1) if each + 1 < len(edges)}
     is_complete = met == len(container.streams) and all(map(_is_described, seen))
     return [range(edges[number], edges[number + 1]) for number in windows], is_complete

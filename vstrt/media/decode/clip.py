@@ -6,7 +6,7 @@ import logging
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
@@ -42,8 +42,6 @@ if TYPE_CHECKING:
     from vstrt.media.images.read.reader import ImageReader
 
 log = logging.getLogger("vstrt")
-
-_CANNOT_BE_KEPT = "%s has %s, which cannot be kept"
 
 
 @dataclass(frozen=True)
@@ -99,7 +97,7 @@ class Clip:
         frames, opening = self._open(itertools.chain([earliest], later), later, start, end)
         self._pipe = itertools.chain(opening, frames) if source.is_pipe and not self._replay else None
         self.first, self._first_time = opening[0].frame, opening[0].time
-        self._light = light_of(self.first) if reading.looks_at_every_frame and not found.images else None
+        self._light = light_of(self.first) if reading.is_current and not found.images else None
         self.intake = intake = Intake(self.first, settings.work.options.matrix)
         origin = self._first_time if start is None else max(self._first_time, start)
         zero = min(found.zero, origin) if start is None else origin if origin - start <= 2 * prefilter.period else start
@@ -114,8 +112,8 @@ class Clip:
         side, planes, profile = found.side_data, intake.planes(self.first), self.first.side_data.get("ICC_PROFILE")
         is_cut = bool(found.turns) or prefilter.reshapes  # A projection and a layout then no longer describe it.
         maps_tones = filters.vf is not None and self.first.color_trc != earliest.frame.color_trc
-        for thing in (*side.lost, *side.spherical.names * is_cut):
-            why.warn("source", _CANNOT_BE_KEPT % (source.name, thing))
+        if side.has_captions and source.is_pipe:
+            why.warn("tracks", "closed captions are not read from a pipe; name a file to keep them")
         if found.images and found.images.lost:
             why.warn("source", f"of {source.name}, the output will lack {', and '.join(found.images.lost)}")
         if prefilter.stateful and start is not None:
@@ -132,10 +130,24 @@ class Clip:
             is_above_white=intake.layout.form.is_float and any(plane.max() > 1 for plane in planes),
             profile=None if profile is None else bytes(profile), hdr=Hdr() if maps_tones else side.hdr,
             spherical=SphericalMetadata() if is_cut else side.spherical, reshapes=prefilter.reshapes,
-            fields=choice, stateful=prefilter.stateful, reasons=tuple(why),
+            fields=choice, stateful=prefilter.stateful, omissions=(*side.lost, *side.spherical.parts * is_cut),
+            reasons=tuple(why),
         )  # fmt: skip
-        if self.info.is_transparent:
+        is_chosen = "alpha" in settings.discard or settings.pix_fmt or not reading.is_current
+        if intake.layout.alpha and not self.info.is_transparent and not is_chosen:
+            self.info = replace(self.info, is_transparent=source.is_pipe or self._becomes_transparent())
+        if self.info.is_transparent or "alpha" in settings.discard:
             intake.warned.add(LOSES_ALPHA)  # The plan says it.
+
+    def _becomes_transparent(self) -> bool:
+        """It looks at every frame until one is. Many files have an alpha plane that is opaque throughout."""
+        if self.info.is_still:
+            return False
+        log.debug("looking through %s for transparency", self.source.name)
+        decoded = self._reader.frames(*self._reading(self.info.origin, 1), Losses(), steady=False)
+        with self._decoding(), closing(decoded):
+            frames = self._trimmed(self._prefilter(decoded))
+            return any(self.intake.layout.is_transparent(self.intake.planes(timed.frame)) for timed in frames)
 
     def _open(
         self, surveyed: Iterator[Timed], decoded: Generator[Timed], start: Fraction | None, end: Fraction | None
@@ -185,7 +197,8 @@ class Clip:
         for timed in frames:
             for thing in set(side_data.lost_in(timed.frame)) - named if timed.frame.key_frame else ():
                 named.add(thing)
-                log.warning(_CANNOT_BE_KEPT, found.name, thing)
+                level = logging.WARNING if thing.choice else logging.INFO
+                log.log(level, "%s goes on with %s, which is left out", found.name, thing.words)
             yield timed
 
     def _adapted(self, adaptation: Adaptation) -> "Reader | ImageReader":

@@ -28,6 +28,7 @@ from vstrt.media.decode.video.container_colour import ContainerColour
 from vstrt.media.decode.video.decoder import TailLost, cpu_frames, decoder_for
 from vstrt.media.decode.video.route import Route
 from vstrt.media.decode.video.shapes import Aspects, Shape
+from vstrt.media.decode.video.timestamps import Timestamps
 from vstrt.media.decode.video.watch import Watch
 from vstrt.media.filters.fields import Order, flagged_order
 
@@ -48,8 +49,8 @@ class Reading(NamedTuple):
     uses_image_libraries: bool = True
     containers: tuple[str, ...] = ()
     """Those that its other tracks are tried in."""
-    looks_at_every_frame: bool = True
-    """For black bars. Jobs with a journal of version 1 or 2 went by samples."""
+    is_current: bool = True
+    """Jobs with a journal of version 1 or 2 follow no change, weave no fields, and judge bars and alpha by samples."""
 
 
 class Reader:
@@ -58,19 +59,21 @@ class Reader:
     def __init__(self, source: Source, container: InputContainer, route: Route, reading: Reading) -> None:
         self._source, self._route = source, route
         stream = self._streams(container)[0]
-        colour = ContainerColour(source.name, container, stream)
+        colour = ContainerColour(source.name, container, stream, is_current=reading.is_current)
         self._completed = colour.completed if reading.heeds_container else lambda frame: frame
         stated = source.sample_aspect
         self.aspects = Aspects(stated, False, stated) if stated else Aspects.of(container, stream)
         self._timebase = reading.timebase(container, stream, may_read=not source.is_pipe)
         self.clock = self._timebase.clock
-        self._may_have_fields = self._may_begin_with_fields = reading.looks_at_every_frame and "hevc" in (
+        self._may_have_fields = self._may_begin_with_fields = reading.is_current and "hevc" in (
             route.codec,
             stream.cctx.name,
         )
         self._first_field: Order | None = None
         self.canvas: Shape | None = None
         """Once it is set, every frame is fitted to it, but for those of `opening` and `piped`."""
+        self.timestamps: Timestamps | None = None
+        """Of all its packets, or of those round the part that is converted, once they have been read."""
         self.end: Fraction | None = None
         """Of the picture, if a reading of all its packets has told."""
         if self._may_have_fields and not source.is_pipe:
@@ -108,7 +111,7 @@ class Reader:
         point = time if self.clock.tick and time > self.clock.anchor else None
         container = self._open()
         if point is not None and self.end and not self._can_seek:
-            part = min(1, (point - self.clock.anchor) / (self.end - self.clock.anchor))
+            part = min(Fraction(1), (point - self.clock.anchor) / (self.end - self.clock.anchor))
             container.seek((container.size or 0) - round((1 - part) * self._source.size), unsupported_byte_offset=True)
             point = Fraction(-(2**40))
         return self.fitted(self._decode(container, point, Losses(), steady=True, decoder=False))
@@ -229,7 +232,7 @@ class Reader:
         self, container: InputContainer, point: Fraction | None, watch: Watch, *, steady: bool
     ) -> Iterator[av.Packet[Any]]:
         demuxer = Demuxer(container)
-        if point is not None and self._can_seek and (steady or not demuxer.may_jump):
+        if point is not None and self._can_seek and (steady or not demuxer.may_jump or self._source.has_jumps is False):
             try:
                 container.seek(int(point / self.clock.tick), stream=self._streams(container)[0])
                 point = None
@@ -255,20 +258,27 @@ class Reader:
         For `exact` times such a track is decoded.
         """
         clock, timebase = self.clock, self._timebase
+        if self.timestamps is None:
+            self.timestamps = self._read_timestamps()
         times, time = [], clock.anchor - timebase.period
-        rough = (timebase.may_repeat and not clock.tick) or bool(self._first_field)
-        with self._open() as container:
-            demuxer = Demuxer(container)
-            for packet in demuxer:
-                if packet.stream_index in self._route.streams:
-                    timestamp = packet.dts if packet.pts is None else packet.pts
-                    time = clock.time(timestamp) if timestamp is not None and clock.tick else time + timebase.period
-                    times.append(time)
-                    rough |= packet.pts is None and bool(clock.tick) and not timebase.by_arrival
+        for timestamp in self.timestamps:
+            time = clock.time(timestamp) if timestamp is not None and clock.tick else time + timebase.period
+            times.append(time)
+        are_guessed = self.timestamps.lack_presentation_times and not timebase.by_arrival
+        rough = (are_guessed if clock.tick else timebase.may_repeat) or bool(self._first_field)
         times = sorted(times)[:: 2 if self._first_field else 1]
         if exact and times and (rough or (timebase.may_repeat and has_cadence(times))):
             times = [timed.time for timed in self.frames(clock.anchor, 1, Losses(), steady=False)]
-        return times, not demuxer.jumped
+        return times, not self._source.has_jumps
+
+    def _read_timestamps(self) -> Timestamps:
+        timestamps = Timestamps()
+        with self._open() as container:
+            for packet in (demuxer := Demuxer(container)):
+                if packet.stream_index in self._route.streams:
+                    timestamps.add(packet)
+        self._source.has_jumps = demuxer.jumped
+        return timestamps
 
 
 def emptying[T](items: list[T] | deque[T]) -> Iterator[T]:

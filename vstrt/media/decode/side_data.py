@@ -1,4 +1,4 @@
-"""What a video track says beside its pictures. All that is not on the lists here is named as lost."""
+"""What a video track says beside its pictures. All that is not on the lists here is named as left out."""
 
 import struct
 from collections.abc import Buffer, Iterable, Mapping
@@ -10,30 +10,32 @@ from av.video.stream import VideoStream
 
 from vstrt.media.hdr import Hdr
 from vstrt.media.info import SideData
+from vstrt.media.omission import Omission
 from vstrt.media.spherical import SphericalMetadata
 
 # FFmpeg's names for a track's and a frame's side data, in lower case and without underscores.
 _CARRIED = {
     "displaymatrix", "framecropping", "masteringdisplaymetadata", "contentlightlevel", "spherical", "stereo3d",
-    "iccprofile", "palette", "filmgrainparams",
+    "iccprofile", "palette", "filmgrainparams", "a53cc",
 }  # fmt: skip
 _OF_THE_OLD_ENCODING = {
     "newextradata", "paramchange", "cpbproperties", "qualitystats", "mpegtsstreamid", "prft", "seiunregistered",
     "panscan", "goptimecode", "motionvectors", "videoencparams", "viewid", "threedreferencedisplays",
     "3dreferencedisplays",
 }  # fmt: skip
-_DOLBY_VISION = "Dolby Vision data (without it, profile 5 has wrong colours)"
-_SECOND_VIEW = "a second view or layer, such as the other eye's"
+_SECOND_VIEW = Omission("a second view or layer, such as the other eye's", "layers")
+_ONLY_DOLBY_VISION = Omission(
+    "Dolby Vision of profile 5, whose colours are wrong in any other form", "dolby-vision", spoils_picture=True
+)
 _WORDS = {
-    **dict.fromkeys(["doviconf", "dovimetadata", "dovirpubuffer"], _DOLBY_VISION),
-    **dict.fromkeys(["dynamichdrplus", "dynamichdr10plus"], "HDR10+ data"),
-    "dynamichdrvivid": "HDR Vivid data",
-    "a53cc": "closed captions inside its video",
-    "afd": "an active format description",
-    "ambientviewingenvironment": "a description of the ambient light",
-    "s12mtimecode": "time codes inside its video",
-    "lcevc": "an LCEVC enhancement layer",
-    "exif": "EXIF data",
+    **dict.fromkeys(["doviconf", "dovimetadata", "dovirpubuffer", "hevcconf"], Omission("Dolby Vision data")),
+    **dict.fromkeys(["dynamichdrplus", "dynamichdr10plus"], Omission("HDR10+ data")),
+    "dynamichdrvivid": Omission("HDR Vivid data"),
+    "afd": Omission("an active format description"),
+    "ambientviewingenvironment": Omission("a description of the ambient light"),
+    "s12mtimecode": Omission("time codes inside its video"),
+    "lcevc": Omission("an LCEVC enhancement layer", "layers"),
+    "exif": Omission("EXIF data"),
 }
 _MVC_PROFILES = ("Multiview High", "Stereo High")
 
@@ -64,26 +66,28 @@ def read(track: OfTrack, first: VideoFrame, *, crops: bool) -> SideData:
     stereo = None if track.has_second_view else find("STEREO3D", "stereo_3d")  # One view alone is decoded.
     spherical, crop = SphericalMetadata.of(find("SPHERICAL", "spherical"), stereo), []
     lost = [_SECOND_VIEW] * (track.has_second_view and "yuva" not in first.format.name)
-    lost += [*spherical.unknown, *["a tilt that is no quarter turn"] * bool(first.rotation % 90)]
+    lost += [*spherical.unknown, *[Omission("a tilt that is no quarter turn", "tilt")] * bool(first.rotation % 90)]
+    dolby_vision = track.data.get("dovi_conf", b"")
+    lost += [_ONLY_DOLBY_VISION] * (len(dolby_vision) > 7 and not dolby_vision[7])  # Its base layer fits nothing else.
     lost += [*_lost(track.data), *lost_in(first)]
     if any(hidden := track.data.get("frame_cropping", b"")):
         top, bottom, left, right = struct.unpack_from("<4I", hidden)
         if left + right >= first.width or top + bottom >= first.height:
-            lost.append("a crop that leaves no picture")
+            lost.append(Omission("a crop that leaves no picture"))
         elif crops:
             crop.append(f"crop=iw-{left + right}:ih-{top + bottom}:{left}:{top}:exact=1")
         else:
-            lost.append("a crop in its container")
+            lost.append(Omission("a crop in its container"))
     return SideData(
         hdr=Hdr.of(first, track.data), spherical=spherical, has_profile=find("ICC_PROFILE", "icc_profile") is not None,
         has_captions=first.side_data.get("A53_CC") is not None, crop=tuple(crop), lost=tuple(dict.fromkeys(lost)),
     )  # fmt: skip
 
 
-def lost_in(frame: VideoFrame) -> list[str]:
+def lost_in(frame: VideoFrame) -> list[Omission]:
     return _lost(kind.name for kind in frame.side_data)
 
 
-def _lost(kinds: Iterable[str]) -> list[str]:
+def _lost(kinds: Iterable[str]) -> list[Omission]:
     unknown = (kind for kind in kinds if _plain(kind) not in _CARRIED and _plain(kind) not in _OF_THE_OLD_ENCODING)
-    return [_WORDS.get(_plain(kind), f"side data of the kind {kind.lower()}") for kind in unknown]
+    return [_WORDS.get(_plain(kind), Omission(f"side data of the kind {kind.lower()}")) for kind in unknown]

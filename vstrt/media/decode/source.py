@@ -102,6 +102,8 @@ class Source:
         self._pipe: _Pipe | None = None
         self.sample_aspect: Fraction | None = None
         """A script's, once it is open."""
+        self.has_jumps: bool | None = None
+        """Whether its clock jumps, once all its packets have been read."""
         self.lead_in: list[range] = []
         """The stretches of bytes in which streams begin, once a census has found that some begin late."""
 

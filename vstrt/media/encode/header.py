@@ -4,28 +4,25 @@ from vstrt.media.encode import matroska, mp4
 from vstrt.media.encode.encoding import Encoding
 from vstrt.media.encode.target import Target
 from vstrt.media.info import ClipInfo
-from vstrt.reasons import Reasons
+from vstrt.media.omission import Omission
 
 
 def _can_be_completed(target: Target) -> bool:
     return not target.is_stream and (target.is_matroska or target.format in ("mp4", "mov"))
 
 
-def name_losses(clip: ClipInfo, target: Target, why: Reasons) -> None:
-    spherical = clip.spherical
-    lost = [] if _can_be_completed(target) else spherical.names
-    if target.is_mp4 and spherical.right_first and not lost:
-        lost = spherical.names[-1:]
-    if lost:
-        why.warn("source", f"{target.name} cannot hold {' or '.join(lost)}; a .mkv file can")
-    if clip.source.side_data.has_profile and not target.is_images:
-        why.warn("source", f"{clip.source.name} has an ICC profile, which cannot be kept")
+def not_held(clip: ClipInfo, target: Target) -> list[Omission]:
+    """What a Matroska file would keep, and this one cannot."""
+    parts = clip.spherical.parts
+    if not _can_be_completed(target):
+        return parts
+    return parts[-1:] if target.is_mp4 and clip.spherical.right_first else []
 
 
 def is_needed(clip: ClipInfo, target: Target, encoding: Encoding) -> bool:
     """If so, the video track's title must end in `matroska.ROOM`."""
     for_matroska = target.is_matroska and (encoding.sample_aspect != 1 or bool(encoding.hdr))
-    return _can_be_completed(target) and (for_matroska or bool(clip.spherical.names))
+    return _can_be_completed(target) and (for_matroska or bool(clip.spherical.parts))
 
 
 def complete(clip: ClipInfo, target: Target, encoding: Encoding) -> None:

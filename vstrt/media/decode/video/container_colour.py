@@ -1,6 +1,9 @@
 """Colour tags that the container has and the stream lacks."""
 
 import logging
+import math
+import struct
+from contextlib import suppress
 
 from av import VideoFrame
 from av.container import InputContainer
@@ -17,6 +20,20 @@ _LIMITED = _LEFT = 1
 _BT601 = {5, 6}
 _ALWAYS_LIMITED = ("mpeg1video", "mpeg2video", "prores", "vp8")
 """Their decoders say so whatever the picture is."""
+_PRIMARIES = {1: (0.436, 0.222, 0.385, 0.717), 12: (0.515, 0.241, 0.292, 0.692), 9: (0.673, 0.279, 0.166, 0.675)}
+"""By H.273's code for BT.709, Display P3 and BT.2020: X and Y of red and of green, as an ICC profile has them."""
+_SAME_PRIMARY = 0.02
+
+
+def _primaries_of(profile: bytes) -> int | None:
+    """The code that says what an ICC profile does, if there is one."""
+    values: list[float] = []
+    with suppress(ValueError, struct.error):
+        for tag in b"rXYZ", b"gXYZ":
+            (place,) = struct.unpack_from(">I", profile, profile.index(tag, 132) + 4)
+            values += (each / 65536 for each in struct.unpack_from(">2i", profile, place + 8))
+        return next((code for code, known in _PRIMARIES.items() if math.dist(known, values) < _SAME_PRIMARY), None)
+    return None
 
 
 class ContainerColour:
@@ -25,18 +42,22 @@ class ContainerColour:
     Make it before any decoding, which overwrites the container's values.
     """
 
-    def __init__(self, name: str, container: InputContainer, stream: VideoStream) -> None:
+    def __init__(self, name: str, container: InputContainer, stream: VideoStream, *, is_current: bool) -> None:
+        self._is_current = is_current
         self._name, codec = name, stream.cctx
         self._applies = container.format.name.startswith(_TAGGING_FORMATS)
         stated = {field: getattr(codec, field) for field in _CODES}
         self._codes = {field: code for field, code in stated.items() if code not in (0, UNTAGGED, _RESERVED)}
         self._range, self._siting = codec.color_range, codec.chroma_sample_location
         self._codec = codec.codec.canonical_name
+        self._profiled = _primaries_of(codec.coded_side_data.get("icc_profile", b""))
         self._compared = False
 
     def completed(self, frame: VideoFrame) -> VideoFrame:
         if not self._applies:
             return frame
+        if self._is_current and self._codec == "vp8" and "colorspace" in self._codes:
+            frame.colorspace = UNTAGGED  # It cannot name a matrix, and its decoder always says 601.
         silent = frame.colorspace in (UNTAGGED, _RESERVED)
         for field, code in self._codes.items():
             if getattr(frame, field) in (UNTAGGED, _RESERVED) or (field != "colorspace" and not getattr(frame, field)):
@@ -45,6 +66,8 @@ class ContainerColour:
             frame.color_range = self._range
         if self._siting and frame.chroma_location <= _LEFT:
             frame.chroma_location = self._siting
+        if self._is_current and frame.color_primaries == UNTAGGED and self._profiled:
+            frame.color_primaries = self._profiled
         if not self._compared:
             self._compared = True
             self._compare(frame)

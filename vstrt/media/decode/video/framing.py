@@ -3,6 +3,7 @@
 import re
 import zlib
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import BinaryIO
 
 import numpy as np
@@ -129,8 +130,8 @@ def framing_of(container: str, file: BinaryIO, pids: list[int]) -> Framing | Non
     """For a container of this name, if its demuxer may hide a hole. `pids` are those of the picture."""
     if container == "mpegts":
         return _TransportStream(file, pids)
-    kind = {"flv": _Flv, "live_flv": _Flv, "asf": _Asf, "ogg": _Ogg}.get(container)
-    return kind(file) if kind else None
+    kinds: dict[str, Callable[[BinaryIO], Framing]] = {"flv": _Flv, "live_flv": _Flv, "asf": _Asf, "ogg": _Ogg}
+    return kinds[container](file) if container in kinds else None
 
 
 def is_cut_exr(image: bytes) -> bool:

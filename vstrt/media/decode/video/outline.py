@@ -18,6 +18,7 @@ from vstrt.media.containers import has_flag, is_cover, packet_time
 from vstrt.media.decode.video import captions, headers, nal, weave
 from vstrt.media.decode.video.route import HeldPacket, Mark, Route, mark_of
 from vstrt.media.decode.video.shapes import Shape, light_of
+from vstrt.media.decode.video.timestamps import Timestamps
 from vstrt.media.info import Captions, Cue
 
 _PAUSE = Fraction(1, 2)
@@ -55,7 +56,7 @@ class _Track:
         self._codec, self._extradata = stream.cctx.codec.canonical_name, stream.cctx.extradata
         self._period = 1 / (exact(stream.codec_rate) or exact(stream.guessed_rate) or DEFAULT_RATE)
         self.codecs: list[str] = []
-        self.count = 0
+        self.timestamps = Timestamps()
         self._previous: av.Packet[Any] | None = None
         self.runs: list[_Run] = []
         self.captions = captions.CaptionReader()
@@ -77,7 +78,8 @@ class _Track:
         length = (packet.duration or 0) * exact(packet.time_base) or self._period
         if not self.runs or (keeps_last and time > self.runs[-1].end + _PAUSE):
             self.runs.append(_Run(time, time, number, mark_of(packet)))
-        run, self.count = self.runs[-1], self.count + 1
+        run = self.runs[-1]
+        self.timestamps.add(packet)
         run.start, run.end = min(run.start, time), max(run.end, time + length)
         if keeps_last:
             run.last.append((number, packet))
@@ -147,7 +149,7 @@ class Outline:
     @property
     def frames(self) -> dict[int, int]:
         """How many packets each stream has."""
-        return {index: track.count for index, track in self._tracks.items()}
+        return {index: len(track.timestamps) for index, track in self._tracks.items()}
 
     def route(self, main: int) -> Route:
         """The stream `main`, with those that have frames only while it has none. Its own programme's come first."""
@@ -155,7 +157,7 @@ class Outline:
         members = [main]
         for index in sorted(self._tracks.keys() - {main} if self._may_move else (), key=lambda it: it not in mates):
             pairs = itertools.product(self._tracks[index].runs, self._runs(members))
-            if self._tracks[index].count > 1 and not any(itertools.starmap(_overlap, pairs)):
+            if len(self._tracks[index].timestamps) > 1 and not any(itertools.starmap(_overlap, pairs)):
                 members.append(index)
         members.sort(key=lambda index: min((run.first for run in self._tracks[index].runs), default=0))
         codecs = [codec for index in members for codec in self._tracks[index].codecs]
@@ -171,6 +173,9 @@ class Outline:
             if late := [HeldPacket.of(packet) for number, packet in run.last if number > after.first]:
                 held[after.mark] = late
         return held
+
+    def timestamps(self, route: Route) -> Timestamps:
+        return Timestamps(self._tracks[index].timestamps for index in route.streams)
 
     def extent(self, route: Route) -> tuple[Fraction, Fraction] | None:
         """When the picture begins and ends."""

@@ -53,15 +53,19 @@ def outline_between(source: Source, index: int, start: Fraction, end: Fraction |
         if stream.cctx.codec.canonical_name not in headers.MAY_CHANGE:
             return None
         outline, demuxer = Outline(container), Demuxer(container)
-        _leave_the_rest(container, stream)
-        if start - _CAPTION_LEAD > (stream.start_time or 0) * exact(stream.time_base) and outline.has_times:
+        if not demuxer.may_jump:  # Or all tracks have a say in the clock.
+            _leave_the_rest(container, stream)
+        is_far = start - _CAPTION_LEAD > (stream.start_time or 0) * exact(stream.time_base)
+        if is_far and outline.has_times and not demuxer.may_jump:
             with suppress(av.FFmpegError):
                 container.seek(int((start - _CAPTION_LEAD) / exact(stream.time_base)), stream=stream)
         for packet in demuxer:
             if packet.stream_index == index:
-                if end is not None and packet.is_keyframe and (packet_time(packet) or 0) > end + _PAST_THE_END:
+                is_past = end is not None and (packet_time(packet) or 0) > end + _PAST_THE_END
+                if is_past and packet.is_keyframe and not demuxer.may_jump:
                     break
                 outline.see(packet)
+    source.has_jumps = demuxer.jumped
     return outline
 
 

@@ -44,7 +44,7 @@ class Watch:
         is_measured = container.duration_estimation_method == "pts"  # From the last packets, so it tells nothing.
         self._stated_end = None if is_measured else stated_end(container, streams[0])
         if self._format == "avi":  # FFmpeg fits its duration to the file's size.
-            self._stated_end = max(self._stated_end or 0, streams[0].frames * exact(streams[0].time_base))
+            self._stated_end = max(self._stated_end or Fraction(0), streams[0].frames * exact(streams[0].time_base))
         self._lead_in = 0 if source.is_pipe else (container.size or 0) - source.size
         codec = streams[0].cctx
         self._has_start_codes = codec.name in ("h264", "hevc") and not nal.length_size(codec.name, codec.extradata)
