@@ -140,7 +140,7 @@ class Settings(Group):
         shapes=True, tags=Tag.TIME, topic=Topic.SOURCE,
     )  # fmt: skip
     discard: tuple[str, ...] = option(
-        (), kinds.choices(*DISCARDABLE), f"go on without these, if the output would lack them: {', '.join(DISCARDABLE)}",
+        (), kinds.choices(*DISCARDABLE), f"what the output may lack: {', '.join(DISCARDABLE)}",
         shapes=False, topic=Topic.SOURCE,
     )  # fmt: skip
     nvdec: bool = option(
