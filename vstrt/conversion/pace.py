@@ -23,6 +23,8 @@ def advice(busy: Mapping[str, float], plan: ConversionPlan, settings: Settings) 
 def _cure(stage: str, plan: ConversionPlan, settings: Settings) -> str:
     codec, work = plan.encoding.codec, plan.work
     if stage == "encoding":
+        if codec == nvenc.H264 and settings.encoders == 1:
+            return "--preset p3 is quicker, and so is --encoders 2 or 3 on a card with so many NVENC engines"
         if codec in nvenc.CODECS:
             return "--preset p3 is quicker"
         if codec in ("libx264", "libx265"):

@@ -115,4 +115,5 @@ class ConvertKeywords(ProcessKeywords, total=False):
     container: str | None
     resume: bool | None
     segment_seconds: float | Fraction
+    encoders: int
     cluster: str | None

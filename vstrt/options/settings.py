@@ -181,6 +181,10 @@ class Settings(Group):
     segment_seconds: Fraction = option(
         Fraction(60), kinds.RATIO, "length of a segment", shapes=True, tags=Tag.TIME | Tag.WHOLE_RUN
     )
+    encoders: int = option(
+        1, kinds.whole(1, 6), "segments that are encoded side by side, for a card with several NVENC engines",
+        shapes=False, tags=Tag.TIME | Tag.WHOLE_RUN,
+    )  # fmt: skip
     cluster: str | None = option(
         None, kinds.text("ADDRESS"), "run the segments on this Dask scheduler",
         shapes=False, tags=Tag.TIME | Tag.WHOLE_RUN,
@@ -195,7 +199,7 @@ class Settings(Group):
         fields = self.work.prefilter
         if self.deinterlace and (fields.ivtc or fields.bob):
             raise UsageError(f"give {'--ivtc' if fields.ivtc else '--bob'} or --deinterlace, not both")
-        if self.segment_seconds != Settings.segment_seconds and self.resume is False and not self.cluster:
+        if self.segment_seconds != Settings.segment_seconds and self.resume is False and not self.in_segments:
             raise UsageError("--segment-seconds has no use with --no-resume")
         if self.end is not None and self.end <= (self.start or 0):
             raise UsageError("--end must be later than --start")
@@ -205,4 +209,4 @@ class Settings(Group):
     @property
     def in_segments(self) -> bool:
         """Whether they are asked for. If not, the plan may still choose them."""
-        return bool(self.resume) or self.cluster is not None
+        return bool(self.resume) or self.encoders > 1 or self.cluster is not None

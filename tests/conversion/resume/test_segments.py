@@ -1,18 +1,22 @@
 """A run in segments, however it is broken or spread, equals an unbroken one."""
 
 import gc
+import json
 import shutil
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
 
 import psutil
 import pytest
 
+import vstrt
 from tests.media.files import PROGRAM, VIDEO, checksums, ffmpeg, left_behind, pixels, times
-from tests.support import psnr
+from tests.support import RELEASED, psnr
 from tests.worker.support import until
 from vstrt.conversion.run import convert_file
 from vstrt.options import RunOptions
@@ -117,19 +121,57 @@ def test_a_run_that_died_while_tidying_up_is_finished(convert, monkeypatch):
     assert "exists" in convert("in.mkv out.mkv", LOSSLESS, SEGMENTS, status=1)
 
 
+def test_segments_side_by_side_equal_an_unbroken_run_and_stop_together(convert, models):
+    ffmpeg(f"{SHOTS.format(25)} {OPEN_GOP} in.mkv")
+    convert("in.mkv whole.mkv", LOSSLESS, "--factor 3/2")
+    threads = []
+
+    def progress(done, _):
+        threads.append(sum(each.name.startswith("vstrt-segments") for each in threading.enumerate()))
+        if done == 50:
+            raise KeyboardInterrupt
+
+    options = {"rife": models["blend"], "codec": "ffv1", "factor": 1.5, "segment_seconds": 0.25, "backend": "cpu"}
+    with pytest.raises(KeyboardInterrupt):
+        vstrt.convert("in.mkv", "out.mkv", progress=progress, encoders=3, **options)
+    assert max(threads) == 3
+    assert not any(each.name.startswith("vstrt-segments") for each in threading.enumerate())
+    segments()[0].unlink()
+    segments()[-1].unlink()
+    log = convert("in.mkv out.mkv", LOSSLESS, "--factor 3/2 --segment-seconds 0.25 --encoders 2")
+    assert "resuming" in log and log.count("loading") <= 1
+    assert checksums("out.mkv") == checksums("whole.mkv")
+
+
+def test_a_worker_of_an_earlier_release_is_named_before_any_task(convert, tmp_path_factory):
+    """It has a package with the version that the release wrote into its journals, and none of today's modules."""
+    distributed, folder = pytest.importorskip("distributed"), tmp_path_factory.mktemp("worker")
+    written = json.loads((RELEASED / "jobs-d9b4eae/hd.mp4.vstrt/journal.json").read_text())["settings"]
+    (folder / "vstrt.py").write_text(f"__version__ = {written['the version of vstrt']!r}")
+    ffmpeg(f"{VIDEO} in.mkv")
+    with workers(distributed, folder, 1) as (made, _):
+        log = convert("in.mkv out.mkv", LOSSLESS, "--cluster", made.scheduler_address, status=1)
+    assert f"has vstrt 0.1.0, and this machine {vstrt.__version__}" in log
+    assert left_behind("in.mkv") == []
+
+
 @pytest.fixture
 def cluster(tmp_path_factory):
-    """A scheduler and two worker processes, on loopback alone."""
-    distributed = pytest.importorskip("distributed")
-    folder = tmp_path_factory.mktemp("dask")
+    with workers(pytest.importorskip("distributed"), tmp_path_factory.mktemp("dask"), 2) as made:
+        yield made
+
+
+@contextmanager
+def workers(distributed, folder, count):
+    """A scheduler and worker processes, on loopback alone."""
     local = {"host": "127.0.0.1", "dashboard_address": None}
     with distributed.LocalCluster(n_workers=0, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}, **local) as made:
         command = [sys.executable, "-m", "distributed.cli.dask_worker", made.scheduler_address, "--no-nanny"]
         command += ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
         command += ["--resources", "GPU=1", "--local-directory", folder]
-        processes = [subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL) for _ in range(2)]
+        processes = [subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL) for _ in range(count)]
         try:
-            until(lambda: len(made.scheduler.workers) == 2)
+            until(lambda: len(made.scheduler.workers) == count)
             yield made, processes
         finally:
             for process in processes:

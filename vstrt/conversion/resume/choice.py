@@ -31,11 +31,13 @@ def in_segments(
     if settings.in_segments:
         if clip.stateful:
             raise UsageError(
-                f"--resume and --cluster cannot run {clip.stateful} in --vf: it may keep state from frame to "
-                "frame, so segments would differ from an unbroken run; leave them out, or filter the source first"
+                f"--resume, --encoders and --cluster cannot run {clip.stateful} in --vf: it may keep state from frame "
+                "to frame, so segments would differ from an unbroken run; leave them out, or filter the source first"
             )
         if encoding.codec in _WHOLE_FILM_CODECS:
-            raise UsageError(f"--resume and --cluster cannot join segments of {encoding.codec}; leave them out")
+            raise UsageError(
+                f"segments of {encoding.codec} cannot be joined; leave out --resume, --encoders and --cluster"
+            )
         return True
     is_short = clip.is_still or (seconds is not None and seconds <= settings.segment_seconds)
     if is_short or settings.resume is False or clip.source.is_pipe or target.is_stream:
@@ -72,7 +74,7 @@ def _check_room(
         raise VstrtError(f"{told}; make room, write to another disk, or add --resume or --no-resume to try anyway")
     if free < usual:
         why.warn("disk", f"{told}; that is a guess for {kind} video")
-    return is_exact and free < usual * (1 + min(1, _SEGMENTS_OF_ROOM * settings.segment_seconds / seconds))
+    return is_exact and free < usual * (1 + min(1.0, float(_SEGMENTS_OF_ROOM * settings.segment_seconds / seconds)))
 
 
 def _amount(size: float) -> str:

@@ -96,7 +96,7 @@ def differences(then: Facts, now: Facts) -> str:
     def shown(value: object) -> str:
         return "not set" if value is None else str(value)
 
-    then = now | {name: value for name, value in _DEFAULTS.items() if name in now} | plain(then)
+    then = now | {name: value for name, value in _DEFAULTS.items() if now.get(name) is not None} | plain(then)
     changed = [name for name in then if (then[name] != now[name] if name in now else _was_used(name, then[name]))]
     options = [name for name in changed if name in _DEFAULTS]
     causes = options or [name for name in changed if name != HEADERS] or changed

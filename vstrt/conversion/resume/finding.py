@@ -115,7 +115,7 @@ def plan_job(source: Source, target: Target, settings: Settings) -> tuple[Conver
         if not journal.segments():
             continue
         if isinstance(found := _going_on(journal, source, target, settings, why), Conversion):
-            why.say("resume", f"goes on from the segments in {target.folder.name}")
+            why.say("resume", f"goes on from the segments in {target.folder.name}, with the choices that it began with")
             return _saying(found, why), journal
         others.append(found)
     for changes in others:

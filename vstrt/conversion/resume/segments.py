@@ -18,6 +18,7 @@ from vstrt.conversion.resume.fingerprint import whole_digest
 from vstrt.conversion.resume.join import Joiner, ReordersMore, joining
 from vstrt.conversion.resume.journal import Journal
 from vstrt.conversion.resume.segment_file import Contents
+from vstrt.conversion.resume.side_by_side import encode_side_by_side
 from vstrt.media.encode.sinks import writing
 
 log = logging.getLogger("vstrt")
@@ -83,6 +84,8 @@ def _hashing(conversion: Conversion, journal: Journal) -> Iterator[None]:
 def _make(conversion: Conversion, journal: Journal, missing: Sequence[int], made: Made) -> Segments:
     if not journal.spans:
         yield from encode_segments(conversion, journal, None, made)
+    elif conversion.settings.cluster is None and min(conversion.settings.encoders, len(missing)) > 1:
+        yield from encode_side_by_side(conversion, journal, missing, made)
     elif conversion.settings.cluster is None:
         for _, run in itertools.groupby(enumerate(missing), lambda pair: pair[1] - pair[0]):
             yield from encode_segments(conversion, journal, [number for _, number in run], made)
