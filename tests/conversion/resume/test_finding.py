@@ -138,6 +138,14 @@ def test_a_job_keeps_what_its_plan_chose(convert, film, monkeypatch):
     assert probe("out.mkv", "-show_streams")["streams"][0]["codec_name"] == "hevc"
 
 
+def test_a_job_keeps_the_models_that_stood_in_and_its_deinterlacer(convert):
+    ffmpeg("-f lavfi -i testsrc2=s=32x32:r=8:d=1 in.mkv")
+    stop_at(20, factor=4, bob=True, upscale="default")
+    log = convert("in.mkv out.mkv --factor 4 --bob --upscale default --codec ffv1 --segment-seconds 0.25")
+    assert "resuming: 1 of 4" in log and "128x128" in log
+    assert "the built-in model stood in for rife-4.25" in log.splitlines()[-1]
+
+
 def test_a_large_source_is_known_by_samples_and_dates_until_it_is_hashed(convert):
     ffmpeg("-f lavfi -i testsrc2=s=720x576:r=25:d=1.2 in.y4m")
     sampled = Fingerprint.of([Path("in.y4m")])

@@ -22,6 +22,7 @@ from vstrt.conversion.resume.fingerprint import Fingerprint, short_digest
 from vstrt.errors import VstrtError
 from vstrt.media.decode.clip import Span
 from vstrt.media.encode.target import Target
+from vstrt.models.store.catalogue import DEFAULTS
 from vstrt.options.settings import DEFAULT_MODEL, Settings
 
 VERSION = 3
@@ -50,12 +51,14 @@ def _choices(conversion: Conversion) -> dict[str, Any]:
         chosen |= {"codec": plan.encoding.codec} | ({} if asked.pix_fmt else {"pix_fmt": plan.encoding.pix_fmt})
     if asked.work.prefilter.crop == "auto":
         chosen["crop"] = plan.clip.filters.crop
-    names = {"restore": plan.work.restore, "rife": [plan.work.rife], "upscale": plan.work.upscale}
-    for role in "restore", "rife", "upscale":
-        if DEFAULT_MODEL in names[role]:
-            chosen |= v1.built_in(role, [model.digest[:16] for model in plan.job.models_for(role)])
     if not asked.deinterlacer:
         chosen["deinterlacer"] = "rife" if plan.deinterlacer else "bwdif"
+    meant = {role: "builtin" if name in plan.stand_ins else name for role, name in DEFAULTS.items()}
+    if plan.work.rife == DEFAULT_MODEL:
+        chosen["rife"] = meant["rife"]
+    for option, names in ("restore", plan.work.restore), ("upscale", plan.work.upscale):
+        if set(names) == {DEFAULT_MODEL}:
+            chosen[option] = [meant["upscale"]] * len(names)
     return chosen
 
 

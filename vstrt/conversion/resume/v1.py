@@ -45,7 +45,7 @@ def upgraded(record: dict[str, Any]) -> dict[str, Any]:
     chosen: dict[str, Any] = _ALWAYS | _UNLESS_NAMED
     chosen |= {"codec": settings.get("--codec"), "pix_fmt": settings.get("--pix-fmt")}
     for role in "restore", "rife", "upscale":
-        chosen |= built_in(role, str(settings.get(f"the --{role} model")).split(", "))
+        chosen |= _built_in(role, str(settings.get(f"the --{role} model")).split(", "))
     if version == 1 and chosen["codec"] == "gif" and not settings.get("--encoder-option"):
         chosen["encoder_options"] = settings["--encoder-option"] = _ANIMATION_BY_FFMPEG
     return {
@@ -68,7 +68,7 @@ def with_todays_weights(digests: object) -> str:
     return ", ".join(_shipped(role) if (role := roles[each]) else each for each in str(digests).split(", "))
 
 
-def built_in(option: str, digests: list[str]) -> dict[str, Any]:
+def _built_in(option: str, digests: list[str]) -> dict[str, Any]:
     """The option's value if all its models are the built-in one, which may have stood in for the default."""
     if set(map(with_todays_weights, digests)) != {_shipped("rife" if option == "rife" else "upscale")}:
         return {}
