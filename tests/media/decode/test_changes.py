@@ -66,6 +66,16 @@ def test_the_picture_is_followed_to_new_pids_and_codecs(tmp_path, codec, muxing,
     assert numbers(clip.pictures(Span(frames[45].time), 0))[1:] == seen[45:]
 
 
+def test_a_picture_that_returns_to_its_first_pid_on_its_first_clock(tmp_path):
+    parts = [
+        ("libx264", 45, {"draw": numbered(first=45 * (number % 2)), "muxing": {"mpegts_start_pid": str(pid)}})
+        for number, pid in enumerate((256, 300, 256))
+    ]
+    frames, _ = read(joined(tmp_path / "in.ts", *parts))
+    assert numbers(frames) == [*range(90), *range(45)]
+    assert float(frames[-1].time - frames[0].time) == pytest.approx(134 / 25, abs=0.2)
+
+
 def test_programmes_side_by_side_keep_their_own_clocks(tmp_path):
     def packets(name, **muxing):
         data = write(tmp_path / name, "libx264", range(50), numbered(), muxing).read_bytes()

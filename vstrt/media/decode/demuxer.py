@@ -1,8 +1,8 @@
 """Reads a container's packets, past holes and across jumps of its clock."""
 
-import math
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
@@ -19,11 +19,20 @@ _LONGEST_LAG = Fraction(3, 2)
 """Seconds by which sound may be stored after its picture."""
 _OPENING = Fraction(3, 4)
 """Seconds in which every programme of a broadcast has begun."""
-_PACKETS_OF_RUNNING = 512
 _WILD = 600
 """Seconds from a frame's decoding to its showing that only damage explains."""
 _MOST_TRIES = 4096
 """A demuxer that fails so often in a row is taken to be stuck."""
+
+
+@dataclass
+class _Track:
+    is_video: bool
+    origin: Fraction
+    """The time, on its mended clock, at which the file began."""
+    shift: Fraction = Fraction(0)
+    expected: Fraction = Fraction(0)
+    """The mended time of its next packet."""
 
 
 class Demuxer:
@@ -39,11 +48,9 @@ class Demuxer:
         self.failures = 0
         """How often it has met bytes that it could not read."""
         self._recent_shifts = deque([Fraction(0)], 4)
-        self._shifts: dict[int, Fraction] = {}
-        self._expected: dict[int, Fraction] = {}
-        self._began: dict[int, Fraction] = {}
-        self._pictures: set[int] = set()
-        self._running: deque[int] = deque(maxlen=_PACKETS_OF_RUNNING)
+        self._tracks: dict[int, _Track] = {}
+        self._elapsed = Fraction(0)
+        """Seconds for which the file has played, by the track that is furthest on."""
 
     def __iter__(self) -> Iterator[av.Packet[Any]]:
         tries = 0
@@ -62,44 +69,51 @@ class Demuxer:
                 self.failures, tries = self.failures + 1, tries + 1
 
     def _mend(self, packet: av.Packet[Any]) -> None:
-        index, tick, shift = packet.stream_index, exact(packet.time_base), self._recent_shifts[-1]
+        tick, track = exact(packet.time_base), self._tracks.get(packet.stream_index)
         if packet.dts is not None and packet.stream and packet.stream.type in ("video", "audio"):
-            time = packet.dts * tick
-            shift = self._shift_for(index, time, is_video=packet.stream.type == "video")
+            time, is_video = packet.dts * tick, packet.stream.type == "video"
+            shift = self._later_shift(track, time) if track else self._first_shift(time, is_video=is_video)
             if shift not in self._recent_shifts:
                 self._recent_shifts.append(shift)
                 self.jumped = True
-            self._shifts[index] = shift
-            self._expected[index] = time + shift + (packet.duration or 1) * tick
-            self._running.append(index)
-            self._began.setdefault(index, time + shift)
-            if packet.stream.type == "video":
-                self._pictures.add(index)
+            if track is None:
+                track = self._tracks[packet.stream_index] = _Track(is_video, time + shift - self._elapsed)
+            track.shift, track.expected = shift, time + shift + (packet.duration or 1) * tick
+            self._elapsed = max(self._elapsed, track.expected - track.origin)
             if packet.pts is not None and abs(packet.pts - packet.dts) * tick > _WILD:
                 packet.pts = None
-        if steps := round(self._shifts.get(index, shift) / tick):
+        if steps := round((track.shift if track else self._recent_shifts[-1]) / tick):
             packet.pts = None if packet.pts is None else packet.pts + steps
             packet.dts = None if packet.dts is None else packet.dts + steps
 
-    def _shift_for(self, index: int, time: Fraction, *, is_video: bool) -> Fraction:
-        """One that lets the track go on from its last packet, or else, after a pause, with a track that runs."""
-        expected, shifts = self._expected.get(index), list(reversed(self._recent_shifts))
-        if expected is not None:
-            if abs(time + self._shifts[index] - expected) < _LONGEST_STEP_BACK:
-                return self._shifts[index]
-            for shift in (*shifts, self._shifts[index]):
-                if -_LONGEST_STEP_BACK < time + shift - expected < _LONGEST_STEP:
-                    return shift
-        running = set(self._running)
-        if expected is None and all(self._expected[each] - self._began[each] < _OPENING for each in running):
-            return shifts[0]  # Each programme may have a clock of its own.
-        pictures = running & self._pictures if is_video and expected is None else set()
-        ends = [self._expected[each] for each in pictures or running]
-        back = _LONGEST_STEP_BACK if pictures else _LONGEST_LAG
-        for shift in shifts:
-            if any(-back < time + shift - end < _LONGEST_STEP for end in ends) and time + shift > (
-                expected or -math.inf
-            ):
-                return shift
-        latest = max(ends) if pictures else self._expected[self._running[-1]]
-        return (latest if expected is None or index not in running else expected) - time
+    def _is_running(self, track: _Track) -> bool:
+        return track.expected - track.origin > self._elapsed - _LONGEST_LAG
+
+    def _fitting(self, time: Fraction, ends: list[Fraction], back: Fraction) -> Iterator[Fraction]:
+        """The shifts in use, newest first, by which `time` follows one of the `ends`."""
+        shifts = reversed(self._recent_shifts)
+        return (shift for shift in shifts if any(-back < time + shift - end < _LONGEST_STEP for end in ends))
+
+    def _first_shift(self, time: Fraction, *, is_video: bool) -> Fraction:
+        """For a new track, which goes on with those that run; a picture, from the end of another."""
+        if self._elapsed < _OPENING:  # Each programme may have a clock of its own.
+            return self._recent_shifts[-1]
+        running = list(filter(self._is_running, self._tracks.values()))
+        pictures = [track for track in running if track.is_video and is_video]
+        ends = [track.expected for track in pictures or running]
+        return next(self._fitting(time, ends, _LONGEST_STEP_BACK if pictures else _LONGEST_LAG), max(ends) - time)
+
+    def _later_shift(self, track: _Track, time: Fraction) -> Fraction:
+        """One that lets the track go on from its last packet, or else, after a pause, with those that run."""
+        step = time + track.shift - track.expected
+        if abs(step) < _LONGEST_STEP_BACK:
+            return track.shift
+        if self._is_running(track):
+            own = track.shift if 0 < step < _LONGEST_STEP else track.expected - time
+            return next(self._fitting(time, [track.expected], _LONGEST_STEP_BACK), own)
+        ends = [other.expected for other in self._tracks.values() if self._is_running(other)]
+        fitting = (shift for shift in self._fitting(time, ends, _LONGEST_LAG) if time + shift > track.expected)
+        pictures = [
+            it.expected for it in self._tracks.values() if it.is_video and track.is_video and self._is_running(it)
+        ]
+        return next(fitting, max(pictures, default=self._elapsed + track.origin) - time)

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 
 _ZEROS = re.compile(rb"\0{8}[^\0\x01]")
 _HIGH_PROFILES = (100, 110, 122, 244, 44, 83, 86, 118, 128, 138, 139, 134, 135)
+_MESSAGES = (0x06, 0x4E, 0x50)
+"""The first byte of an SEI unit, in either codec."""
 _SLICE, _IDR, _SPS = 1, 5, 7
 
 
@@ -41,8 +43,8 @@ def unescaped(unit: memoryview) -> bytes:
 
 
 def has_hole(data: bytes) -> bool:
-    """Whether a packet with start codes has zeros that lead to none, which no encoder writes."""
-    return bytes(8) in data and bool(_ZEROS.search(data))
+    """Whether a packet with start codes has zeros that lead to none, which only cameras' own messages may have."""
+    return bytes(8) in data and any(unit[0] not in _MESSAGES and _ZEROS.search(unit) for unit in units(data))
 
 
 class _Bits:
