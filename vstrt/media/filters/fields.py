@@ -89,10 +89,11 @@ def combing(top: Fields, bottom: Fields) -> Blocks:
     return _mean_square(top.top_share - bottom.bottom_share)
 
 
-def has_doubled_lines(frame: Fields) -> NDArray[np.bool_]:
-    """For each block, whether a line is far more like one of its neighbours than the other, as in enlarged pixels."""
+def doubling(frame: Fields) -> Blocks:
+    """How many times more a line differs from one of its neighbours than from the other, as in enlarged pixels."""
     above, below = _mean_square(frame.top - frame.bottom), _mean_square(2 * frame.top_share - frame.top - frame.bottom)
-    return 2 * np.minimum(above, below) < np.maximum(above, below)
+    ratio: Blocks = np.maximum(above, below) / (np.minimum(above, below) + np.float32(0.01))
+    return ratio
 
 
 def change(earlier: Fields, later: Fields) -> tuple[Blocks, Blocks]:

@@ -30,6 +30,8 @@ ORDERS: tuple[Order, Order] = ("tff", "bff")
 _PATTERNS = (2,), (2, 3), (1,), (2, 3, 3, 2)
 _MOST_COLUMNS = 384
 _FAINTEST_STRIPES = 3
+_MAYBE_DOUBLED, _SURELY_DOUBLED = 2, 10
+"""Video that tilts by two lines a field reaches 9."""
 _BREAK, _TURN = 1.0, 3.0
 """What it costs to leave a pattern, and to change the field order."""
 _UNEXPECTED = 0.02
@@ -156,6 +158,8 @@ class _Frame(NamedTuple):
     """How much its own two fields zigzag."""
     teeth: Blocks
     """From 0 to 1, how far that is beyond what its detail explains."""
+    is_doubled: NDArray[np.bool_]
+    """Enlarged pixels that move up or down fit better one way round, as video does."""
     means: NDArray[np.float32]
     """The brightness of each field."""
 
@@ -167,20 +171,26 @@ def _evidence(earlier: _Frame, later: _Frame) -> Evidence:
     # Stripes that fade also fit better one way round, but they change by less than they zigzag.
     leans = [_over(across[1 - order], across[order]) * (4 * motion > across[1 - order]) for order in (0, 1)]
     nearest, is_even = np.minimum(*across), 1 - np.maximum(*leans)
+    # Fine detail that moves leans both ways at random, and only the surplus tells an order.
+    sums = [float(lean.sum()) for lean in leans]
+    surplus = [leans[order] * max(0, 1 - sums[1 - order] / (sums[order] or 1)) for order in (0, 1)]
     votes, combed = np.zeros((2, 2, len(_Votes._fields))), np.zeros((2, 2))
-    for half, (split, own, teeth, _) in enumerate((earlier, later)):
+    for half, (split, own, teeth, is_doubled, _) in enumerate((earlier, later)):
         detail = split.top_detail + split.bottom_detail
         whole = np.maximum(_over(nearest, own) * is_even, _over(nearest, 4 * own) * (1 - teeth))
-        blurred = _over(np.minimum(own, nearest), detail + 8) * is_even  # Too fast to show an order.
+        blurred = _over(np.minimum(own, nearest), detail + 8) * is_even
+        blurred *= max(0, 1 - 4 * whole.sum() / (blurred.sum() or 1))  # Too fast to show an order, or else stripes.
         for order in 0, 1:
             near, far = across[order], across[1 - order]
             change, other_change = changes[order ^ half], changes[1 - (order ^ half)]
             shifted = _over(np.minimum(own, far), near) * (4 * motion > far)
-            apart = np.maximum(leans[order] * (10 * (own - near) < far - near), blurred * (4 * change > own))
+            apart = np.maximum(
+                surplus[order] * ~is_doubled * (10 * (own - near) < far - near), blurred * (4 * change > own)
+            )
             apart *= (1 - whole) * (shifted == 0)
             apart *= 3 * change > other_change
             moved, repeated = _over(change, other_change), _over(other_change, 8 * change)
-            votes[half, order] = [each.sum() for each in (whole, shifted, apart, leans[1 - order], moved, repeated)]
+            votes[half, order] = [each.sum() for each in (whole, shifted, apart, surplus[1 - order], moved, repeated)]
             combed[half, order] = (leans[order] * teeth * (1.5 * far > own)).sum()
     totals = votes[..., :3].sum(2).max(1) + votes[..., 3:].max((1, 2)) / 2
     costs = (votes[:, _ORDER_OF] * _PRICE_OF).sum(2) / (totals[:, None] + doubt)
@@ -202,9 +212,10 @@ class Examiner:
 
     def __call__(self, frame: VideoFrame) -> Evidence:
         split = Fields.of(self._luma(frame), _MOST_COLUMNS)
-        own = fields.combing(split, split)
-        teeth = _over(own, (split.top_detail + split.bottom_detail) / 4) * ~fields.has_doubled_lines(split)
-        last, self._last = self._last, _Frame(split, own, teeth, np.array([split.top.mean(), split.bottom.mean()]))
+        own, doubling = fields.combing(split, split), fields.doubling(split)
+        teeth = _over(own, (split.top_detail + split.bottom_detail) / 4) * (doubling < _MAYBE_DOUBLED)
+        means = np.array([split.top.mean(), split.bottom.mean()])
+        last, self._last = self._last, _Frame(split, own, teeth, doubling > _SURELY_DOUBLED, means)
         return NO_EVIDENCE if last is None else _evidence(last, self._last)
 
     def skip(self) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from vstrt.media.clock import Timed
 from vstrt.media.filters import patterns
 from vstrt.media.filters.fields import Order
-from vstrt.media.filters.patterns import KINDS, ORDERS, Evidence, Examiner, Kind, misfit
+from vstrt.media.filters.patterns import KINDS, Evidence, Examiner, Kind, misfit
 from vstrt.media.filters.telecine import is_pal
 
 type ScanKind = Kind | Literal["unknown", "mixed"]
@@ -56,11 +56,11 @@ class _Burst(NamedTuple):
     """Of its usual frame."""
 
 
-def _combed_order(window: Sequence[Evidence], least: float) -> Order | None:
-    """The order that explains the combing of so many frames, well beyond those that the other explains."""
+def _is_combed(window: Sequence[Evidence], least: float) -> bool:
+    """Whether one order explains the combing of so many frames, well beyond those that the other explains."""
     combing = np.sum([each.combing for each in window], 0)
     is_plain = combing.max() - _OUTWEIGHS * combing.min() >= least
-    return ORDERS[combing.argmax()] if is_plain and misfit(window, ["progressive"]) > misfit(window) + 2 else None
+    return bool(is_plain) and misfit(window, ["progressive"]) > misfit(window) + _SURE_GAIN / 2
 
 
 def _gain(window: Sequence[Evidence], kind: Kind) -> float:
@@ -74,13 +74,14 @@ def shown_orders(bursts: Sequence[Sequence[Evidence]]) -> list[Order]:
     every = list(itertools.chain(*bursts))
     if not every or 3 * sum(each.is_striped for each in every) > len(every):
         return []
-    orders = Counter(filter(None, (_combed_order(burst, _PLAIN_IN_A_BURST) for burst in bursts)))
-    if not orders and (order := _combed_order(every, _PLAIN_IN_ALL + _COMBED_BY_CHANCE * len(every))):
-        return [order]
-    if not orders:  # Nothing but pulldown has a pattern of five fields, however faint the combing is.
+    proof = [burst for burst in bursts if _is_combed(burst, _PLAIN_IN_A_BURST)]
+    if not proof and _is_combed(every, _PLAIN_IN_ALL + _COMBED_BY_CHANCE * len(every)):
+        proof = [every]
+    if not proof:  # Nothing but pulldown has a pattern of five fields, however faint the combing is.
         gains = [_gain(burst, "telecined") for burst in bursts]
-        for burst in itertools.compress(bursts, gains) if sum(gains) >= _SURE_GAIN else ():
-            orders.update([statistics.mode(first.order for first, _ in patterns.places(burst, "telecined", None))])
+        proof = list(itertools.compress(bursts, gains)) if sum(gains) >= _SURE_GAIN else []
+    paths = (patterns.places(window, "telecined", None) for window in proof)
+    orders = Counter(statistics.mode(first.order for first, _ in path) for path in paths)
     return [order for order, _ in orders.most_common()]
 
 
