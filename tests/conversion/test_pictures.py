@@ -165,8 +165,8 @@ def test_alpha_that_cannot_be_kept_needs_a_choice(convert):
 def test_interlaced_input(convert):
     moving = "color=s=64x48:r=50:d=0.4,geq=lum='16+200*lt(X,3*N)':cb=128:cr=128"
     ffmpeg(f'-f lavfi -i "{moving},interlace=lowpass=0" -flags +ildct -crf 1 in.mkv')
-    assert "--deinterlace" in convert("in.mkv combed.mkv --rife @blend")
-    assert "is interlaced" not in convert("in.mkv out.mkv --rife @blend --deinterlace")
+    convert("in.mkv combed.mkv --rife @blend --keep-fields")
+    assert "interlaced video" in convert("in.mkv out.mkv")
     combed, smooth = (
         np.abs(np.diff(pixels(it, 64, 48).astype(int), axis=1)).mean() for it in ("combed.mkv", "out.mkv")
     )

@@ -41,23 +41,23 @@ def shrunk(path, height, width):
 
 
 def test_a_film_dvd(recipe):
-    film = pan(4, 96, 48)
+    film = pan(8, 96, 48)
     boxed = [np.pad(picture, ((8, 8), (0, 0)), constant_values=16) for picture in film]
-    write("film.mkv", telecined(boxed, "tff"), "30000/1001", f"{DVD} -c:a ac3", SOUND.format(0.17))
+    write("film.mkv", telecined(boxed, "tff"), "30000/1001", f"{DVD} -c:a ac3", SOUND.format(0.33))
     recipe("film.mkv")
     assert facts("out.mkv") == (1920, 810, "1:1", "24000/1001")
-    assert [shown(picture, film) for picture in shrunk("out.mkv", 48, 96)] == [(n, n) for n in range(4)]
+    assert [shown(picture, film) for picture in shrunk("out.mkv", 48, 96)] == [(n, n) for n in range(8)]
 
 
 def test_an_anime_season(recipe):
     Path("season").mkdir()
-    drawings = pan(2, speed=6)
+    drawings = pan(8, speed=6)
     for name in "01", "02":
-        write(f"season/{name}.mkv", telecined([drawings[n // 2] for n in range(4)], "tff"), "30000/1001", DVD)
+        write(f"season/{name}.mkv", telecined([drawings[n // 2] for n in range(16)], "tff"), "30000/1001", DVD)
     recipe("season/")
     for name in "01", "02":
         assert facts(f"out/{name}.mkv") == (228, 128, "1:1", "24000/1001")
-        assert [shown(it, drawings) for it in shrunk(f"out/{name}.mkv", 64, 96)] == [(0, 0), (0, 0), (1, 1), (1, 1)]
+        assert [shown(it, drawings) for it in shrunk(f"out/{name}.mkv", 64, 96)] == [(n // 2,) * 2 for n in range(16)]
 
 
 def test_a_home_tape(recipe):
