@@ -35,6 +35,8 @@ from vstrt.media.filters.fields import Order, flagged_order
 log = logging.getLogger("vstrt")
 
 _PACKETS_A_CHECK = 256
+_ANY_KEY_FRAME = Fraction(-(2**40))
+"""A time before all others, for reading on to the next key frame."""
 
 type _Decoder = Nvdec | bool
 """The GPU; or else the CPU, and whether it works on several frames at once."""
@@ -113,7 +115,7 @@ class Reader:
         if point is not None and self.end and not self._can_seek:
             part = min(Fraction(1), (point - self.clock.anchor) / (self.end - self.clock.anchor))
             container.seek((container.size or 0) - round((1 - part) * self._source.size), unsupported_byte_offset=True)
-            point = Fraction(-(2**40))
+            point = _ANY_KEY_FRAME
         return self.fitted(self._decode(container, point, Losses(), steady=True, decoder=False))
 
     @property
@@ -235,7 +237,7 @@ class Reader:
         if point is not None and self._can_seek and (steady or not demuxer.may_jump or self._source.has_jumps is False):
             try:
                 container.seek(int(point / self.clock.tick), stream=self._streams(container)[0])
-                point = None
+                point = _ANY_KEY_FRAME if demuxer.may_jump else None  # Without an index it lands anywhere.
             except av.FFmpegError as error:
                 log.debug("cannot seek in %s (%s); reading up to the place instead", self._source.name, error)
         failures = 0
