@@ -111,6 +111,14 @@ def test_sd_that_becomes_hd_gets_hds_matrix(source, options, matrix):
     assert (tags.colour.matrix, tags.matrix in (5, 6)) == (matrix, matrix == "601")
 
 
+@pytest.mark.parametrize(
+    ("options", "fixed"), [({}, ["upscale"]), ({"color_fix": False}, []), ({"color_fix": True}, ["restore", "upscale"])]
+)
+def test_an_upscalers_colour_is_fixed_and_a_restorers_is_left(options, fixed):
+    stages = plan(clip((64, 48)), restore="builtin", upscale="builtin", **options).job.stages
+    assert [stage.role for stage in stages if "color_fix" in [fix.name for fix in stage.fixes]] == fixed
+
+
 def test_a_stand_in_gives_the_default_models_size():
     made = plan(clip((64, 48)), upscale="default")
     assert (made.encoding.width, made.encoding.height, made.stand_ins) == (256, 192, ("realesr-general-x4v3",))

@@ -106,7 +106,8 @@ def plan_conversion(clip: ClipInfo, settings: Settings, target: Target, machine:
 def _work(asked: Work, *, is_one_picture: bool) -> Work:
     if is_one_picture and not (asked.asks_for_rate or asked.restore or asked.upscale):
         asked = replace(asked, upscale=(DEFAULT_MODEL,))
-    return asked.with_defaults()
+    work = asked.with_defaults()
+    return replace(work, color_fix=None) if asked.color_fix is None and work.upscale else work  # Each stage chooses.
 
 
 def _with_stand_ins(work: Work, lacks_default: Callable[[Role], bool], why: Reasons) -> tuple[Work, tuple[str, ...]]:
@@ -126,7 +127,10 @@ def _with_stand_ins(work: Work, lacks_default: Callable[[Role], bool], why: Reas
 
 def _explain_steps(asked: Work, work: Work, job: Job, why: Reasons) -> None:
     for stage in job.stages:
-        why.say("step", "{} with {} at {}x{}".format(stage.name, stage.model.path.name, *stage.size))
+        fixes = "".join(f", {fix.name}" for fix in stage.fixes)
+        why.say("step", "{} with {} at {}x{}{}".format(stage.name, stage.model.path.name, *stage.size, fixes))
+    if work.color_fix is None and any(fix.name == "color_fix" for stage in job.stages for fix in stage.fixes):
+        why.say("colour", "color_fix, since upscalers tint; --no-color-fix turns it off")
     motion = work.rife_options
     if motion.fps:
         rate = "as --fps asks"
