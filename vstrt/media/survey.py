@@ -23,6 +23,7 @@ from vstrt.media.decode.source import Source, main_video
 from vstrt.media.decode.track_source import contents_of, start_of
 from vstrt.media.decode.video import picture
 from vstrt.media.decode.video.outline import Outline
+from vstrt.media.decode.video.progress import looking_at_frames
 from vstrt.media.decode.video.route import Route
 from vstrt.media.decode.video.shapes import light_of, shape_of
 from vstrt.media.filters import bars, graph
@@ -69,7 +70,7 @@ def survey(
     if finds_bars and not source.is_pipe:
         samples = itertools.chain.from_iterable(inspection.samples(bars.PLACES, 1, math.inf))
         with closing(_between(found, start, end)) as frames:
-            converted = frames if reading.is_current else None
+            converted = looking_at_frames(frames, "black bars") if reading.is_current else None
             inside = bars.find_picture(itertools.chain(samples, [first]), converted, info.turns, why)
         info = replace(info, picture=inside)
     return found._replace(info=replace(info, reasons=tuple(why)))
@@ -140,6 +141,8 @@ def _video(source: Source, start: Fraction, end: Fraction | None, reading: Readi
         outline = outline or (None if source.is_pipe else picture.outline_between(source, route.streams[0], start, end))
         stretches = picture.stretches_between(outline, route, reader, start, end) if outline else []
         reader.timestamps = outline.timestamps(route) if outline else None
+        if outline and outline.has_alpha(route) and shape.pix_fmt == "yuv420p":
+            shape = shape._replace(pix_fmt="yuva420p")
         reader.canvas = shape = picture.choose_canvas(shape, stretches, zero, why)
     else:
         shape, stretches = shape._replace(sample_aspect=reader.aspects.usual), []

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from fractions import Fraction
 
+import av
 import numpy as np
 import pytest
 
@@ -123,6 +124,24 @@ def test_a_change_to_hdr_is_refused_before_the_work_and_the_advice_works(tmp_pat
     assert Clip(Source(path), Settings(start=Fraction(1))).info.tags.transfer == 16
     with pytest.raises(VstrtError, match=r"to HDR \(PQ\) at 0:01.00"):
         read(path, work=Work(prefilter=PrefilterOptions(vf="hflip")))
+
+
+def test_vp9_whose_first_frames_come_without_alpha(tmp_path):
+    def packets(pix_fmt, first):
+        encoder = av.CodecContext.create("libvpx-vp9", "w")
+        encoder.width, encoder.height, encoder.pix_fmt, encoder.time_base = 64, 48, pix_fmt, Fraction(1, 25)
+        frame = av.VideoFrame.from_ndarray(np.full((48, 64, 4), 128, np.uint8), "rgba").reformat(format=pix_fmt)
+        frame.pts = first
+        return [*encoder.encode(frame), *encoder.encode(None)]
+
+    with av.open(path := tmp_path / "in.webm", "w") as file:
+        stream = file.add_stream("libvpx-vp9", 25)
+        stream.cctx.width, stream.cctx.height, stream.cctx.pix_fmt = 64, 48, "yuva420p"
+        for packet in (*packets("yuv420p", 0), *packets("yuv420p", 1), *packets("yuva420p", 2)):
+            packet.stream = stream
+            file.mux(packet)
+    assert Clip(Source(path), Settings()).info.is_transparent
+    assert [each.planes[3].mean() for each in read(path)[0]] == pytest.approx([255, 255, 128], abs=2)
 
 
 @pytest.mark.skipif(not shutil.which("x265"), reason="needs the x265 program")

@@ -22,6 +22,7 @@ from vstrt.media.decode.nvdec import Nvdec
 from vstrt.media.decode.reader import Reader, Reading, emptying
 from vstrt.media.decode.source import Source
 from vstrt.media.decode.track_source import TrackSource, from_other_file
+from vstrt.media.decode.video.progress import looking_at_frames
 from vstrt.media.decode.video.shapes import change_of_light, light_of
 from vstrt.media.filters import fields
 from vstrt.media.filters.choice import choose_filters
@@ -143,10 +144,9 @@ class Clip:
         """It looks at every frame until one is. Many files have an alpha plane that is opaque throughout."""
         if self.info.is_still:
             return False
-        log.debug("looking through %s for transparency", self.source.name)
         decoded = self._reader.frames(*self._reading(self.info.origin, 1), Losses(), steady=False)
         with self._decoding(), closing(decoded):
-            frames = self._trimmed(self._prefilter(decoded))
+            frames = looking_at_frames(self._trimmed(self._prefilter(decoded)), "transparency")
             return any(self.intake.layout.is_transparent(self.intake.planes(timed.frame)) for timed in frames)
 
     def _open(

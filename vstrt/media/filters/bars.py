@@ -1,6 +1,5 @@
 """Finds black bars. A line belongs to one only if it is black in every frame, so dark scenes cannot widen them."""
 
-import logging
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 
@@ -13,8 +12,6 @@ from vstrt.media.filters import graph as filters
 from vstrt.media.filters.fields import Luma
 from vstrt.options.remaster import Rectangle
 from vstrt.reasons import Reasons
-
-log = logging.getLogger("vstrt")
 
 PLACES = 60
 """So many frames from across a file are the first guess."""
@@ -118,7 +115,6 @@ def find_picture(
     for picture in sampled:
         bars.see(picture)
     if converted is not None and bars.narrow():
-        log.info("--crop auto is looking at every frame, so that no picture is cut")
         for number, picture in enumerate(displayed(converted), 1):
             bars.see(picture)
             if number % _FRAMES_A_LOOK == 0 and not bars.narrow():

@@ -18,6 +18,12 @@ class TailLost(Exception):
     """Frame threads gave fewer frames at the end than they held. PyAV stops draining them at a damaged packet."""
 
 
+def states_alpha(stream: VideoStream) -> bool:
+    """Whether it is VP8 or VP9 whose packets may carry alpha beside them."""
+    tags = {name.lower(): value for name, value in stream.metadata.items()}
+    return tags.get("alpha_mode") == "1" and stream.cctx.name in ("vp8", "vp9")
+
+
 def decoder_for(
     stream: VideoStream, codec: str | None, *, frame_threads: bool, keeps_all: bool
 ) -> av.VideoCodecContext:
@@ -26,8 +32,7 @@ def decoder_for(
     `keeps_all` is for a stream without times, in which a frame that is left out would move all later ones.
     """
     decoder = stream.cctx
-    tags = {name.lower(): value for name, value in stream.metadata.items()}
-    if tags.get("alpha_mode") == "1" and decoder.name in ("vp8", "vp9"):  # FFmpeg's own decoders leave alpha out.
+    if states_alpha(stream):  # FFmpeg's own decoders leave alpha out.
         with_alpha = av.Codec("libvpx-vp9" if decoder.name == "vp9" else "libvpx").create("video")
         for name in "colorspace", "color_range", "color_primaries", "color_trc":
             setattr(with_alpha, name, getattr(decoder, name))

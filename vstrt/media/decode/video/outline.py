@@ -16,6 +16,7 @@ from av.video.stream import VideoStream
 from vstrt.media.clock import DEFAULT_RATE, exact
 from vstrt.media.containers import has_flag, is_cover, packet_time
 from vstrt.media.decode.video import captions, headers, nal, weave
+from vstrt.media.decode.video.decoder import states_alpha
 from vstrt.media.decode.video.route import HeldPacket, Mark, Route, mark_of
 from vstrt.media.decode.video.shapes import Shape, light_of
 from vstrt.media.decode.video.timestamps import Timestamps
@@ -55,6 +56,7 @@ class _Track:
         self._may_change_codec = may_change_codec
         self._codec, self._extradata = stream.cctx.codec.canonical_name, stream.cctx.extradata
         self._period = 1 / (exact(stream.codec_rate) or exact(stream.guessed_rate) or DEFAULT_RATE)
+        self._may_have_alpha = states_alpha(stream)
         self.codecs: list[str] = []
         self.timestamps = Timestamps()
         self._previous: av.Packet[Any] | None = None
@@ -62,6 +64,8 @@ class _Track:
         self.captions = captions.CaptionReader()
         self.changes: list[tuple[Fraction, bytes]] = []
         self._keys: dict[bytes, tuple[str, bytes | None, bytes] | Form | None] = {}
+        self.has_alpha = False
+        """Of VP8 and VP9, whose opaque frames may come without."""
         self.needs_decoding = False
         """It has captions that only the decoder finds, or puts in order."""
 
@@ -83,6 +87,7 @@ class _Track:
         run.start, run.end = min(run.start, time), max(run.end, time + length)
         if keeps_last:
             run.last.append((number, packet))
+        self.has_alpha |= self._may_have_alpha and packet.has_sidedata("matroska_block_additional")
         if self._codec in headers.MAY_CHANGE:
             if found := captions.in_packet(memoryview(packet), is_escaped=self._codec in ("h264", "hevc")):
                 self.needs_decoding |= packet.pts is None or not self._has_times
@@ -204,6 +209,9 @@ class Outline:
         for name, cues in (item for each in found for item in each.channels.items()):
             channels[name] = tuple(sorted((*channels.get(name, ()), *cues)))
         return Captions(channels, are_unreadable=any(each.are_unreadable for each in found))
+
+    def has_alpha(self, route: Route) -> bool:
+        return any(self._tracks[index].has_alpha for index in route.streams)
 
     def has_captions_to_decode(self, route: Route) -> bool:
         return any(self._tracks[index].needs_decoding for index in route.streams)

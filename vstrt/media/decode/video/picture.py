@@ -1,7 +1,6 @@
 """Finds a source's picture, and what changes in it between `--start` and `--end`."""
 
 import itertools
-import logging
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing, suppress
@@ -22,13 +21,12 @@ from vstrt.media.decode.source import Source
 from vstrt.media.decode.video import headers
 from vstrt.media.decode.video.captions import CaptionReader
 from vstrt.media.decode.video.outline import Form, Outline
+from vstrt.media.decode.video.progress import looking, looking_at_frames
 from vstrt.media.decode.video.route import Route
 from vstrt.media.decode.video.shapes import Shape
 from vstrt.media.info import Captions, SideData
 from vstrt.media.pixels import bits_of
 from vstrt.reasons import Reasons
-
-log = logging.getLogger("vstrt")
 
 _CAPTION_LEAD = 10
 """Seconds before it is shown in which a caption may be sent."""
@@ -59,7 +57,7 @@ def outline_between(source: Source, index: int, start: Fraction, end: Fraction |
         if is_far and outline.has_times and not demuxer.may_jump:
             with suppress(av.FFmpegError):
                 container.seek(int((start - _CAPTION_LEAD) / exact(stream.time_base)), stream=stream)
-        for packet in demuxer:
+        for packet in looking(demuxer, "changes and captions", packet_time):
             if packet.stream_index == index:
                 is_past = end is not None and (packet_time(packet) or 0) > end + _PAST_THE_END
                 if is_past and packet.is_keyframe and not demuxer.may_jump:
@@ -125,9 +123,9 @@ def captions_between(
         return found
     captions, until = CaptionReader(), start
     if side.has_captions or (outline and outline.has_captions_to_decode(route)):
-        log.info("decoding the video once for its closed captions")
         with closing(reader.frames(start - _CAPTION_LEAD, 1, Losses(), steady=False)) as frames:
-            for frame, time, duration in itertools.takewhile(lambda it: end is None or it.time < end, frames):
+            wanted = itertools.takewhile(lambda it: end is None or it.time < end, frames)
+            for frame, time, duration in looking_at_frames(wanted, "closed captions"):
                 if (data := frame.side_data.get("A53_CC")) is not None:
                     captions.add(time, bytes(data))
                 until = time + duration

@@ -16,7 +16,7 @@ from vstrt.frames.guess import MATRIX_CODES, guess_matrix
 from vstrt.media.clock import Timed, exact
 from vstrt.media.decode.damage import clock_time
 from vstrt.media.filters import graph
-from vstrt.media.pixels import UNTAGGED, bits_of, family_of
+from vstrt.media.pixels import UNTAGGED, bits_of, family_of, has_alpha
 
 _SAME_SHAPE = Fraction(1, 40)
 """704 and 720 pixels of one line differ by less."""
@@ -109,7 +109,7 @@ def fitted(frames: Iterable[Timed], canvas: Shape, usual_aspect: Fraction) -> It
     """Each frame as large as fits on the canvas in its own displayed shape, with black round it."""
     for shape, run in itertools.groupby(frames, lambda timed: shape_of(timed.frame, usual_aspect)):
         steps = _fitting(shape, canvas)
-        if not steps and bits_of(shape.pix_fmt) < bits_of(canvas.pix_fmt):
+        if not steps and any(measure(shape.pix_fmt) < measure(canvas.pix_fmt) for measure in (bits_of, has_alpha)):
             steps = [f"format={canvas.pix_fmt}"]
         yield from graph.apply_to_all((_with_its_matrix(each) if steps else each for each in run), steps)
 
