@@ -10,7 +10,7 @@ import numpy as np
 
 from vstrt.backends.cuda.context import Context, Stream
 from vstrt.backends.cuda.device.driver import Buffer, parameters
-from vstrt.backends.cuda.device.nvrtc import define_flags, sources
+from vstrt.backends.cuda.device.nvrtc import define_flags, sizes_of, sources
 
 
 class HostMemory:
@@ -130,4 +130,10 @@ class HostContext(Context):
             command += ["-fcf-protection=none"]
             command += [*flags, "-I", self._folder, "-xc++", "-", "-o", library]
             subprocess.run(command, input=main, text=True, check=True)
-        return ctypes.CDLL(library).run
+        loaded, sizes = ctypes.CDLL(library), [*sizes_of(defines).values()]
+
+        def run(*launch):
+            (ctypes.c_longlong * len(sizes)).in_dll(loaded, "sizes")[:] = sizes
+            loaded.run(*launch)
+
+        return run

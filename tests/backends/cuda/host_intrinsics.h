@@ -5,6 +5,12 @@
 
 #define __device__
 #define __global__
+#define __constant__
+#define __grid_constant__
+#define __ldg(at) (*(at))
+#define quick_sqrt __builtin_sqrtf
+#define erff __builtin_erff
+#define rsqrtf(x) (1 / __builtin_sqrtf(x))
 #define __shared__ static
 #define __launch_bounds__(...)
 #define fminf __builtin_fminf
@@ -104,6 +110,11 @@ template <class T> const T* from_all_lanes(T own) {
     all[threadIdx.x] = own;
     arrive_and_wait(warp_barriers[threadIdx.y], 32);
     return all;
+}
+
+inline float sum_of_quad(float x) {
+    const float* all = from_all_lanes(x) + threadIdx.x / 4 * 4;
+    return (all[0] + all[1]) + (all[2] + all[3]);
 }
 
 inline uint4 load_matrix(const uint4* row) {

@@ -1,4 +1,4 @@
-"""What needs no GPU: NVRTC compiles every kernel for users' cards, and TensorRT-RTX builds every stack."""
+"""What needs no GPU: NVRTC compiles every kernel for users' cards, and TensorRT-RTX builds every kind of graph."""
 
 import json
 import os
@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.backends.cuda.convnet.support import every_function, lowered_form
+from tests.backends.cuda.convnet.support import every_function, every_geometry, lowered_form
 from tests.backends.cuda.host import HostContext
 from tests.support import ONNX, ROOT
 from tests.weights import RIFE_VARIANTS, compact_tensors, rife_tensors, save, seeded, tiny_compact, tiny_rrdb
@@ -42,26 +42,34 @@ needs_rtx = pytest.mark.skipif(not is_installed("tensorrt-rtx"), reason="needs T
 
 
 class Orders(HostContext):
-    """Notes the kernels and graphs that it is asked for."""
+    """Notes the kernels that it is asked for."""
 
     def __init__(self, folder):
         super().__init__(folder)
-        self.kernels, self.graphs = {}, []
+        self.kernels = {}
 
     def kernel(self, file, name, defines):
-        self.kernels.setdefault((file, *map(defines.get, ("INPUT", "STRIDE", "SUB_W", "ZOOM", "SUM"))), defines)
-
-    def engine(self, graph, label):
-        self.graphs.append(graph)
+        self.kernels.setdefault(
+            (file, *map(defines.get, ("INPUT", "DIAGONAL", "SUB_W", "ZOOM", "SUM")), "root_mean" in str(defines)),
+            defines,
+        )
 
 
 @pytest.fixture(scope="module")
 def orders(tmp_path_factory):
     context = Orders(tmp_path_factory.mktemp("kernels"))
-    FusedRife(context, "builtin", load_network(find_model("builtin", "rife")), (1920, 1080), (1920, 1088))
-    FusedRife(context, "rife", RifeNetwork(seeded(RIFE_VARIANTS["4.25"]["tensors"])), (1920, 1080), (1920, 1088))
+    FusedRife(context, "builtin", load_network(find_model("builtin", "rife")), (1920, 1080), (1920, 1088), precise=True)
+    FusedRife(
+        context,
+        "rife",
+        RifeNetwork(seeded(RIFE_VARIANTS["4.25"]["tensors"])),
+        (1920, 1080),
+        (1920, 1088),
+        precise=False,
+    )
     for precise in False, True:
         lowered_form(context, every_function(), (7, 5), [BlockShape(1, 1, 1, 1, 1, 2, precise)])
+    lowered_form(context, every_geometry(), (19, 11), [BlockShape(1, 1, 1, 1, 1, 2)])
     network = CompactNetwork(compact_tensors(2))
     small = lowered_form(context, network, (16, 16), [BlockShape(1, 1, 1, 1, 1, 2)])
     model = ModelFile(path=ONNX, digest="", description=network.description)
@@ -77,6 +85,7 @@ def orders(tmp_path_factory):
     for fix in ColorFix(), Strength(0.5):
         on_gpu(fix).attach(fix, stream, image, Step(image, None, small.upscaler(stream, image).output))
     context.kernel("tiles.cu", "cut", {"TENSOR": "half"})
+    context.kernel("rates.cu", "tensor_cores", {})
     context.kernel("digest.cu", "digest", {})
     context.kernel("faults.cu", "stall", {})
     return context
@@ -87,15 +96,6 @@ def test_every_kernel_compiles(orders, capability):
     assert {file for file, *_ in orders.kernels} == {path.name for path in KERNELS.rglob("*.cu")}
     for (file, *_), defines in orders.kernels.items():
         assert compile_kernels(file, defines, capability).startswith(b"\x7fELF")
-
-
-@needs_rtx
-def test_every_stack_builds_and_tells_its_progress(orders):
-    runtime, steps = Runtime("tensorrt-rtx"), []
-    assert orders.graphs
-    for index, graph in enumerate(orders.graphs):
-        assert runtime.build(graph.SerializeToString(), "a stack", lambda *step: steps.append(step), turing=not index)
-    assert any(share for _, share in steps)
 
 
 @pytest.mark.slow
@@ -124,13 +124,14 @@ def test_build_writes_an_engine_for_a_range(tmp_path, capfd):
 @needs_rtx
 @pytest.mark.parametrize("turing", [False, True])
 def test_every_kind_of_whole_graph_builds(turing, tmp_path):
-    runtime = Runtime("tensorrt-rtx")
+    runtime, steps = Runtime("tensorrt-rtx"), []
     kinds = [(tiny_compact(tmp_path / "compact"), "fp16"), (tiny_rrdb(tmp_path / "rrdb"), "fp16")]
     kinds += [(ONNX / "mini-rife-11ch.onnx", "fp16"), (ONNX / "mini-resize-x4.onnx", "fp32")]
     kinds += [(save(tmp_path / "rife", rife_tensors((8, 8))), precision) for precision in ("fp16", "mixed", "fp32")]
     for path, precision in kinds:
         graph = engine_graph(load_network(path), (64, 64), precision).SerializeToString()
-        assert runtime.build(graph, path.name, lambda *_: None, turing=turing)
+        assert runtime.build(graph, path.name, lambda *step: steps.append(step), turing=turing)
+    assert any(share for _, share in steps)
     sizes = [(32, 32), (64, 64), (96, 96)]
     assert build_engine(runtime, load_network(tmp_path / "rife"), "rife", sizes, "fp16", turing, lambda *_: None)
 

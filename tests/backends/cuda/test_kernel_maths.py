@@ -9,6 +9,7 @@ from tests.backends.cuda.host import HostContext
 from tests.weights import rife_tensors
 from vstrt.backends.cuda.context import GpuImage
 from vstrt.backends.cuda.fitting.check import agreement
+from vstrt.backends.cuda.fitting.trial import Trial
 from vstrt.backends.cuda.frames.convert import Packer, Picture
 from vstrt.backends.cuda.pipeline import Pipeline
 from vstrt.backends.cuda.rife import stack
@@ -83,7 +84,8 @@ def test_a_lowered_result_is_shuffled_and_cut_as_it_is_packed(context):
     ids=["like-4.25", "like-4.13-at-scale-2"],
 )
 def test_fused_rife_equals_the_reference(context, tensors, scale, monkeypatch):
-    monkeypatch.setattr(stack, "_LEAST_LOWERED_PIXELS", 64 * 64)  # Only the last block at scale 2 is so large.
+    monkeypatch.setattr(stack, "_LEAST_CHAINED_PIXELS", 16 * 16)  # Only the last block at scale 2 is so large.
     network = RifeNetwork(tensors, scale)
     plan = plan_tiles(network.description, 45, 27, Limits())
-    assert agreement(context.stream(), FusedRife(context, "rife", network, (45, 27), plan.size), network, plan) > 65
+    form = FusedRife(context, "rife", network, (45, 27), plan.size, precise=scale > 1)
+    assert agreement(Trial(context.stream(), form, network.description, (45, 27)), network, plan) > 65

@@ -1,5 +1,6 @@
 """What a program means, in NumPy and FP32. It holds the lowering to ONNX Runtime with no kernel."""
 
+import math
 import re
 
 import numpy as np
@@ -9,12 +10,12 @@ from vstrt.models.lowering.program import (
     Expression,
     InputLayer,
     Layer,
-    Moment,
     Moments,
     Operation,
     Program,
     Sum,
     Tensor,
+    Vector,
     View,
 )
 
@@ -28,6 +29,7 @@ _FUNCTIONS = {
     "tanh": np.tanh,
 }
 _CUDA = {"__logf": np.log, "__expf": np.exp, "__fdividef": np.divide, "where": np.where}
+_CUDA |= {"quick_sqrt": np.sqrt, "rsqrtf": lambda x: x**-0.5, "fabsf": np.abs, "erff": np.vectorize(math.erf, "f")}
 
 
 def scalar(code, x, y=None):
@@ -58,9 +60,11 @@ class _Interpreter:
                     values[part] = self._value(part, values)
                 self._seen(step.target)[:] = values[step.epilogue]
             else:
-                groups = memory[step.source].reshape(step.groups, -1)
-                moments = np.stack([-groups.mean(axis=1), 1 / np.sqrt(groups.var(axis=1) + step.epsilon)])
-                memory[step] = np.repeat(moments, step.source.channels // step.groups, axis=1)
+                left, top, width, height = step.box
+                groups = memory[step.source][:, top : top + height, left : left + width].reshape(step.groups, -1)
+                moments = groups.mean(axis=1), 1 / np.sqrt(groups.var(axis=1) + step.epsilon)
+                for tensor, values in zip((step.mean, step.inverse_deviation), moments, strict=True):
+                    memory[tensor] = np.repeat(values, tensor.channels // step.groups)[:, None, None]
         result = program.result
         (width, height), zoom = result.tensor.size, result.zoom
         squares = memory[result.tensor].reshape(zoom, zoom, -1, height, width).transpose(2, 3, 0, 4, 1)
@@ -87,12 +91,14 @@ class _Interpreter:
         match part:
             case View():
                 return self._seen(part)
+            case Operation(function="rms"):
+                return np.sqrt(np.square(np.concatenate([values[each] for each in part.operands])).mean(0))
             case Operation(function=Scalar(code)):
                 return scalar(code, *(values[operand] for operand in part.operands))
             case Operation():
                 return _FUNCTIONS[part.function](*(values[operand] for operand in part.operands))
-            case Moment():
-                return self._memory[part.of][part.which, :, None, None]
+            case Vector():
+                return self._memory[part.tensor]
             case Sum():
                 return self._sum(part)
         return part.values[:, None, None]
@@ -100,10 +106,17 @@ class _Interpreter:
     def _sum(self, part: Sum) -> Floats:
         total = part.bias[:, None, None]
         for term in part.terms:
-            source = _padded(self._seen(term.view), 1, term.view.padding)
-            for y, x in (divmod(tap, 3) for tap in term.taps):
-                window = source[:, y : source.shape[1] - 2 + y, x : source.shape[2] - 2 + x]
-                total = np.add(total, np.tensordot(term.weight[:, :, y, x], window, 1))
+            (across, down), source = term.axes, self._seen(term.view)
+            margin = max(0, *across[3:], *down[3:])
+            source = _padded(source, margin, term.view.padding)
+            for y, x in (divmod(tap, across.taps) for tap in term.taps):
+                rows, columns = (
+                    slice(
+                        margin - a.before + i * a.dilation, n - margin + a.after - a.span + 1 + i * a.dilation, a.stride
+                    )
+                    for a, i, n in ((down, y, source.shape[1]), (across, x, source.shape[2]))
+                )
+                total = np.add(total, np.tensordot(term.weight[:, :, y, x], source[:, rows, columns], 1))
         return total
 
 

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 from tests.convnets import Convnet, Map, random_convnet
+from tests.graphs import graph, saved
 from tests.models.lowering.interpret import interpret
+from tests.unets import Unet, random_unet
 from tests.weights import compact_tensors, rrdb_tensors, span_tensors
 from vstrt.backends.cpu import run_graph
 from vstrt.models.architectures.compact import CompactNetwork
@@ -31,6 +33,41 @@ def lowered_right(network, size):
 def test_a_random_graph(seed):
     network = random_convnet(seed)
     lowered_right(network, network.size)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_random_graph_with_strides_crops_and_gates(seed):
+    network = random_unet(seed)
+    lowered_right(network, network.size)
+
+
+def test_crops_cost_no_copies():
+    net = Unet(3, (8, 8))
+    x = net.slide(net.slide(net.pad(net.input, "reflect", 7, 7, 7, 7), 8, 3), 8, 3)
+    y = net.transposed(net.slide(net.slide(x, 8, 2, 2), 8, 3), 8, 2, 2, 0)
+    x = net.slide(net.op("Add", net.crop(x, 2, 2, 14, 14), y), 8, 3)
+    net.finish(net.crop(net.transposed(x, 3, 4, 2, 3), 2, 2, 16, 16))
+    assert [layer.is_plain for layer in lowered_right(net, net.size)] == [True, True, False, *[True] * 7]
+
+
+def test_a_write_to_channels_is_read_without_its_indices_in_full():
+    net = Unet(3, (640, 480))
+    x = net.conv(net.input, 8)
+    net.finish(net.conv(net.written(x, net.conv(net.channels(x, 2, 6), 4), 2, False), 3))
+    assert len(lowered_right(net, net.size)) == 3
+
+
+@pytest.mark.parametrize("approximate", ["none", "tanh"])
+def test_gelu_and_repeated_channels(approximate, tmp_path):
+    body = f"""a = Gelu<approximate="{approximate}">(input)  b = Unsqueeze(a, two)  c = Tile(b, repeats)
+        d = Reshape(c, flat)  output = DepthToSpace<blocksize=2, mode="CRD">(d)"""
+    model = graph(body, "1,3,4,6", 20, two=[2], repeats=[1, 1, 4, 1, 1], flat=[1, 12, 4, 6])
+    lowered_right(load_network(saved(model, tmp_path)), (6, 4))
+
+
+@pytest.mark.parametrize("name", ["shufflecugan", "rtmosr", "upconv7", "upresnet10"])
+def test_real_files_with_crops_and_gates(real_models, name):
+    lowered_right(load_network(real_models / f"{name}.onnx"), (44, 40))
 
 
 @pytest.mark.parametrize(
@@ -86,28 +123,20 @@ def test_a_constant_widens_one_channel(operator):
     lowered_right(net.finish(replace(wide, channels=3)), net.size)
 
 
-def strided(net, x):
-    return net.nearest(
-        replace(net.op("Conv", x, np.ones((3, 3, 3, 3)), pads=[1] * 4, strides=[2, 2]), width=4, height=4), 2
-    )
-
-
 @pytest.mark.parametrize(
     ("make", "reason"),
     [
         (lambda net, x: net.op("Softmax", x, axis=1), "Softmax node 'Softmax_1': there is no kernel"),
-        (lambda net, x: net.op("Conv", x, np.ones((3, 3, 5, 5)), pads=[2] * 4), "'Conv_1': its kernel is 5x5"),
-        (lambda net, x: net.op("Conv", x, np.ones((3, 3, 3, 3)), pads=[0, 0, 2, 2]), "'Conv_1': its padding"),
-        (strided, "'Conv_1': its strides"),
-        (lambda net, x: Map(net.g.bilinear(x.name, 2), 3, 16, 16), "'Resize_1': it does not simply repeat"),
+        (lambda net, x: net.op("Conv", x, np.ones((3, 3, 27, 27)), pads=[13] * 4), "'Conv_1': its kernel spans 27x27"),
+        (lambda net, x: net.op("MaxPool", x, kernel_shape=[3, 3], pads=[1] * 4), "'MaxPool_1': its squares overlap"),
+        (lambda net, x: net.op("Mul", x, net.op("ReduceMean", x, net.g.ints([2]))), "'ReduceMean_1': it is neither"),
         (
             lambda net, x: Map(net.op("Resize", x, "", [1, 1, 3, 3], nearest_mode="floor").name, 3, 24, 24),
             "'Resize_1': it does not simply repeat",
         ),
         (lambda net, x: net.op("Add", x, np.arange(8)), "'Add_1': its constant .* varies over the picture"),
-        (lambda net, x: net.op("Div", x, x), "'Div_1': it divides"),
+        (lambda net, x: net.op("Pow", x, 2.2), "'Pow_1': it is no square"),
         (lambda net, x: net.op("Transpose", x, perm=[0, 1, 3, 2]), "'Transpose_1': it rearranges"),
-        (lambda net, x: net.conv(net.crop(net.pad(x, "edge", 2, 0, 0, 0), 0, 0, 8, 8), 3), "'(Pad|Slice)_.': "),
         (lambda net, x: net.op("Cast", net.op("Cast", x, to=2), to=1), "'Cast_1': it makes integers"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import os
 import struct
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -11,14 +12,14 @@ import onnx
 
 from vstrt.backends.base import Progress
 from vstrt.backends.cuda.device.driver import Argument, Buffer, Event, Gpu, RawStream, pointers
-from vstrt.backends.cuda.device.nvrtc import Defines, compile_kernels
+from vstrt.backends.cuda.device.nvrtc import Defines, compile_kernels, is_compiled, sizes_of
 from vstrt.backends.cuda.engine.engine import Engine, Execution
 from vstrt.backends.cuda.engine.runtime import Runtime, Shape
-from vstrt.backends.cuda.engine.skips import is_chain
 from vstrt.cache import CacheEntry
 from vstrt.frames.resample import Taps
 
 _MOST_COMPILERS = 16
+_MOST_TIMINGS = 200
 _BUILD_SETTINGS = 1
 """Raise this when `Runtime.build` comes to make another engine of the same graph."""
 
@@ -54,11 +55,13 @@ class Context:
     def kernel(self, file: str, name: str, defines: Defines) -> Any:
         key = repr((file, name, defines))
         if key not in self._functions:
-            self._functions[key] = self.gpu.function(compile_kernels(file, defines, self.gpu.capability), name)
+            binary = compile_kernels(file, defines, self.gpu.capability)
+            self._functions[key] = self.gpu.function(binary, name, [*sizes_of(defines).values()])
         return self._functions[key]
 
     def compile_ahead(self, kernels: Sequence[tuple[str, Defines]], label: str) -> None:
         """Put these files in the cache, on all cores."""
+        kernels = [kernel for kernel in kernels if not is_compiled(*kernel, self.gpu.capability)]
         with ThreadPoolExecutor(min(_MOST_COMPILERS, os.cpu_count() or 1)) as pool:
             binaries = pool.map(lambda kernel: compile_kernels(kernel[0], kernel[1], self.gpu.capability), kernels)
             for done, _ in enumerate(binaries, 1):
@@ -72,7 +75,7 @@ class Context:
             lambda: self.runtime.build(source, label, self.progress, turing=turing),
             lambda: self.progress(f"waiting for another process to build {label}", None),
         )
-        return Engine(self.runtime, gpu, plan, label, "see vstrt doctor", is_chain(graph))
+        return Engine(self.runtime, gpu, plan, label, "see vstrt doctor")
 
     def image(self, channels: int, width: int, height: int) -> GpuImage:
         return GpuImage(self.gpu.allocate(4 * channels * width * height), channels, width, height)
@@ -103,6 +106,18 @@ class Stream:
     def capture(self, work: Callable[[], None]) -> Callable[[], None]:
         """`work`, which must be the same every time, as a CUDA graph if those are on."""
         return self.raw.capture(work) if self.context.cuda_graph else work
+
+    def least_ms(self, run: Callable[[], None], seconds: float) -> float:
+        """The least time that `run` takes in so many seconds of trying, since other users of the GPU only add to it."""
+        times, deadline = list[float](), time.monotonic() + seconds
+        while len(times) < 2 or (time.monotonic() < deadline and len(times) < _MOST_TIMINGS):
+            run()  # So that the GPU does not wait for the host.
+            start = self.raw.record()
+            run()
+            end = self.raw.record()
+            end.wait()
+            times.append(end.ms_since(start))
+        return min(times)
 
     def execution(self, engine: Engine, shape: Shape) -> Execution:
         return Execution(engine, self.raw, shape, self.context.cuda_graph)

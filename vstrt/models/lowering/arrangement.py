@@ -39,15 +39,34 @@ class Arrangement:
 
     @property
     def channel_axis(self) -> int | None:
-        """The axis of the node's channels, if this is only a transpose of the node."""
+        """The axis that runs along all the node's channels, and along nothing else."""
+        digits = [(digit,) for axis in self.axes for digit in axis if digit.axis == "c"]
+        if digits == [(Digit("c", 1, self.node.channels),)] and digits[0] in self.axes:
+            return self.axes.index(digits[0])
         whole = Arrangement.of(self.node).axes
         if sorted(self.axes) != sorted(whole):
             return None
         return self.axes.index(whole[1], 1) if whole[1] in self.axes[1:] else None
 
     def is_like(self, other: "Arrangement") -> bool:
+        """Whether the other has its pixels in the same places, with as many channels or with one."""
+        if other.node.channels == 1 and self.channel_axis is not None:
+            return self.node.size == other.node.size and self.holding(other.node) == other
         same_shape = (self.node.channels, self.node.size) == (other.node.channels, other.node.size)
         return same_shape and replace(other, node=self.node) == self
+
+    def holding(self, node: Node) -> "Arrangement":
+        """Another node of this size, with its channels on the `channel_axis`."""
+        own, axis = Arrangement.of(node).axes[1], self.channel_axis
+        return Arrangement(node, tuple(own if index == axis else each for index, each in enumerate(self.axes)))
+
+    def repeated(self, dims: Sequence[int]) -> "Arrangement":
+        """Each axis several times over, to these lengths."""
+        axes = ((),) * (len(dims) - len(self.axes)) + self.axes
+        counts = (length // _length(axis) for length, axis in zip(dims, axes, strict=True))
+        return replace(
+            self, axes=tuple((Digit("c", 0, n),) * (n > 1) + own for n, own in zip(counts, axes, strict=True))
+        )
 
     def reshaped(self, dims: Sequence[int]) -> "Arrangement":
         digits: list[Digit] = []

@@ -32,11 +32,6 @@ class Demand:
     def rows(self, kept: Ints) -> "Demand":
         return replace(self, c=self.c[kept], dy=self.dy[kept], dx=self.dx[kept])
 
-    def covers(self, node: Node) -> bool:
-        """Whether the grid's squares are just the node's pixels."""
-        inside = all(((d >= 0) & (d < self.zoom)).all() for d in (self.dx, self.dy))
-        return inside and node.size == (self.size[0] * self.zoom, self.size[1] * self.zoom)
-
     def through(self, node: Node) -> "Demand | None":
         """The same values, asked of the node's source; None if the node does more than move them."""
         size, zoom, c, dy, dx = self.size, self.zoom, self.c, self.dy, self.dx

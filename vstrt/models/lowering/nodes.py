@@ -1,6 +1,10 @@
-"""A small description of convolutions and what lies between them. Every node is channels x height x width."""
+"""A small description of convolutions and what lies between them. Every node is channels x height x width.
 
-from collections.abc import Sequence
+The functions that make nodes keep crops outermost: what is asked of a crop is done to the whole, which is then cropped.
+So a network that never pads costs no copies.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Literal, NamedTuple
@@ -13,6 +17,8 @@ from vstrt.models.convolution import Convolution
 type Floats = NDArray[np.float32]
 type Ints = NDArray[np.int64]
 type Padding = Literal["zero", "reflect", "edge"]
+type Box = tuple[int, int, int, int]
+"""Left, top, width and height."""
 type Function = Literal["add", "mul", "fma", "max", "min", "leaky", "tanh"] | Scalar
 """Those with a name work on two halves at once. `leaky(x, slope)` is `x * slope` below zero, and else `x`."""
 
@@ -40,6 +46,12 @@ class Node:
     size: tuple[int, int]
     serial: int = field(default_factory=lambda: next(_serials), init=False)
     """Larger than that of any of its sources."""
+    depth: int = field(init=False)
+    """The most convolutions on a way to it."""
+
+    def __post_init__(self) -> None:
+        deepest = max((source.depth for source in self.sources), default=0)
+        object.__setattr__(self, "depth", deepest + isinstance(self, Conv))
 
     @property
     def source(self) -> "Node":
@@ -59,8 +71,10 @@ class Constant(Node):
 @dataclass(frozen=True, eq=False)
 class Conv(Node):
     convolution: Convolution
-    """Dense and 3x3. A 1x1 convolution has only the centre."""
+    """Dense. One that keeps the size and fits into 3x3 is 3x3."""
     padding: Padding
+    grouped: bool = False
+    """It is of another geometry, and had groups, which are cheap only while its channels keep their order."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +116,7 @@ class Nearest(Node):
 
 @dataclass(frozen=True, eq=False)
 class Region(Node):
-    """A crop, or with `padding` a window that reaches past its source."""
+    """A crop, or a window that reaches past its source. With no `padding`, the values there do not matter."""
 
     left: int
     top: int
@@ -110,11 +124,21 @@ class Region(Node):
 
 
 @dataclass(frozen=True, eq=False)
-class Normalise(Node):
-    """Each group of channels gets a mean of 0 and a variance of 1 over the picture."""
+class Statistic(Node):
+    """One pixel: for each channel, the mean or the inverse deviation of its group, over a box of the source."""
 
     groups: int
+    box: Box
     epsilon: float
+    is_mean: bool
+
+
+class Broadcast(Node):
+    """Its source's one pixel, everywhere."""
+
+
+class RootMeanSquare(Node):
+    """One channel: that of each pixel's channels."""
 
 
 def upstream(result: Node) -> list[Node]:
@@ -131,62 +155,100 @@ def _each(values: ArrayLike, channels: int) -> Floats:
     return np.broadcast_to(np.asarray(values, np.float32), channels)
 
 
+def uncropped(x: Node) -> tuple[Node, tuple[int, int]]:
+    """What a node is a crop of, and where it starts in that."""
+    if isinstance(x, Region) and not x.padding:
+        return x.source, (x.left, x.top)
+    return x, (0, 0)
+
+
+def region(x: Node, left: int, top: int, size: tuple[int, int], padding: Padding | None = None) -> Node:
+    if not padding:
+        x, start = uncropped(x)
+        left, top = left + start[0], top + start[1]
+    return x if (left, top, size) == (0, 0, x.size) else Region((x,), x.channels, size, left, top, padding)
+
+
+def _on_the_whole(operands: Sequence[Node], make: Callable[..., Node], factor: int = 1) -> Node:
+    """`make` gets the operands where the deepest of them lies before it is cropped, and enlarges by `factor`."""
+    lead = max(operands, key=lambda each: (each.size, each.depth))
+    alike = [each for each in operands if each.depth and uncropped(each)[0].size == uncropped(lead)[0].size]
+    lead = min(alike, key=lambda each: each.depth, default=lead)  # If a U-Net's branch has slipped, it goes back.
+    whole, (left, top) = uncropped(lead)
+    if any(each.size not in (lead.size, (1, 1)) for each in operands):
+        raise Unsupported("its operands differ in size")
+    placed = (
+        region(each, -left, -top, whole.size) if each.size == lead.size else broadcast(each, whole.size)
+        for each in operands
+    )
+    return region(make(*placed), left * factor, top * factor, (lead.size[0] * factor, lead.size[1] * factor))
+
+
 def affine(x: Node, scale: ArrayLike = 1, shift: ArrayLike = 0) -> Node:
-    times, plus = _each(scale, x.channels), _each(shift, x.channels)
-    if isinstance(x, Affine):
-        return affine(x.source, x.scale * times, x.shift * times + plus)
-    return x if (times == 1).all() and not plus.any() else Affine((x,), x.channels, x.size, times, plus)
+    def make(x: Node) -> Node:
+        times, plus = _each(scale, x.channels), _each(shift, x.channels)
+        if isinstance(x, Affine):
+            x, times, plus = x.source, x.scale * times, x.shift * times + plus
+        return x if (times == 1).all() and not plus.any() else Affine((x,), x.channels, x.size, times, plus)
+
+    return _on_the_whole([x], make)
 
 
 def apply(function: Function, *operands: Node | ArrayLike) -> Node:
-    """An operand that is no node is one number, or one for each channel. A node of one channel is repeated."""
-    maps = [each for each in operands if isinstance(each, Node)]
+    """An operand that is no node is one number, or one for each channel. One channel or one pixel is repeated."""
     channels = max(each.channels if isinstance(each, Node) else np.size(each) for each in operands)
-    size = maps[0].size
-    if any(each.size != size for each in maps):
-        raise Unsupported("its operands differ in size")
-    sources = tuple(
-        select([each], np.arange(channels) % each.channels)
-        if isinstance(each, Node)
-        else Constant((), channels, size, _each(each, channels))
-        for each in operands
-    )
-    return Apply(sources, channels, size, function)
+
+    def make(*maps: Node) -> Node:
+        size, rest = maps[0].size, iter(maps)
+        sources = tuple(
+            next(rest) if isinstance(each, Node) else Constant((), channels, size, _each(each, channels))
+            for each in operands
+        )
+        return Apply(sources, channels, size, function)
+
+    maps = [select([each], np.arange(channels) % each.channels) for each in operands if isinstance(each, Node)]
+    return _on_the_whole(maps, make)
 
 
 def select(sources: Sequence[Node], picks: ArrayLike) -> Node:
     indices = np.asarray(picks, np.int64).ravel()
     if len(sources) == 1 and np.array_equal(indices, np.arange(sources[0].channels)):
         return sources[0]
-    return Select(tuple(sources), len(indices), sources[0].size, indices)
+    return _on_the_whole(sources, lambda *maps: Select(maps, len(indices), maps[0].size, indices))
 
 
 def shuffle(x: Node, factor: int) -> Node:
-    size = x.size[0] * factor, x.size[1] * factor
-    return x if factor == 1 else Shuffle((x,), x.channels // factor**2, size, factor)
+    def make(x: Node) -> Node:
+        return Shuffle((x,), x.channels // factor**2, (x.size[0] * factor, x.size[1] * factor), factor)
 
-
-def unshuffle(x: Node, factor: int) -> Node:
-    size = x.size[0] // factor, x.size[1] // factor
-    return x if factor == 1 else Unshuffle((x,), x.channels * factor**2, size, factor)
+    return x if factor == 1 else _on_the_whole([x], make, factor)
 
 
 def nearest(x: Node, factor: int) -> Node:
-    return x if factor == 1 else Nearest((x,), x.channels, (x.size[0] * factor, x.size[1] * factor), factor)
+    def make(x: Node) -> Node:
+        return Nearest((x,), x.channels, (x.size[0] * factor, x.size[1] * factor), factor)
+
+    return x if factor == 1 else _on_the_whole([x], make, factor)
 
 
-def region(x: Node, left: int, top: int, size: tuple[int, int], padding: Padding | None = None) -> Node:
-    return x if (left, top, size) == (0, 0, x.size) else Region((x,), x.channels, size, left, top, padding)
+def unshuffle(x: Node, factor: int) -> Node:
+    if factor == 1:
+        return x
+    whole, (left, top) = uncropped(x)
+    if any(length % factor for length in (*whole.size, left, top)):
+        whole, left, top = x, 0, 0
+    small = Unshuffle((whole,), x.channels * factor**2, (whole.size[0] // factor, whole.size[1] // factor), factor)
+    return region(small, left // factor, top // factor, (x.size[0] // factor, x.size[1] // factor))
 
 
-def conv(x: Node, own: Convolution, padding: Padding = "zero") -> Node:
-    """After a nearest resize several taps read the same pixel, so it is done before it, with those taps added up."""
-    if not isinstance(x, Nearest):
-        return Conv((x,), own.outputs, x.size, own, padding)
-    read = (np.arange(x.factor)[:, None] + np.arange(-1, 2)) // x.factor + 1
-    merge = np.eye(3, dtype=np.float32)[read]
-    phases = np.einsum("oiab,yac,xbd->oyxicd", own.weight, merge, merge, optimize=True).reshape(-1, x.channels, 3, 3)
-    small = conv(
-        x.source, Convolution(phases, np.repeat(own.bias, x.factor**2)), "zero" if padding == "zero" else "edge"
-    )
-    return shuffle(small, x.factor)
+def broadcast(x: Node, size: tuple[int, int]) -> Node:
+    return Broadcast((x,), x.channels, size)
+
+
+def root_mean_square(x: Node) -> Node:
+    return _on_the_whole([x], lambda x: RootMeanSquare((x,), 1, x.size))
+
+
+def statistic(x: Node, groups: int, epsilon: float = 1.0, *, is_mean: bool = True) -> Node:
+    whole, start = uncropped(x)
+    return Statistic((whole,), x.channels, (1, 1), groups, (*start, *x.size), epsilon, is_mean)

@@ -6,10 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from vstrt.models.lowering import nodes
 from vstrt.models.lowering.nodes import Floats, Node, Scalar, Unsupported, affine, apply, select
 from vstrt.models.onnx.edit import attribute
 
-_SOFTPLUS = Scalar("x > 16 ? x : __logf(1 + __expf(x))")
+SOFTPLUS = Scalar("x > 16 ? x : __logf(1 + __expf(x))")
+_GELUS = {
+    "none": Scalar("0.5f * x * (1 + erff(0.70710678f * x))"),
+    "tanh": Scalar("__fdividef(x, 1 + __expf(-1.5957691f * (x + 0.044715f * x * x * x)))"),
+}
 
 type _Operand = Node | Floats
 
@@ -35,9 +40,39 @@ def _mul(a: _Operand, b: _Operand) -> _Operand:
 
 
 def _div(a: _Operand, b: _Operand) -> _Operand:
-    if isinstance(b, Node) or not b.all():
-        raise Unsupported("it divides by the picture, or by zero")
+    if isinstance(b, Node):
+        return apply(Scalar("__fdividef(x, y)"), a, b)
+    if not b.all():
+        raise Unsupported("it divides by zero")
     return _mul(a, np.reciprocal(b))
+
+
+def root_of(x: Node) -> Node | None:
+    """What a node is the square of."""
+    whole, start = nodes.uncropped(x)
+    is_square = isinstance(whole, nodes.Apply) and whole.function == "mul" and whole.source is whole.sources[1]
+    return nodes.region(whole.source, *start, x.size) if is_square else None
+
+
+def _root(x: Node, function: str = "quick_sqrt") -> Node:
+    """A variance and its epsilon lie outside FP16's range, so `a * y * y + b` is worked out with its root."""
+    whole, start = nodes.uncropped(x)
+    is_affine = isinstance(whole, nodes.Affine) and not np.ptp(whole.scale) and not np.ptp(whole.shift)
+    square, a, b = (whole.source, whole.scale[0], whole.shift[0]) if is_affine else (whole, 1, 0)  # type: ignore[attr-defined]
+    if not (y := root_of(square)):
+        return apply(Scalar(f"{function}(x)"), x)
+    return nodes.region(apply(Scalar(f"{function}({a:.9e}f * x * x + {b:.9e}f)"), y), *start, x.size)
+
+
+def _power(x: _Operand, exponent: _Operand) -> Node:
+    match exponent.tolist() if isinstance(x, Node) and not isinstance(exponent, Node) else None:
+        case [2]:
+            return apply("mul", x, x)
+        case [3]:
+            return apply(Scalar("x * x * x"), x)
+        case [0.5 | -0.5 as half] if isinstance(x, Node):
+            return _root(x, "quick_sqrt" if half > 0 else "rsqrtf")
+    raise Unsupported("it is no square, cube or square root")
 
 
 def _clip(x: Node, low: Any, high: Any) -> Node:
@@ -51,6 +86,9 @@ POINTWISE: dict[str, Callable[..., Any]] = {
     "Sub": lambda _, a, b: _add(a, _mul(b, np.array([-1], np.float32))),
     "Mul": lambda _, a, b: _mul(a, b),
     "Div": lambda _, a, b: _div(a, b),
+    "Pow": lambda _, x, exponent: _power(x, exponent),
+    "Sqrt": lambda _, x: _root(x),
+    "Reciprocal": lambda _, x: apply(Scalar("__fdividef(1, x)"), x),
     "Neg": lambda _, x: affine(x, -1),
     "Abs": lambda _, x: apply("leaky", x, -1),
     "Max": lambda _, *operands: reduce(lambda a, b: apply("max", a, b), sorted(operands, key=np.ndim)),
@@ -62,8 +100,12 @@ POINTWISE: dict[str, Callable[..., Any]] = {
     "Tanh": lambda _, x: apply("tanh", x),
     "Sigmoid": lambda _, x: _sigmoid(x),
     "Swish": lambda op, x: apply("mul", x, _sigmoid(affine(x, attribute(op, "alpha", 1.0)))),
-    "Softplus": lambda _, x: apply(_SOFTPLUS, x),
-    "Mish": lambda _, x: apply("mul", x, apply("tanh", apply(_SOFTPLUS, x))),
+    "Softplus": lambda _, x: apply(SOFTPLUS, x),
+    "Mish": lambda _, x: apply("mul", x, apply("tanh", apply(SOFTPLUS, x))),
+    "Erf": lambda _, x: apply(Scalar("erff(x)"), x),
+    "Gelu": lambda op, x: apply(_GELUS[attribute(op, "approximate", "none")], x),
+    "Elu": lambda op, x: apply(Scalar("x < 0 ? y * (__expf(x) - 1) : x"), x, attribute(op, "alpha", 1.0)),
+    "Softsign": lambda _, x: apply(Scalar("__fdividef(x, 1 + fabsf(x))"), x),
     "HardSigmoid": lambda op, x: _clip(affine(x, attribute(op, "alpha", 0.2), attribute(op, "beta", 0.5)), 0, 1),
     "HardSwish": lambda _, x: apply("mul", x, _clip(affine(x, 1 / 6, 0.5), 0, 1)),
 }

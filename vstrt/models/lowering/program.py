@@ -1,12 +1,18 @@
-"""A lowered network: steps that each fill a tensor of at most `WIDEST` channels, for one size of input."""
+"""A lowered network: steps that each fill a tensor, as a rule of at most `WIDEST` channels, for one size of input."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
-from vstrt.models.lowering.nodes import Floats, Function, Ints, Padding
+import numpy as np
+
+from vstrt.models.convolution import Geometry
+from vstrt.models.lowering.nodes import Box, Floats, Function, Ints, Padding
 
 WIDEST = 64
+THREE_BY_THREE = Geometry(), Geometry()
+_MOST_PLAIN_WORK = 9 * 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,16 +41,17 @@ class View:
 class Term:
     view: View
     weight: Floats
-    """outputs x the tensor's channels x 3 x 3."""
+    """outputs x the tensor's channels x rows x columns."""
+    axes: tuple[Geometry, Geometry] = THREE_BY_THREE
 
     @cached_property
     def taps(self) -> tuple[int, ...]:
-        """Those with any weight, as 3 * row + column."""
+        """Those with any weight, counted row by row."""
         return tuple(self.weight.any(axis=(0, 1)).ravel().nonzero()[0].tolist())
 
     @property
     def reach(self) -> int:
-        return int(self.taps != (4,))
+        return int(self.taps != (4,) or self.axes != THREE_BY_THREE)
 
     @property
     def work(self) -> int:
@@ -63,6 +70,12 @@ class Sum:
     def work(self) -> int:
         return sum(term.work for term in self.terms)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is 3x3, and narrow enough to be made in a few shares that each keep their weights in registers."""
+        is_wide = self.work > _MOST_PLAIN_WORK and len({term.view.padding for term in self.terms if term.reach}) == 1
+        return not is_wide and all(term.axes == THREE_BY_THREE for term in self.terms)
+
 
 @dataclass(frozen=True, eq=False)
 class Values:
@@ -73,26 +86,31 @@ class Values:
 
 @dataclass(frozen=True, eq=False)
 class Moments:
-    """A step that finds, for each channel, the negated mean and the inverse deviation of its group."""
+    """A step that finds, for each channel, the mean and the inverse deviation of its group over a box."""
 
     source: Tensor
     groups: int
+    box: Box
     epsilon: float
+    mean: Tensor
+    inverse_deviation: Tensor
 
 
 @dataclass(frozen=True)
-class Moment:
-    of: Moments
-    which: int
+class Vector:
+    """The one pixel of a tensor, everywhere."""
+
+    tensor: Tensor
 
 
 @dataclass(frozen=True, eq=False)
 class Operation:
-    function: Function
+    function: Function | Literal["rms"]
+    """`rms` is the root mean square of all the channels of its operands, which are views."""
     operands: tuple["Expression", ...]
 
 
-type Expression = Sum | View | Values | Moment | Operation
+type Expression = Sum | View | Values | Vector | Operation
 
 
 def parts(expression: Expression, seen: set[Expression] | None = None) -> Iterator[Expression]:
@@ -124,6 +142,21 @@ class Layer:
     @cached_property
     def terms(self) -> tuple[Term, ...]:
         return tuple(term for part in self.parts if isinstance(part, Sum) for term in part.terms)
+
+    @property
+    def bias(self) -> Floats:
+        zeros = np.zeros(self.target.tensor.channels, np.float32)
+        return next((part.bias for part in self.parts if isinstance(part, Sum)), zeros)
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether it could be part of a chain."""
+        widths = (view.tensor.channels for view in (self.target, *(term.view for term in self.terms)))
+        return max(widths) <= WIDEST and all(part.is_plain for part in self.parts if isinstance(part, Sum))
+
+    @cached_property
+    def vectors(self) -> set[Tensor]:
+        return {part.tensor for part in self.parts if isinstance(part, Vector)}
 
     @cached_property
     def constants(self) -> tuple[Values, ...]:
@@ -182,5 +215,5 @@ class Program:
 
 def inputs(step: Step) -> set[Tensor]:
     if isinstance(step, Layer):
-        return {view.tensor for view, _ in step.reads}
+        return {view.tensor for view, _ in step.reads} | step.vectors
     return {step.source} if isinstance(step, Moments) else set()

@@ -5,15 +5,16 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from onnx import ModelProto, NodeProto, TensorProto
 
-from vstrt.models.convolution import Convolution
-from vstrt.models.lowering import nodes
+from vstrt.models.convolution import Convolution, Geometry
+from vstrt.models.lowering import nodes, sliding
 from vstrt.models.lowering.arrangement import Arrangement
-from vstrt.models.lowering.nodes import Node, Padding, Unsupported, affine, select
-from vstrt.models.lowering.pointwise import POINTWISE
-from vstrt.models.onnx.edit import attribute, label
+from vstrt.models.lowering.nodes import Floats, Node, Padding, Unsupported, affine, apply, select
+from vstrt.models.lowering.pointwise import POINTWISE, root_of
+from vstrt.models.lowering.scatter import written_channels
+from vstrt.models.onnx.edit import attribute, label, needs
 from vstrt.models.onnx.geometry import traced_geometry
 from vstrt.models.onnx.trace import Tracer
 
@@ -35,9 +36,13 @@ class GraphReader:
         self.labels: dict[Node, str] = {}
 
     def read(self) -> Node:
+        known: dict[object, Node | Arrangement | list[Arrangement]] = {}  # Exporters repeat the same step.
         for op in self._trace.nodes:
+            if self._arrangements.keys().isdisjoint(needs(op)):
+                continue  # A constant too large to fold. Whatever reads it says if it cannot do without.
             try:
-                results = self._results(op)
+                key = op.op_type, len(op.output), *op.input, *(each.SerializeToString() for each in op.attribute)
+                results = known[key] = known.get(key) or self._results(op)
                 for name, result in zip(op.output, results if isinstance(results, list) else [results], strict=False):
                     arrangement = self._arrangements[name] = (
                         result if isinstance(result, Arrangement) else Arrangement.of(result)
@@ -62,8 +67,25 @@ class GraphReader:
             case "Transpose":
                 arrangement = self._arrangement(op.input[0])
                 return arrangement.transposed(attribute(op, "perm") or range(len(arrangement.axes))[::-1])
-            case "Conv":
+            case "Expand" | "Tile":
+                arrangement, dims = self._arrangement(op.input[0]), self._trace.tensors[op.output[0]].dims
+                if arrangement.node.size == (1, 1) and len(dims) == 4 and arrangement.dims == (*dims[:2], 1, 1):
+                    return nodes.broadcast(self._map(op.input[0]), (dims[3], dims[2]))
+                return arrangement.repeated(dims)
+            case "Conv" | "ConvTranspose":
                 return self._conv(op)
+            case "MatMul" | "Gemm":
+                return self._linear(op)
+            case "AveragePool" | "MaxPool":
+                return self._pool(op)
+            case "GlobalAveragePool":
+                return nodes.statistic(x := self._map(op.input[0]), x.channels)
+            case "ReduceMean" | "ReduceSum" | "ReduceL2" | "ReduceSumSquare":
+                return self._reduce(op).reshaped(self._trace.tensors[op.output[0]].dims)
+            case "LayerNormalization" | "RMSNormalization":
+                return self._normalise_pixels(op)
+            case "ScatterND":
+                return self._scatter(op)
             case "Concat":
                 if attribute(op, "axis") not in (1, -3):
                     raise Unsupported("it joins along another axis than the channels")
@@ -100,6 +122,16 @@ class GraphReader:
             self._settled[arrangement] = arrangement.settled()
         return self._settled[arrangement]
 
+    def _with_channel_axis(self, name: str) -> Arrangement:
+        arrangement = self._arrangement(name)
+        return Arrangement.of(self._map(name)) if arrangement.channel_axis is None else arrangement
+
+    def _channels_last(self, name: str) -> Arrangement:
+        arrangement = self._with_channel_axis(name)
+        if arrangement.channel_axis != len(arrangement.axes) - 1:
+            raise Unsupported("it works along another axis than the channels")
+        return arrangement
+
     def _constant(self, name: str) -> NDArray[Any]:
         if (value := self._trace.tensors[name].value) is None:
             raise Unsupported(f"its operand '{name}' is not a constant")
@@ -111,7 +143,7 @@ class GraphReader:
     def _pointwise(self, op: NodeProto) -> Node | Arrangement:
         """Operands that are all laid out alike stay so, as graphs from TensorFlow work with the channels last."""
         arrangements = {name: self._arrangements[name] for name in op.input if name in self._arrangements}
-        first = self._arrangement(next(iter(arrangements), op.input[0]))
+        first = max(arrangements.values(), key=lambda each: each.node.channels)
         constants = {name: self._constant(name) for name in op.input if name and name not in arrangements}
         axis = first.channel_axis
         stays = all(first.is_like(each) for each in arrangements.values()) and (
@@ -127,27 +159,74 @@ class GraphReader:
             operands[name] = value.astype(np.float32).ravel()
         result: Node = POINTWISE[op.op_type](op, *map(operands.get, op.input))
         if stays and result.channels != first.node.channels:  # A constant has widened one channel.
-            return result
+            return first.holding(result)
         return replace(first, node=result) if stays else result
 
+    def _axes(self, op: NodeProto) -> tuple[Geometry, Geometry]:
+        return traced_geometry(op, 3, self._trace), traced_geometry(op, 2, self._trace)
+
     def _conv(self, op: NodeProto) -> Node:
-        x, weight = self._map(op.input[0]), self._constant(op.input[1])
-        across, down = (traced_geometry(op, axis, self._trace) for axis in (3, 2))
-        if not {across.taps, down.taps} <= {1, 3}:
-            raise Unsupported(f"its kernel is {across.taps}x{down.taps}, not 3x3 or 1x1")
-        if {across.stride, down.stride, across.dilation, down.dilation} != {1}:
-            raise Unsupported("its strides or dilations are not 1")
-        padding: Padding = "zero"
-        reach = across.taps // 2, down.taps // 2
-        if not (across.is_centred and down.is_centred):
-            if any(across[3:] + down[3:]) or not (
-                isinstance(x, nodes.Region) and x.padding and (-x.left, -x.top) == reach
-            ):
-                raise Unsupported("its padding does not keep the picture's size")
-            padding, x = x.padding, x.source
-        weight = np.pad(weight, ((0, 0), (0, 0), (1 - reach[1],) * 2, (1 - reach[0],) * 2))
-        bias = self._optional(op, 2, np.zeros(len(weight), np.float32))
-        return nodes.conv(x, Convolution(weight, bias, groups=attribute(op, "group", 1)).dense(), padding)
+        x, weight, groups = self._map(op.input[0]), self._constant(op.input[1]), attribute(op, "group", 1)
+        bias = self._optional(op, 2, np.zeros(self._trace.tensors[op.output[0]].dims[1], np.float32))
+        return sliding.conv(x, Convolution(weight, bias, self._axes(op), groups, op.op_type == "ConvTranspose"))
+
+    def _linear(self, op: NodeProto) -> Arrangement:
+        arrangement, weight = self._channels_last(op.input[0]), self._constant(op.input[1])
+        if weight.ndim != 2 or attribute(op, "transA"):
+            raise Unsupported("it is no linear layer")
+        weight = attribute(op, "alpha", 1) * (weight if attribute(op, "transB") else weight.T)
+        bias = attribute(op, "beta", 1) * np.ravel(self._optional(op, 2, 0))
+        return arrangement.holding(_mixed(arrangement.node, weight, bias))
+
+    def _pool(self, op: NodeProto) -> Node:
+        x, axes = self._map(op.input[0]), self._axes(op)
+        pads = any(axis.before or axis.after for axis in axes)
+        if op.op_type == "AveragePool" and (not pads or attribute(op, "count_include_pad")):
+            return sliding.average_pool(x, axes)
+        side = axes[0].taps
+        if op.op_type == "MaxPool" and len(op.output) == 1 and side <= 4 and set(axes) == {(side, side, 1, 0, 0)}:
+            return sliding.max_pool(x, side)
+        raise Unsupported("its squares overlap, or reach past the picture")
+
+    def _reduce(self, op: NodeProto) -> Arrangement:
+        arrangement = self._with_channel_axis(op.input[0])
+        x, axes = arrangement.node, {axis % len(arrangement.axes) for axis in self._trace.ints(op, "axes", 1) or ()}
+        if axes == {arrangement.channel_axis}:
+            count = 1 if op.op_type == "ReduceMean" else x.channels
+            if op.op_type == "ReduceL2":
+                return arrangement.holding(affine(nodes.root_mean_square(x), count**0.5))
+            if root := x if op.op_type == "ReduceSumSquare" else root_of(x):
+                return arrangement.holding(affine(_mean_square(root), count))
+            return arrangement.holding(_mixed(x, np.full((1, x.channels), count / x.channels)))
+        left = [digit.axis for index, axis in enumerate(arrangement.axes) if index not in axes for digit in axis]
+        if op.op_type != "ReduceMean" or not axes or left != ["c"] * (x.channels > 1):
+            raise Unsupported("it is neither over a pixel's channels nor a mean of the whole picture")
+        return Arrangement.of(nodes.statistic(x, x.channels))
+
+    def _normalise_pixels(self, op: NodeProto) -> Arrangement:
+        arrangement = self._channels_last(op.input[0])
+        if attribute(op, "axis", -1) not in (-1, arrangement.channel_axis) or len(op.output) > 1:
+            raise Unsupported("it normalises more than a pixel's channels")
+        x = arrangement.node
+        if op.op_type == "LayerNormalization":
+            x = apply("add", x, _mixed(x, np.full((1, x.channels), -1 / x.channels)))
+        deviation = POINTWISE["Sqrt"](op, affine(_mean_square(x), 1, attribute(op, "epsilon", 1e-5)))
+        scale, shift = self._constant(op.input[1]), np.asarray(self._optional(op, 2, 0))
+        if scale.ndim > 1 or shift.ndim > 1:
+            raise Unsupported("its scale varies over the picture")
+        return arrangement.holding(affine(POINTWISE["Div"](op, x, deviation), scale, shift))
+
+    def _scatter(self, op: NodeProto) -> Arrangement:
+        data, updates = self._with_channel_axis(op.input[0]), self._arrangement(op.input[2])
+        written, x = written_channels(op, data.channel_axis, self._trace), data.node
+        if len(data.axes) != 4 or len(updates.axes) != 4:
+            raise Unsupported("it writes to something other than a picture")
+        order = [data.axes.index(axis) if axis in data.axes else 0 for axis in Arrangement.of(x).axes]
+        if sorted(order) != [0, 1, 2, 3]:
+            raise Unsupported("it writes to something other than a picture")
+        picks = np.arange(x.channels)
+        picks[written] = x.channels + np.arange(len(written))
+        return data.holding(select([x, updates.transposed(order).settled()], picks))
 
     def _shuffle(self, op: NodeProto) -> Node:
         x, factor = self._map(op.input[0]), attribute(op, "blocksize")
@@ -160,10 +239,15 @@ class GraphReader:
 
     def _resize(self, op: NodeProto) -> Node:
         x = self._map(op.input[0])
-        factor = (self._trace.tensors[op.output[0]].dims or (0,))[-1] // x.size[0]
+        *_, height, width = self._trace.tensors[op.output[0]].dims or (0, 0)
+        factor, down = width // x.size[0] or 1, x.size[0] // max(width, 1) or 1
         scales = self._optional(op, 1 if len(op.input) == 2 else 2, np.array(attribute(op, "scales", [])))
-        if not 1 <= factor <= _LARGEST_FACTOR or not set(scales.tolist()) <= {1, factor}:
-            raise Unsupported("it does not enlarge by a whole factor")
+        is_whole = (width * down, height * down) == (x.size[0] * factor, x.size[1] * factor)
+        is_whole &= bool((np.isclose(scales, 1) | np.isclose(scales, factor / down)).all())
+        if not is_whole or factor > _LARGEST_FACTOR:
+            raise Unsupported("it does not resize by a whole factor")
+        if factor == down:
+            return x
         old = len(op.input) <= 2  # Before opset 11.
         coordinates = attribute(op, "coordinate_transformation_mode", "asymmetric" if old else "half_pixel")
         rounding = attribute(op, "nearest_mode", "floor" if old else "round_prefer_floor")
@@ -173,9 +257,15 @@ class GraphReader:
             or (coordinates in ("asymmetric", "tf_half_pixel_for_nn") and rounding == "floor")
             or (coordinates, rounding, factor) == ("asymmetric", "round_prefer_floor", 2)
         )
-        if attribute(op, "mode", "nearest") != "nearest" or not repeats:
-            raise Unsupported("it does not simply repeat pixels")
-        return nodes.nearest(x, factor)
+        if (mode := attribute(op, "mode", "nearest")) == "nearest":
+            if down > 1 or not repeats:
+                raise Unsupported("it does not simply repeat pixels")
+            return nodes.nearest(x, factor)
+        is_plain = not attribute(op, "antialias") and not attribute(op, "exclude_outside") and min(width, height) > 1
+        if not is_plain or not (centred or coordinates == "asymmetric"):
+            raise Unsupported("it aligns the corners, or does more than interpolate")
+        cubic = attribute(op, "cubic_coeff_a", -0.75) if mode == "cubic" else None
+        return sliding.interpolated(x, factor, down, centred=centred, cubic=cubic)
 
     def _pad(self, op: NodeProto) -> Node:
         x, amounts = self._map(op.input[0]), self._trace.ints(op, "pads", 1)
@@ -239,10 +329,22 @@ class GraphReader:
         groups = attribute(op, "num_groups", arrangement.dims[1])
         if x.channels % groups or arrangement.dims[0] != 1 or not _in_order(arrangement):
             raise Unsupported("its groups are not whole channels")
-        normal = nodes.Normalise((x,), x.channels, x.size, groups, attribute(op, "epsilon", 1e-5))
-        self.labels[normal] = label(op)
+        epsilon = attribute(op, "epsilon", 1e-5)
+        mean, inverse = (nodes.statistic(x, groups, epsilon, is_mean=is_mean) for is_mean in (True, False))
+        normal = apply("mul", apply("fma", mean, -1, x), inverse)
         scale, shift = (np.repeat(each, x.channels // len(each)) for each in map(self._constant, op.input[1:]))
         return replace(arrangement, node=affine(normal, scale, shift))
+
+
+def _mixed(x: Node, weight: Floats, bias: ArrayLike = 0) -> Node:
+    """A 1x1 convolution, by outputs x inputs."""
+    biases = np.zeros(len(weight), np.float32) + bias
+    return sliding.conv(x, Convolution(weight[..., None, None], biases, (Geometry.centred(1),) * 2))
+
+
+def _mean_square(x: Node) -> Node:
+    root = nodes.root_mean_square(x)
+    return apply("mul", root, root)
 
 
 def _in_order(arrangement: Arrangement) -> bool:

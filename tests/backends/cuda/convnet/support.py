@@ -3,8 +3,10 @@ import random
 import numpy as np
 
 from tests.convnets import Convnet
+from tests.unets import Unet
 from vstrt.backends.cuda.convnet.chain import last_reads, longest_chain
 from vstrt.backends.cuda.convnet.form import Lowered
+from vstrt.backends.cuda.convnet.gemm import Gemm
 from vstrt.backends.cuda.convnet.shapes import candidates, quickest
 from vstrt.backends.cuda.frames.convert import Flattener
 from vstrt.models.lowering.lower import lower
@@ -18,7 +20,11 @@ def lowered_form(context, network, size, shapes, tile=None):
     program = lower(network, plan.size)
     steps, last_read = program.steps, last_reads(program.steps, program.result.tensor)
     chains = {
-        start: [next(filter(None, (longest_chain(steps, start, last_read, shape, 100 << 10, 8) for shape in shapes)))]
+        start: [
+            next(filter(None, (longest_chain(steps, start, last_read, shape, 100 << 10, 8) for shape in shapes)))
+            if step.is_plain
+            else Gemm(step, shapes[0].precise)
+        ]
         for start, step in enumerate(steps)
         if isinstance(step, Layer)
     }
@@ -58,3 +64,13 @@ def every_function():
     x = net.conv(net.unshuffle(net.conv(x, 5, padding="edge"), 2), 48, 1)
     x = net.crop(net.shuffle(x, 4), 2, 2, 14, 10)
     return net.finish(op("Add", x, net.nearest(net.input, 2)))
+
+
+def every_geometry():
+    """Small, with each way through gemm.cu, a gate on a crop, and a norm over channels that fill no whole chunk."""
+    net = Unet(3, (19, 11))
+    x = net.slide(net.pad(net.input, "reflect", 2, 1, 2, 1), 40, (3, 3), 2)
+    x = net.op("Add", net.slide(x, 40, (1, 5), pads=[0, 2, 0, 2], groups=40), x)
+    x = net.slide(net.op("PRelu", x, net.per_channel(x, 0, 1)), 11, 2, 1, 3, [2, 2, 1, 1])
+    x = net.gate(net.crop(net.pixel_norm(x, "l2"), 1, 1, 9, 4))
+    return net.finish(net.fitted(net.transposed(x, 3, 4, 2, 1), 19, 11))

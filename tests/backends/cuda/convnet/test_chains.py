@@ -6,13 +6,15 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from tests.backends.cuda.convnet.support import every_function, lowered_form, result_of
+from tests.backends.cuda.convnet.support import every_function, every_geometry, lowered_form, result_of
 from tests.backends.cuda.host import HostContext, HostEvent
 from tests.convnets import Convnet, random_convnet
 from tests.support import psnr
+from tests.unets import random_unet
 from tests.weights import compact_tensors, rrdb_tensors
 from vstrt.backends.cpu import run_graph
 from vstrt.backends.cuda.convnet.chain import BlockShape, Chain
+from vstrt.backends.cuda.convnet.gemm import Gemm
 from vstrt.backends.cuda.convnet.launches import lay_out, peak_bytes, tensor_bytes
 from vstrt.backends.cuda.convnet.shapes import candidates, quickest
 from vstrt.backends.cuda.convnet.tuning import tuned_launches
@@ -36,6 +38,12 @@ def context(tmp_path):
 def test_every_function_padding_and_view(context):
     network = every_function()
     form = lowered_form(context, network, network.size, [BlockShape(1, 2, 1, 1, 1, 2, precise=True)])
+    assert psnr(result_of(context.stream(), form, network.picture), network.reference()) > 60
+
+
+def test_every_geometry(context):
+    network = every_geometry()
+    form = lowered_form(context, network, network.size, [BlockShape(1, 2, 1, 1, 1, 2)])
     assert psnr(result_of(context.stream(), form, network.picture), network.reference()) > 60
 
 
@@ -64,12 +72,12 @@ def test_tiles_give_the_whole_picture(context):
 @pytest.mark.parametrize("shared_kib", [64, 100, 228])
 def test_every_layer_of_a_random_graph_has_a_chain_and_no_live_tensors_overlap(shared_kib):
     for seed in range(shared_kib, shared_kib + 8):
-        network = random_convnet(seed)
+        network = (random_convnet if seed % 3 else random_unet)(seed)
         program = lower(network, network.size)
         launches = quickest(program, candidates(program, shared_kib << 10, precise=seed % 2), lambda _: 1)
-        chains = [each for each in launches if isinstance(each, Chain)]
+        chains = [each for each in launches if isinstance(each, Chain | Gemm)]
         assert [layer for chain in chains for layer in chain.layers] == [s for s in program.steps if type(s) is Layer]
-        assert all(chain.shared_bytes < shared_kib << 10 for chain in chains)
+        assert all(chain.shared_bytes < shared_kib << 10 for chain in chains if isinstance(chain, Chain))
         offsets, _ = lay_out([chain.tensors for chain in chains])
         for a, b in (pair for chain in chains for pair in combinations(chain.tensors, 2)):
             assert offsets[a] + tensor_bytes(a) <= offsets[b] or offsets[b] + tensor_bytes(b) <= offsets[a]

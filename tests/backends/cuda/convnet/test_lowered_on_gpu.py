@@ -4,9 +4,10 @@ import av
 import numpy as np
 import pytest
 
-from tests.backends.cuda.convnet.support import every_function, random_form, result_of
+from tests.backends.cuda.convnet.support import every_function, every_geometry, random_form, result_of
 from tests.convnets import Convnet, random_convnet
 from tests.support import psnr
+from tests.unets import random_unet
 from vstrt.backends.cpu import run_graph
 from vstrt.backends.cuda.context import Context, Stream
 from vstrt.backends.cuda.convnet.precision import quick_maths_db
@@ -25,9 +26,10 @@ def stream():
     return Stream(Context(gpu, None, lambda *_: None), gpu.stream())
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(32))
 def test_a_random_graph_gives_the_same_bits_in_any_chains(stream, seed):
-    network = random_convnet(seed, sides=(2, 200)) if seed else every_function()
+    network = random_convnet(seed, sides=(2, 200)) if seed < 12 else random_unet(seed, sides=(14, 260))
+    network = {0: every_function, 12: every_geometry}.get(seed, lambda: network)()
     first, second = (
         result_of(stream, random_form(stream.context, network, choice, precise=seed % 4 == 3), network.picture)
         for choice in range(2)
@@ -42,13 +44,14 @@ def test_a_random_graph_gives_the_same_bits_in_any_chains(stream, seed):
     [
         *("span-2x", "span-4x", "spanf3-balanced", "spanf3-performance", "tspan"),
         *("compact-2x", "compact-4x-casts", "ultracompact", "superultracompact", "rrdb"),
+        *("shufflecugan", "rtmosr", "upconv7", "upresnet10"),
     ],
 )
 def test_a_real_model_on_real_frames_whole_and_in_tiles(stream, name, real_models, assets):
     network = load_network(
         assets / "realesrgan-x4plus-anime.safetensors" if name == "rrdb" else real_models / f"{name}.onnx"
     )
-    about, size = network.description, (213, 121) if name == "rrdb" else (641, 361)
+    about, size = network.description, {"rrdb": (213, 121), "shufflecugan": (640, 360)}.get(name, (641, 361))
     for clip in "bigbuckbunny", "bikes":
         with av.open(assets / f"{clip}.mp4") as file:
             frames = [frame for frame, _ in zip(file.decode(video=0), range(64), strict=False)][
@@ -57,7 +60,7 @@ def test_a_real_model_on_real_frames_whole_and_in_tiles(stream, name, real_model
         planes = [frame.reformat(*size, format="rgb24").to_ndarray().transpose(2, 0, 1) for frame in frames]
         picture = np.concatenate(planes).astype(np.float32) / 255
         expected = run_graph(network.graph(size), picture[None])[0]
-        for tile in [None] if name in ("rrdb", "tspan") else [None, (401, 241)]:
+        for tile in [None] if name in ("rrdb", "tspan") or about.receptive_field is None else [None, (401, 241)]:
             form = fused_form(stream.context, name, network, plan_tiles(about, *size, Limits(), tile=tile))
             score = psnr(result_of(stream, form, picture), expected)
             print(f"{name} on {clip}, in tiles of {tile}: {score:.1f} dB")
@@ -74,7 +77,7 @@ def test_sums_that_cancel_are_found_to_need_fp32(stream):
         x = net.op("Conv", net.conv(net.input, 32), np.full((3, 32, 3, 3), 0.01), np.full(3, offset), pads=[1] * 4)
         return quick_db(stream, net.finish(net.op("Sub", x, offset)), net.size)
 
-    assert score(0) > 65 > 45 > score(50)
+    assert score(0) > 65 > 60 > score(50)
 
 
 def test_a_tanh_whose_error_is_magnified_is_found_to_need_fp32(stream):

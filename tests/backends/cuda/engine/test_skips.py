@@ -5,7 +5,7 @@ from tests.seeded import seeded_tensor
 from tests.support import ONNX
 from tests.weights import rife_tensors
 from vstrt.backends.cpu import run_graph
-from vstrt.backends.cuda.engine.skips import fold_skips, is_chain
+from vstrt.backends.cuda.engine.skips import fold_skips
 from vstrt.models.architectures.rife import RifeNetwork
 from vstrt.models.loading import load_network
 from vstrt.models.onnx.builder import GraphBuilder
@@ -24,7 +24,6 @@ def test_rife_loses_its_skips_and_keeps_its_result(source, size):
     network = RifeNetwork(rife_tensors()) if source == "checkpoint" else load_network(ONNX / "mini-rife-7ch.onnx")
     graph, picture = network.graph(size), sample_input(network.description, (64, 64))[None]
     folded = fold_skips(graph)
-    assert not is_chain(graph)
     assert sums(folded) < sums(graph)
     results = {node.output[0] for node in folded.graph.node if node.op_type == "Conv"}
     assert not [node for node in folded.graph.node if node.op_type in ("Add", "Mul") and results & set(node.input)]
@@ -50,6 +49,5 @@ def test_only_what_is_exact_is_folded(weight, attributes, factor, read_again, fo
     y = g.op("Add", "input", g.op("Mul", g.constant(seeded_tensor("factor", factor)), conv) if factor else conv)
     graph = g.model({"output": (g.op("Mul", y, conv) if read_again else y, SHAPE)})
     picture = seeded_tensor("picture", SHAPE)
-    assert not is_chain(graph)
-    assert is_chain(fold_skips(graph)) == folds
+    assert (not sums(fold_skips(graph))) == folds
     assert np.allclose(run_graph(fold_skips(graph), picture), run_graph(graph, picture), atol=1e-5)

@@ -123,7 +123,9 @@ class Chain:
     @property
     def tensors(self) -> set[Tensor]:
         """Those that it has in memory."""
-        return {view.tensor for view, ring in self.rings.items() if ring.stored or not ring.maker}
+        return {view.tensor for view, ring in self.rings.items() if ring.stored or not ring.maker}.union(
+            *(layer.vectors for layer in self.layers)
+        )
 
     def ring_chunks(self, ring: RowRing) -> int:
         run = self.shape.run
@@ -180,7 +182,8 @@ def _can_follow(earlier: Sequence[Layer], layer: Layer) -> bool:
     made = {each.target for each in earlier}
     tensors = {view.tensor for view in made}
     same_grid = not earlier or earlier[0].size == layer.size
-    return same_grid and all(view in made or view.tensor not in tensors for view, _ in layer.reads)
+    is_free = layer.is_plain and tensors.isdisjoint(layer.vectors)
+    return is_free and same_grid and all(view in made or view.tensor not in tensors for view, _ in layer.reads)
 
 
 def last_reads(steps: Sequence[Step], result: Tensor) -> dict[Tensor, int]:

@@ -3,16 +3,15 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-import numpy as np
-
 from vstrt.backends.cuda.context import Context, GpuImage, Stream, blocks, ints
 from vstrt.backends.cuda.convnet.chain import Chain
+from vstrt.backends.cuda.convnet.gemm import Gemm
 from vstrt.backends.cuda.convnet.source import Pointer, chain_source, input_defines, layer_table
 from vstrt.backends.cuda.device.driver import Buffer, pointers
-from vstrt.backends.cuda.device.nvrtc import Defines
+from vstrt.backends.cuda.device.nvrtc import Defines, define_flags
 from vstrt.models.lowering.program import WIDEST, InputLayer, Layer, Moments, Program, Tensor, View, inputs
 
-type Launch = InputLayer | Moments | Chain
+type Launch = InputLayer | Moments | Chain | Gemm
 
 _ALIGNMENT = 256
 _LEAST_ROWS = 4
@@ -56,14 +55,16 @@ def kernels_of(launch: Launch) -> list[tuple[str, str, Defines]]:
         return [("enter.cu", "enter", input_defines(launch))]
     if isinstance(launch, Chain):
         return [("chain.cu", "chain", chain_source(launch).defines)]
+    if isinstance(launch, Gemm):
+        return [("gemm.cu", "gemm", launch.defines)]
     defines = {"CHUNKS": launch.source.chunks, "GROUP": launch.source.channels // launch.groups}
     return [("moments.cu", name, defines) for name in ("add_up", "conclude")]
 
 
 def _tensors(launch: Launch) -> set[Tensor]:
-    if isinstance(launch, Chain):
-        return launch.tensors
-    return {launch.target if isinstance(launch, InputLayer) else launch.source}
+    if isinstance(launch, Moments):
+        return {launch.source, launch.mean, launch.inverse_deviation}
+    return {launch.target} if isinstance(launch, InputLayer) else launch.tensors
 
 
 class Launches:
@@ -75,10 +76,15 @@ class Launches:
         self.offsets, self.size = lay_out([*map(_tensors, launches), kept])
         layers = (layer for launch in launches if isinstance(launch, Chain) for layer in launch.layers)
         self._tables: dict[Layer, Buffer] = {layer: context.gpu.constant(layer_table(layer)) for layer in layers}
+        self._tables |= {each.layer: context.gpu.constant(each.table) for each in launches if isinstance(each, Gemm)}
 
     @staticmethod
     def compile_ahead(context: Context, launches: Iterable[Launch], label: str) -> None:
-        files = {repr(defines): (file, defines) for launch in launches for file, _, defines in kernels_of(launch)}
+        files = {
+            repr((file, define_flags(defines))): (file, defines)
+            for launch in launches
+            for file, _, defines in kernels_of(launch)
+        }
         context.compile_ahead([*files.values()], label)
 
     def enter(self, stream: Stream, memory: Buffer, image: GpuImage, tile: bytes) -> None:
@@ -87,33 +93,34 @@ class Launches:
                 target, size = memory.after(self.offsets[launch.target]), launch.target.size
                 stream.launch(kernel, blocks(*size), image.buffer, *image.size, tile, target, *size)
 
-    def bind(self, stream: Stream, memory: Buffer) -> Callable[[], None]:
-        """All that follows `enter`. It keeps `memory` alive."""
-        gpu, steps = self._context.gpu, []
-        buffers: dict[Pointer, Buffer] = dict(self._tables.items())
-        totals = None
+    def bind(self, stream: Stream, memory: Buffer, computed: bytes = b"\0") -> Callable[[], None]:
+        """All that follows `enter`. It keeps `memory` alive. `computed` is the `Input` of a launch that has one."""
+        steps, totals = [], None
 
         def address(pointer: Pointer) -> Buffer:
-            if isinstance(pointer, View):
-                pixel = pointer.y * pointer.tensor.size[0] + pointer.x
-                return memory.after(self.offsets[pointer.tensor] + 16 * pointer.tensor.chunks * pixel)
-            if pointer not in buffers:
-                buffers[pointer] = gpu.constant(np.zeros((2, WIDEST), np.float16))
-            return buffers[pointer]
+            if isinstance(pointer, Layer):
+                return self._tables[pointer]
+            pixel = pointer.y * pointer.tensor.size[0] + pointer.x
+            return memory.after(self.offsets[pointer.tensor] + 16 * pointer.tensor.chunks * pixel)
 
         for launch, kernels in self._kernels.items():
             if isinstance(launch, Chain):
                 steps.append(self._bind_chain(stream, launch, kernels[0], address))
+            elif isinstance(launch, Gemm):
+                tiling, given = launch.tiling, (launch.arguments(address(launch.layer), address), computed)
+                block = tiling.warps, launch.shared_bytes(tiling)
+                steps.append(stream.raw.bind(kernels[0], launch.grid(tiling), given, *block))
             elif isinstance(launch, Moments):
-                totals = totals or gpu.allocate(8 * WIDEST * _MOMENT_BLOCKS)
-                pixels = launch.source.size[0] * launch.source.size[1]
+                totals = totals or self._context.gpu.allocate(8 * WIDEST * _MOMENT_BLOCKS)
+                pixels = launch.box[2] * launch.box[3]
                 count = min(_MOMENT_BLOCKS, -(-pixels // 256))
-                source = address(View(launch.source))
-                steps.append(stream.raw.bind(kernels[0], (count, 1, 1), (source, pixels, totals)))
-                arguments = totals, count, pixels, float(launch.epsilon), address(launch)
+                source = address(View(launch.source)), launch.source.size[0], ints(*launch.box)
+                steps.append(stream.raw.bind(kernels[0], (count, 1, 1), (*source, totals)))
+                results = (address(View(each)) for each in (launch.mean, launch.inverse_deviation))
+                arguments = totals, count, pixels, float(launch.epsilon), *results
                 steps.append(stream.raw.bind(kernels[1], (launch.groups, 1, 1), arguments))
 
-        def run(_alive: object = (memory, buffers, totals)) -> None:
+        def run(_alive: object = (memory, self._tables, totals)) -> None:
             for step in steps:
                 step()
 

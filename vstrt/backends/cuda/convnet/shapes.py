@@ -1,9 +1,11 @@
 """The few chains that are worth timing, and the quickest way through a program. It needs no GPU."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import product
 
 from vstrt.backends.cuda.convnet.chain import BlockShape, Chain, last_reads, longest_chain
+from vstrt.backends.cuda.convnet.gemm import Gemm
 from vstrt.backends.cuda.convnet.launches import Launch
 from vstrt.errors import VstrtError
 from vstrt.models.lowering.program import Layer, Program
@@ -14,15 +16,24 @@ _LEAST_BALANCE = 0.7
 """Of the groups' mean work to the most. Below it, too many warps wait."""
 
 
-def candidates(program: Program, shared_bytes: int, *, precise: bool) -> dict[int, list[Chain]]:
-    """For each step that is a layer, chains that start with it. One of them is that layer alone."""
+def candidates(
+    program: Program, shared_bytes: int, *, precise: bool, least_pixels: int = 0
+) -> dict[int, list[Chain | Gemm]]:
+    """For each step that is a layer, launches that start with it. One of them is that layer alone.
+
+    Layers of fewer than `least_pixels` are left to gemm.cu.
+    """
     steps, last_read = program.steps, last_reads(program.steps, program.result.tensor)
-    found: dict[int, list[Chain]] = {}
+    found: dict[int, list[Chain | Gemm]] = {}
     for start, layer in enumerate(steps):
         if not isinstance(layer, Layer):
             continue
+        if not layer.is_plain or math.prod(layer.size) < least_pixels:
+            found[start] = [Gemm(layer, precise)]
+            continue
         found[start] = []
-        for split, (groups, most) in product(_splits(layer, precise), ((1, 1), (1, 6), (2, 8), (4, 8))):
+        splits = [] if layer.size == (1, 1) else _splits(layer, precise)  # A gate's one pixel is not worth timing.
+        for split, (groups, most) in product(splits, ((1, 1), (1, 6), (2, 8), (4, 8))):
             by_length: dict[int, Chain] = {}  # Of shapes that get as far, the first is the best.
             for shape in _shapes(split, groups, precise):
                 chain = longest_chain(steps, start, last_read, shape, shared_bytes, most)
@@ -73,7 +84,9 @@ def _is_efficient(chain: Chain) -> bool:
     return shape.split in suitable and sum(loads) >= _LEAST_BALANCE * len(loads) * max(loads)
 
 
-def quickest(program: Program, chains: Mapping[int, Sequence[Chain]], cost: Callable[[Chain], float]) -> list[Launch]:
+def quickest(
+    program: Program, chains: Mapping[int, Sequence[Chain | Gemm]], cost: Callable[[Chain | Gemm], float]
+) -> list[Launch]:
     """The launches that run every step once, at the least cost."""
     rest: dict[int, tuple[float, list[Launch]]] = {len(program.steps): (0, [])}
     for start, step in reversed(list(enumerate(program.steps))):

@@ -1,6 +1,8 @@
 """What the kernels in kernels/ are compiled with, and the tables that they read."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,13 +10,14 @@ from numpy.typing import NDArray
 from vstrt.backends.cuda.convnet.chain import Chain, reach
 from vstrt.backends.cuda.device.nvrtc import Defines
 from vstrt.models.lowering.nodes import Scalar
-from vstrt.models.lowering.program import Expression, InputLayer, Layer, Moment, Moments, Operation, Sum, Values, View
+from vstrt.models.lowering.pointwise import SOFTPLUS
+from vstrt.models.lowering.program import Expression, InputLayer, Layer, Operation, Sum, Values, Vector, View
 
-_PADDINGS = {"zero": "ZEROS", "reflect": "REFLECT", "edge": "EDGE"}
+PADDINGS = {"zero": "ZEROS", "reflect": "REFLECT", "edge": "EDGE"}
 _PRECISE_TANH = Scalar("1 - __fdividef(2, 1 + __expf(2 * x))")
 
-type Pointer = View | Layer | Moments
-"""What a kernel is given the address of: a view's first pixel, a layer's table, or moments."""
+type Pointer = View | Layer
+"""What a kernel is given the address of: a view's first pixel, or a layer's table."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ def chain_source(chain: Chain) -> ChainSource:
         if ring.stored:
             stores.append(f"Store<{rings[view]}, {ring.lag + 1}, {_index(pointers, view)}, {view.zoom}>")
         elif not ring.maker:
-            where = f"{_index(pointers, view)}, {view.zoom}, {_PADDINGS[view.padding]}"
+            where = f"{_index(pointers, view)}, {view.zoom}, {PADDINGS[view.padding]}"
             loads.append(f"Load<{rings[view]}, {ring.lag}, {ring.need}, {where}>")
     layers = {layer: f"L{index}" for index, layer in enumerate(chain.layers)}
     for layer, name in layers.items():
@@ -43,7 +46,7 @@ def chain_source(chain: Chain) -> ChainSource:
         for term in layer.terms:
             terms.append(f"Term<{rings[term.view]}, {sum(1 << tap for tap in term.taps)}, {word}>")
             word += term.work
-        epilogue = _epilogue(layer, word + 1, rings, pointers, precise=chain.shape.precise)
+        epilogue = epilogue_source(layer, partial(_read, layer, word + 1, rings, pointers), precise=chain.shape.precise)
         lines.append(
             f"struct {name} {{ using Into = {rings[layer.target]}; using Terms = {_list(terms)}; enum {{ "
             f"LAG = {ring.lag}, NEED = {ring.need}, REACH = {reach(layer)}, ZERO_OUTSIDE = {ring.zero_outside:d}, "
@@ -82,20 +85,33 @@ def _list(items: list[str]) -> str:
     return f"List<{', '.join(items)}>"
 
 
-def _epilogue(
-    layer: Layer, first_constant: int, rings: dict[View, str], pointers: dict[Pointer, int], *, precise: bool
+def _read(
+    layer: Layer, first_constant: int, rings: dict[View, str], pointers: dict[Pointer, int], part: Expression
 ) -> str:
+    """What a chain's epilogue says for a part that comes from memory; see `Operands` in layer.cuh."""
+    match part:
+        case View():
+            return f"in.at<{rings[part]}>()"
+        case Vector():
+            return f"in.vector({_index(pointers, View(part.tensor))})"
+        case Operation():
+            views = [each for each in part.operands if isinstance(each, View)]
+            squares = " + ".join(f"in.squares<{rings[view]}, {view.tensor.channels}>()" for view in views)
+            return f"in.root_mean({squares}, {sum(view.tensor.channels for view in views)})"
+    return f"in.words[{first_constant + layer.constants.index(part)}]"
+
+
+def epilogue_source(layer: Layer, read: Callable[[Expression], str], *, precise: bool) -> str:
+    """The body of a function of `Operands in`. `read` spells the parts that come from memory."""
     names: dict[Expression, str] = {}
     statements = []
     for part in layer.parts:
         match part:
             case Sum():
                 value = "in.sum"
-            case View():
-                value = f"in.at<{rings[part]}>()"
-            case Moment():
-                value = f"in.moment({_index(pointers, part.of)}, {part.which})"
-            case Operation():
+            case Operation("tanh", (Operation(inner, (x,)),)) if inner == SOFTPLUS and not precise:
+                value = f"tanh_softplus_pair({names[x]})"
+            case Operation() if part.function != "rms":
                 function = _PRECISE_TANH if precise and part.function == "tanh" else part.function
                 operands = ", ".join(names[operand] for operand in part.operands)
                 if isinstance(function, Scalar):
@@ -103,15 +119,18 @@ def _epilogue(
                 else:
                     value = f"{function}_pair({operands})"
             case Values() if part not in layer.constants:
-                value = f"{0x10001 * int(_halves(part.values).view(np.uint16)[0]):#x}u"
-            case Values():
-                value = f"in.words[{first_constant + layer.constants.index(part)}]"
+                value = f"{0x10001 * int(halves(part.values).view(np.uint16)[0]):#x}u"
+            case _:
+                value = read(part)
         names[part] = f"v{len(names)}"
         statements.append(f"unsigned {names[part]} = {value};")
-    return f"{' '.join(statements)} return {names[layer.epilogue]};"
+    result, channels = names[layer.epilogue], layer.target.tensor.channels
+    if channels % 8 and any(isinstance(part, Operation) and isinstance(part.function, Scalar) for part in layer.parts):
+        result = f"without_spare({result}, in.channel(), {channels})"  # NaN there would pass through zero weights.
+    return f"{' '.join(statements)} return {result};"
 
 
-def _halves(values: NDArray[np.float32]) -> NDArray[np.float16]:
+def halves(values: NDArray[np.float32]) -> NDArray[np.float16]:
     with np.errstate(over="ignore"):  # The check against the reference finds it.
         return values.astype(np.float16)
 
@@ -124,10 +143,9 @@ def layer_table(layer: Layer) -> NDArray[np.float16]:
         weight = np.pad(term.weight, (spare, (0, -term.weight.shape[1] % 8), (0, 0), (0, 0)))
         matrices = weight.reshape(tensor.chunks, 8, -1, 8, 9)[..., term.taps]
         words.append(matrices.transpose(0, 4, 2, 1, 3).reshape(tensor.chunks, -1, 8, 8))
-    bias = next((part.bias for part in layer.parts if isinstance(part, Sum)), np.zeros(tensor.channels, np.float32))
-    for values in (bias, *(part.values for part in layer.constants)):
+    for values in (layer.bias, *(part.values for part in layer.constants)):
         words.append(np.pad(values, spare).reshape(-1, 1, 1, 8).repeat(8, axis=2))
-    return _halves(np.concatenate(words, axis=1))
+    return halves(np.concatenate(words, axis=1))
 
 
 def input_defines(entry: InputLayer) -> Defines:
@@ -142,5 +160,5 @@ def input_defines(entry: InputLayer) -> Defines:
         "CHUNKS": entry.target.chunks,
         "ZOOM": entry.zoom,
         "REPEAT": entry.repeat,
-        "PADDING": _PADDINGS[entry.padding],
+        "PADDING": PADDINGS[entry.padding],
     }

@@ -1,4 +1,4 @@
-"""Chooses a program's chains by timing them on the GPU, once. The timings change no bit of the result."""
+"""Chooses a program's chains by timing them on the GPU, once for each class of sizes. That changes no bit."""
 
 import hashlib
 import json
@@ -8,21 +8,23 @@ from dataclasses import astuple
 
 from vstrt.backends.cuda.context import Context, Stream
 from vstrt.backends.cuda.convnet.chain import BlockShape, Chain, chain_of, last_reads
+from vstrt.backends.cuda.convnet.gemm import Gemm
 from vstrt.backends.cuda.convnet.launches import Launch, Launches
 from vstrt.backends.cuda.convnet.precision import quick_maths_db
 from vstrt.backends.cuda.convnet.shapes import candidates, quickest
-from vstrt.backends.cuda.convnet.source import chain_source, layer_table
+from vstrt.backends.cuda.convnet.source import chain_source
 from vstrt.backends.cuda.device.nvrtc import compiler_version, sources
+from vstrt.backends.cuda.form import size_class
 from vstrt.cache import CacheEntry
 from vstrt.models.description import Network
 from vstrt.models.lowering.lower import lower
-from vstrt.models.lowering.program import Layer, Program
+from vstrt.models.lowering.program import Layer, Program, Tensor, View
 from vstrt.stages.tiles import Limits, plan_tiles
 from vstrt.version import __version__
 
 log = logging.getLogger("vstrt.backends")
 
-_FORMAT = 1
+_FORMAT = 2
 _SMALL = 32, 32
 _LEAST_QUICK_DB = 60.0
 """Below it a network gets precise chains, so that its other roundings still leave 55 dB."""
@@ -38,44 +40,55 @@ def tuned_launches(context: Context, label: str, network: Network, program: Prog
         small = lower(network, plan_tiles(network.description, *_SMALL, Limits()).size)
         score = quick_maths_db(context, label, small, network.description.in_channels)
         log.debug("quick maths would leave %s %.1f dB", label, score)
-        chains = candidates(program, gpu.shared_bytes, precise=not score >= _LEAST_QUICK_DB)
-        times = _milliseconds(context, label, [chain for each in chains.values() for chain in each])
-        chosen = [each for each in quickest(program, chains, times.__getitem__) if isinstance(each, Chain)]
-        return json.dumps([(astuple(chain.shape), [*map(len, chain.groups)]) for chain in chosen]).encode()
+        precise = not score >= _LEAST_QUICK_DB
+        launches = candidates(program, gpu.shared_bytes, precise=precise)
+        times = _milliseconds(context, label, [c for each in launches.values() for c in each if isinstance(c, Chain)])
+        chosen = [each for each in quickest(program, launches, lambda c: times.get(c, 0)) if isinstance(each, Chain)]
+        return json.dumps([precise, *((astuple(chain.shape), [*map(len, chain.groups)]) for chain in chosen)]).encode()
 
-    key = _FORMAT, __version__, _digest(program), gpu.name, compiler_version(), *sources().values()
-    waiting = f"waiting for another process to choose kernels for {label}"
-    choices = iter(json.loads(CacheEntry("shapes", *key).get(choose, lambda: context.progress(waiting, None))))
+    key = _FORMAT, __version__, _digest(program), size_class(program.size), gpu.name, compiler_version()
+    entry, waiting = CacheEntry("shapes", *key, *sources().values()), f"waiting for another process to tune {label}"
+    choices = iter(json.loads(entry.get(choose, lambda: context.progress(waiting, None))))
     launches: list[Launch] = []
-    start, last_read = 0, last_reads(program.steps, program.result.tensor)
+    start, last_read, precise = 0, last_reads(program.steps, program.result.tensor), next(choices)
     while start < len(program.steps):
-        if isinstance(step := program.steps[start], Layer):
+        if isinstance(step := program.steps[start], Layer) and step.is_plain:
             shape, groups = next(choices)
             launches.append(chain_of(program.steps, start, last_read, BlockShape(*shape), groups))
             start += sum(groups)
         else:
-            launches.append(step)
+            launches.append(Gemm(step, precise) if isinstance(step, Layer) else step)
             start += 1
+    Launches.compile_ahead(context, launches, label)
     return launches
 
 
 def _digest(program: Program) -> bytes:
-    digest = hashlib.sha256()
+    """Of its layers, their weights and what they read, but of its sizes only which are equal."""
+    digest, numbers = hashlib.sha256(), dict[Tensor | tuple[int, int], int]()
+
+    def name(view: View) -> tuple[object, ...]:
+        tensor, size = (numbers.setdefault(each, len(numbers)) for each in (view.tensor, view.tensor.size))
+        return tensor, size, view.tensor.channels, view.zoom, view.x, view.y, view.padding
+
     for step in program.steps:
         digest.update(type(step).__name__.encode())
         if isinstance(step, Layer):
-            digest.update(repr((step.target, step.reads, len(step.parts))).encode() + layer_table(step).tobytes())
+            views = step.target, *(view for view, _ in step.reads)
+            digest.update(repr(([*map(name, views)], len(step.parts), step.is_plain)).encode())
+            for values in step.bias, *(term.weight for term in step.terms), *(each.values for each in step.constants):
+                digest.update(values.tobytes())
     return digest.digest()
 
 
-def _milliseconds(context: Context, label: str, chains: Sequence[Chain]) -> dict[Chain, float]:
+def _milliseconds(context: Context, label: str, chains: Sequence[Chain]) -> dict[Launch, float]:
     """Chains that differ only in their weights are timed once."""
     kinds = {chain: (repr(chain_source(chain).defines), chain.layers[0].size) for chain in chains}
     examples = {kind: chain for chain, kind in kinds.items()}
     Launches.compile_ahead(context, examples.values(), label)
     trials = {kind: Launches(context, [chain], set()) for kind, chain in examples.items()}
     stream = Stream(context, context.gpu.stream())
-    memory = context.gpu.allocate(max(trial.size for trial in trials.values()))
+    memory = context.gpu.allocate(max((trial.size for trial in trials.values()), default=1))
     stream.raw.clear(memory)
     runs = {kind: trial.bind(stream, memory) for kind, trial in trials.items()}
     times: dict[object, list[float]] = {kind: [] for kind in runs}

@@ -1,9 +1,12 @@
-// What all kernels share. Blocks are 32 x 8 threads, but for chain.cu. An "image" is float[channel][height][width].
+// What all kernels share. Blocks are 32 x 8 threads, but for convnet/. An "image" is float[channel][height][width].
 #pragma once
 #include "intrinsics.cuh"
 
 typedef uint4 Chunk;  // eight channels of one pixel, as halves
 typedef unsigned long long Index;
+
+// The values of the defines that are a `Size`; see nvrtc.py.
+__constant__ long long sizes[16];
 
 struct half {
     unsigned short bits;

@@ -107,8 +107,8 @@ class RawStream:
         A block is 32 x `warps` threads, with `shared` bytes of dynamic shared memory.
         """
         values, sizes = parameters(arguments), (*grid, 32, warps, 1, shared)
-        if shared:
-            limit = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        limit = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        if shared and shared > _call(cu.cuFuncGetAttribute, limit, function):  # Other launches may need more.
             _call(cu.cuFuncSetAttribute, function, limit, shared)
         return lambda: _call(cu.cuLaunchKernel, function, *sizes, self.handle, ctypes.addressof(values), 0)
 
@@ -317,6 +317,10 @@ class Gpu:
     def stream(self) -> RawStream:
         return RawStream()
 
-    def function(self, binary: bytes, name: str) -> Any:
-        code = np.frombuffer(binary, np.uint8)
-        return _call(cu.cuModuleGetFunction, _call(cu.cuModuleLoadData, code.ctypes.data), name.encode())
+    def function(self, binary: bytes, name: str, sizes: Sequence[int]) -> Any:
+        """From a module of its own, whose `sizes` are set."""
+        module = _call(cu.cuModuleLoadData, np.frombuffer(binary, np.uint8).ctypes.data)
+        if sizes:
+            address, length = _call(cu.cuModuleGetGlobal, module, b"sizes")
+            self.write(Buffer(int(address), length), np.array(sizes, np.int64))
+        return _call(cu.cuModuleGetFunction, module, name.encode())

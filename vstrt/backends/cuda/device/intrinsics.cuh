@@ -64,6 +64,11 @@ __device__ inline unsigned tanh_pair(unsigned x) {
     return pair;
 }
 
+__device__ inline float quick_sqrt(float x) {
+    asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
 // If `wanted`, copies 16 bytes to shared memory, or writes zeros there. From sm_80 on the thread does not wait for it.
 __device__ inline void start_copy(uint4* shared, const uint4* source, bool exists, bool wanted) {
 #if __CUDA_ARCH__ >= 800
@@ -107,6 +112,12 @@ template <int THREADS> __device__ inline void barrier() { asm volatile("bar.sync
 
 // threadIdx.y, in a way that tells the compiler that a warp's lanes agree.
 __device__ inline int warp_index() { return __shfl_sync(~0u, threadIdx.y, 0); }
+
+// Over the four lanes that hold one row of a matrix.
+__device__ inline float sum_of_quad(float x) {
+    x += __shfl_xor_sync(~0u, x, 1);
+    return x + __shfl_xor_sync(~0u, x, 2);
+}
 
 __device__ inline uint4* shared_chunks() {
     extern __shared__ uint4 chunks[];

@@ -14,6 +14,15 @@ KERNELS = Path(__file__).parent.parent
 type Defines = Mapping[str, int | float | str]
 
 
+class Size(int):
+    """A define that a kernel reads from constant memory, so that one binary serves every size of picture."""
+
+
+def sizes_of(defines: Defines) -> dict[str, int]:
+    """In the order of the kernel's `sizes`."""
+    return {name: value for name, value in sorted(defines.items()) if isinstance(value, Size)}
+
+
 @cache
 def sources() -> dict[str, bytes]:
     return {path.name: path.read_bytes() for path in sorted([*KERNELS.rglob("*.cu"), *KERNELS.rglob("*.cuh")])}
@@ -25,15 +34,27 @@ def compiler_version() -> tuple[int, int]:
 
 
 def define_flags(defines: Defines) -> list[str]:
+    sizes = enumerate(sizes_of(defines).items())
+    defines = {**defines, **{name: f"({'(int)' * (size < 2**31)}sizes[{index}])" for index, (name, size) in sizes}}
     return [f"-D{name}={int(value) if isinstance(value, bool) else value}" for name, value in sorted(defines.items())]
 
 
 def compile_kernels(file: str, defines: Defines, capability: int) -> bytes:
     """The binary of one file for one kind of GPU, from the cache if it is there."""
-    flags = [f"-arch=sm_{capability}", "-std=c++17", *define_flags(defines)]
-    return CacheEntry("kernels", file, flags, compiler_version(), *sources().values()).get(
-        lambda: _compile(file, flags)
-    )
+    flags = _flags(defines, capability)
+    return _entry(file, flags).get(lambda: _compile(file, flags))
+
+
+def is_compiled(file: str, defines: Defines, capability: int) -> bool:
+    return _entry(file, _flags(defines, capability)).path.exists()
+
+
+def _flags(defines: Defines, capability: int) -> list[str]:
+    return [f"-arch=sm_{capability}", "-std=c++17", *define_flags(defines)]
+
+
+def _entry(file: str, flags: list[str]) -> CacheEntry:
+    return CacheEntry("kernels", file, flags, compiler_version(), *sources().values())
 
 
 def _compile(file: str, flags: list[str]) -> bytes:

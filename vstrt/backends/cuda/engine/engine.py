@@ -19,10 +19,9 @@ _DTYPES = {"FLOAT": np.float32, "HALF": np.float16}
 
 
 class Engine:
-    def __init__(self, runtime: Runtime, gpu: Gpu, plan: bytes, label: str, cure: str, is_chain: bool = False) -> None:
-        """In a chain, each layer reads only the one before it."""
+    def __init__(self, runtime: Runtime, gpu: Gpu, plan: bytes, label: str, cure: str) -> None:
         self.runtime, self.gpu, self.label = runtime, gpu, label
-        self.may_race = gpu.starts_kernels_early and not is_chain
+        self.may_race = gpu.starts_kernels_early
         self.native = native = runtime.load(plan, label, runtime.cure_for_card(gpu.capability) or cure)
         names = [native.get_tensor_name(index) for index in range(native.num_io_tensors)]
         inputs = [name for name in names if native.get_tensor_mode(name).name == "INPUT"]

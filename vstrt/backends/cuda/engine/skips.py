@@ -16,11 +16,6 @@ from vstrt.models.onnx.geometry import geometry_of
 from vstrt.models.onnx.half import stored_tensors
 
 
-def is_chain(model: ModelProto) -> bool:
-    """Whether it is sure to have no skip."""
-    return all(node.op_type in ("Conv", "LeakyRelu", "Transpose") for node in model.graph.node)
-
-
 def fold_skips(model: ModelProto) -> ModelProto:
     """The same function, with skips in the weights. A constant factor before the sum, as in RIFE, goes there too."""
     stored = stored_tensors(model)

@@ -4,9 +4,7 @@ import math
 
 import numpy as np
 
-from vstrt.backends.cuda.context import Stream
 from vstrt.backends.cuda.fitting.trial import Trial
-from vstrt.backends.cuda.form import ImageForm, RifeForm
 from vstrt.frames.format import Image
 from vstrt.models.description import Network
 from vstrt.stages.inputs import cut_tile
@@ -15,28 +13,28 @@ from vstrt.stages.tiles import TilePlan, padded_pixels
 LEAST_DB = 45.0
 """FP16 leaves a healthy model about 55 dB on this picture, and a wrong layer leaves far less."""
 
-_CORNERS = (256, 768)
+_CORNERS = (128, 256, 768)
 _FOR_MISSING_CONTEXT_DB = 5.0
 """Granted where the CPU could only be given a corner."""
 _LARGEST_WHOLE = 2**29
 """The CPU is asked for a whole tile only if its largest tensor has at most so many elements."""
 
 
-def agreement(stream: Stream, form: RifeForm | ImageForm, network: Network, plan: TilePlan) -> float:
+def agreement(trial: Trial, network: Network, plan: TilePlan, *, deep: bool = True) -> float:
     """PSNR in dB at the frame's far corner, where coordinates and offsets are largest; -inf for NaN.
 
-    The CPU computes only that corner. A model that sees further than it is then given more.
+    The CPU computes only that corner. A model that sees further than it is then given more, and a `deep`
+    check starts with more.
     """
     from vstrt.backends.cpu import run_graph
 
     description, scale = network.description, network.description.scale
-    trial = Trial(stream, form, description, (plan.x.length, plan.y.length))
     picture, result = trial.picture, trial.result()
     if not np.isfinite(result).all():
         return -math.inf
 
     least = math.inf if description.max_size else max(description.min_size or [0])
-    sides: list[float] = [side for side in _CORNERS if side >= least]
+    sides: list[float] = [side for side in _CORNERS[deep:] if side >= least]
     if not sides or padded_pixels(description, *plan.size) * description.volume_per_pixel <= _LARGEST_WHOLE:
         sides.append(math.inf)
     period = math.lcm(description.multiple, description.inner_multiple)

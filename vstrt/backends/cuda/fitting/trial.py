@@ -20,7 +20,7 @@ from vstrt.stages.inputs import sample_input
 _REPEAT_SECONDS, _MOST_REPEATS = 0.8, 1000
 _MOST_STREAMS, _STREAMS_BYTES = 6, 2 << 30
 """At least as many streams as a job gets by default."""
-_TIMING_SECONDS, _MOST_TIMINGS = 0.3, 200
+_TIMING_SECONDS = 0.3
 """Long enough for an idle card's clocks to rise."""
 _DIGEST_THREADS = 1 << 17
 
@@ -112,17 +112,8 @@ class Trial:
         return int(self._read(flags, differs).sum()), count
 
     def milliseconds(self) -> float:
-        """The least time for a frame, since whatever else uses the GPU can only add to it."""
-        stream, times = self._copy.stream, list[float]()
-        run, deadline = partial(self._copy.run, 0, flat=False), time.monotonic() + _TIMING_SECONDS
-        while len(times) < 2 or (time.monotonic() < deadline and len(times) < _MOST_TIMINGS):
-            run()  # So that the GPU does not wait for the host.
-            start = stream.raw.record()
-            run()
-            end = stream.raw.record()
-            end.wait()
-            times.append(end.ms_since(start))
-        return min(times)
+        """For a frame."""
+        return self._copy.stream.least_ms(partial(self._copy.run, 0, flat=False), _TIMING_SECONDS)
 
     def _read[T: np.ndarray](self, source: Buffer, values: T) -> T:
         raw = self._copy.stream.raw

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from vstrt.backends.cuda.context import GpuImage, Stream, blocks, ints
 from vstrt.backends.cuda.device.driver import Buffer, pointers
-from vstrt.backends.cuda.device.nvrtc import Defines
+from vstrt.backends.cuda.device.nvrtc import Defines, Size
 from vstrt.frames.colour import Colour, chroma_taps, encoding, luma_weights
 from vstrt.frames.format import FrameFormat
 from vstrt.frames.resample import resize_taps
@@ -34,9 +34,9 @@ class Picture:
     @property
     def defines(self) -> Defines:
         own = self.squares
-        layout = (own.zoom, own.tensor.size[0], 8 * own.tensor.chunks, own.left, own.top) if own else (0,) * 5
+        layout = (own.zoom, Size(own.tensor.size[0]), 8 * own.tensor.chunks, own.left, own.top) if own else (0,) * 5
         names = "WIDTH", "HEIGHT", "CHANNELS", "ZOOM", "SQUARES_W", "SQUARE_HALVES", "LEFT", "TOP"
-        return dict(zip(names, (*self.size, self.image.channels, *layout), strict=True))
+        return dict(zip(names, (*map(Size, self.size), self.image.channels, *layout), strict=True))
 
     @property
     def struct(self) -> bytes:
@@ -53,14 +53,15 @@ def _format_defines(form: FrameFormat) -> Defines:
         "PEAK": 0 if form.is_float else 2**form.bits - 1,
         "RAW": form.family == "raw",
         "PLANES": len(form.shapes),
-        "WIDTH": form.width,
-        "HEIGHT": form.height,
+        "WIDTH": Size(form.width),
+        "HEIGHT": Size(form.height),
+        "TINY": min(form.width, form.height) < 16,
         "SUB_W": form.sub_w,
         "SUB_H": form.sub_h,
-        "CHROMA_W": form.shapes[-1][1],
-        "CHROMA_H": form.shapes[-1][0],
-        "PLANE_1": form.offsets[1],
-        "PLANE_2": form.offsets[min(2, len(form.shapes))],
+        "CHROMA_W": Size(form.shapes[-1][1]),
+        "CHROMA_H": Size(form.shapes[-1][0]),
+        "PLANE_1": Size(form.offsets[1]),
+        "PLANE_2": Size(form.offsets[min(2, len(form.shapes))]),
     }
 
 

@@ -8,9 +8,9 @@ struct Filter {
     float weights[16];
 };
 
-template <int LENGTH> __device__ inline unsigned mirrored(int i) {
-    if (LENGTH < 16) i = (i + 32 * LENGTH) % (2 * LENGTH);
-    i = i < 0 ? -1 - i : min(i, 2 * LENGTH - 1 - i);
+__device__ inline unsigned mirrored(int i, int length) {
+    if (TINY && length < 16) i = (i + 32 * length) % (2 * length);
+    i = i < 0 ? -1 - i : min(i, 2 * length - 1 - i);
     return i < 0 ? 0 : i;
 }
 
@@ -51,13 +51,13 @@ __device__ inline bool pack_subsampled(Picture picture, char* __restrict__ frame
     __shared__ struct alignas(16) { float2 of[256]; } rows[SMALL_H];
     int thread = threadIdx.y * 32 + threadIdx.x, left = blockIdx.x * TILE_W, top = blockIdx.y * TILE_H;
     int x = left + across.first + thread;
-    unsigned column = mirrored<WIDTH>(x), height = x >= left && x < min(left + TILE_W, WIDTH) ? min(TILE_H, HEIGHT - top) : 0;
+    unsigned column = mirrored(x, WIDTH), height = x >= left && x < min(left + TILE_W, WIDTH) ? min(TILE_H, HEIGHT - top) : 0;
     bool finite = true;
     float2 sums[SMALL_H] = {};
     float luma[ROWS];
 #pragma unroll
     for (int row = 0; row < ROWS; row++) {
-        float3 rgb = picture(column, mirrored<HEIGHT>(top + down.first + row));
+        float3 rgb = picture(column, mirrored(top + down.first + row, HEIGHT));
         float u = from_rgb(1, rgb), v = from_rgb(2, rgb);
         luma[row] = from_rgb(0, rgb);
 #pragma unroll

@@ -2,8 +2,6 @@
 // Chroma planes are CHROMA_W x CHROMA_H and start at bytes PLANE_1 and PLANE_2.
 #include "common.cuh"
 
-constexpr Index AREA = (Index)WIDTH * HEIGHT;
-
 __device__ inline float sample(const char* plane, Index i) {
     float value = ((const SAMPLE*)plane)[i];
     return !PEAK && !is_finite(value) ? 0.f : value;
@@ -13,9 +11,9 @@ extern "C" __global__ void unpack(const char* __restrict__ frame, float* __restr
                                   Taps across, Taps down) {
     int x = thread_x(), y = thread_y();
     if (x >= WIDTH || y >= HEIGHT) return;
-    Index at = (Index)y * WIDTH + x;
+    Index at = (Index)y * WIDTH + x, area = (Index)WIDTH * HEIGHT;
     if constexpr (RAW) {
-        for (int c = 0; c < PLANES; c++) image[c * AREA + at] = sample(frame + c * (Index)PLANE_1, at) / (PEAK ? PEAK : 1);
+        for (int c = 0; c < PLANES; c++) image[c * area + at] = sample(frame + c * (Index)PLANE_1, at) / (PEAK ? PEAK : 1);
     } else {
         float3 value = {sample(frame, at), 0.f, 0.f};
         if constexpr (PLANES == 3) {
@@ -31,6 +29,6 @@ extern "C" __global__ void unpack(const char* __restrict__ frame, float* __restr
                 value.z += down.weights[y * TAPS_Y + j] * v;
             }
         }
-        for (int c = 0; c < 3; c++) image[c * AREA + at] = to_rgb(c, value);
+        for (int c = 0; c < 3; c++) image[c * area + at] = to_rgb(c, value);
     }
 }

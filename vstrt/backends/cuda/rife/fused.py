@@ -1,4 +1,4 @@
-"""The fused form of RIFE: bare convolution stacks, and our kernels for all that lies between."""
+"""The fused form of RIFE: its stacks of convolutions as lowered programs, and kernels for all that lies between."""
 
 import struct
 from collections.abc import Callable, Sequence
@@ -6,17 +6,18 @@ from functools import cache, partial
 from itertools import product
 
 from vstrt.backends.cuda.context import Context, GpuImage, Stream, blocks
+from vstrt.backends.cuda.convnet.launches import Launches
 from vstrt.backends.cuda.device.driver import Buffer, pointers
+from vstrt.backends.cuda.device.nvrtc import Size
 from vstrt.backends.cuda.form import Interpolator, RifeForm
-from vstrt.backends.cuda.rife.rewrite import ZERO, arrange, padded
-from vstrt.backends.cuda.rife.stack import open_stack
+from vstrt.backends.cuda.rife.stack import ZERO, padded, stack_launches, stack_program
 from vstrt.models.architectures.rife import RifeNetwork, RifeSpec
 from vstrt.models.architectures.rife_export import padded_size
 
 _CHOICE = struct.Struct("qqf4x")
 _MOST_BLOCKS = 8
 _MOST_PIXELS = 2**25
-"""4320p. Up to there the kernels' 32-bit indices hold, and no stack passes TensorRT's volume limit."""
+"""4320p. Up to there the kernels' 32-bit indices hold."""
 
 
 def rife_obstacle(network: RifeNetwork, size: tuple[int, int]) -> str | None:
@@ -58,7 +59,14 @@ def _block_outputs(spec: RifeSpec, last: bool) -> list[int]:
 
 class FusedRife(RifeForm):
     def __init__(
-        self, context: Context, name: str, network: RifeNetwork, frame: tuple[int, int], size: tuple[int, int]
+        self,
+        context: Context,
+        name: str,
+        network: RifeNetwork,
+        frame: tuple[int, int],
+        size: tuple[int, int],
+        *,
+        precise: bool,
     ) -> None:
         spec, count, how = network.spec, len(network.blocks), network.conventions
         tile, size = size, padded_size(size, network.description.inner_multiple)
@@ -67,37 +75,41 @@ class FusedRife(RifeForm):
         self.source_bytes = 16 * texel * size[0] * size[1]
         self._frame, self._size = frame, size
         self._padding = None if how.padding == "constant" or tile == size else (*tile, how.padding == "reflect")
-        picture: dict[str, int | str] = {"WIDTH": frame[0], "HEIGHT": frame[1]}
-        encoded: dict[str, int | str] = {"WIDTH": size[0], "HEIGHT": size[1]} if self._padding else picture
-        timestep = tile if how.zero_pads_timestep else size
+        picture: dict[str, int | str] = {"WIDTH": Size(frame[0]), "HEIGHT": Size(frame[1])}
+        encoded: dict[str, int | str] = {"WIDTH": Size(size[0]), "HEIGHT": Size(size[1])} if self._padding else picture
         shared: dict[str, int | str] = {
-            "PADDED_W": size[0],
-            "PADDED_H": size[1],
+            "PADDED_W": Size(size[0]),
+            "PADDED_H": Size(size[1]),
             "TEXEL": texel,
             "FEATURES": spec.features,
             "CARRIED": spec.carried,
             "MASK_ACCUMULATES": spec.mask_accumulates,
             "SIDE": 4 if spec.shuffled else 2,
             "BLOCKS": count,
-            "TIMESTEP_W": timestep[0],
-            "TIMESTEP_H": timestep[1],
+            "CUTS_TIMESTEP": how.zero_pads_timestep,
+            "TIMESTEP_W": Size(tile[0]),
+            "TIMESTEP_H": Size(tile[1]),
         }
         shared |= {f"SCALE_{index}": f"{scale}f" for index, scale in enumerate((scales * _MOST_BLOCKS)[:_MOST_BLOCKS])}
 
-        self._encoder = None
-        if network.encoder:
-            features = [4 * channel + point for point in range(4) for channel in range(spec.features)]
-            layers = arrange(network.encoder, range(3), features)
-            defines = {"CLAMP": how.clamps_features, **encoded}
-            self._encoder = open_stack(context, f"the encoder of {name}", layers, size, "input_image.cuh", defines)
-        self._blocks = []
+        stacks = []
         for index, (block, scale) in enumerate(zip(network.blocks, scales, strict=True)):
             inputs, outputs = _block_inputs(spec, index == 0), _block_outputs(spec, index == count - 1)
-            layers = arrange([*block.stem, *block.body, block.head], inputs, outputs)
-            small, defines = (round(size[0] / scale), round(size[1] / scale)), {**shared, "DONE": index}
-            self._blocks.append(
-                open_stack(context, f"block {index} of {name}", layers, small, "input_rife.cuh", defines)
-            )
+            small = round(size[0] / scale), round(size[1] / scale)
+            program = stack_program([*block.stem, *block.body, block.head], inputs, outputs, small)
+            stacks.append((program, {**shared, "DONE": index, "INPUT": '"input_rife.cuh"'}))
+        if network.encoder:
+            features = [4 * channel + point for point in range(4) for channel in range(spec.features)]
+            program = stack_program(network.encoder, range(3), features, size)
+            stacks.append((program, {**encoded, "CLAMP": how.clamps_features, "INPUT": '"input_image.cuh"'}))
+        launches = [stack_launches(*stack, context.gpu.shared_bytes, precise=precise) for stack in stacks]
+        Launches.compile_ahead(context, [launch for each in launches for launch in each], name)
+        self._stacks = [
+            (Launches(context, each, {program.result.tensor}), program.result.tensor)
+            for each, (program, _) in zip(launches, stacks, strict=True)
+        ]
+        """The blocks, and then the encoder if there is one."""
+        self._count = count
         shared |= {"DONE": count, "CLAMP_PICTURES": how.clamps_pictures, "CLAMP_RESULT": how.clamps_result}
         self._texels = context.kernel("rife.cu", "texels", shared | encoded)
         self._choose, self._blend = (
@@ -106,26 +118,32 @@ class FusedRife(RifeForm):
         self._pad = context.kernel("rife.cu", "pad", shared | picture) if self._padding else None
 
     def interpolator(self, stream: Stream, image: GpuImage) -> Interpolator:
-        encoder = self._encoder(stream) if self._encoder else None
-        stacks = [(f"rife block {index}", block(stream)) for index, block in enumerate(self._blocks)]
-        choice = stream.context.gpu.allocate(_CHOICE.size)
-        estimate = pointers(choice, *(stack.output for _, stack in stacks)).ljust(8 + 8 * _MOST_BLOCKS, b"\0")
-        padded_grid, frame_grid = blocks(*self._size), blocks(*self._frame)
-
+        gpu, count = stream.context.gpu, self._count
         picture = stream.context.image(3, *self._size) if self._padding else image
+        choice = gpu.allocate(_CHOICE.size)
+        memories = [gpu.allocate(launches.size) for launches, _ in self._stacks]
+        outputs = [
+            memory.after(own.offsets[result]) for memory, (own, result) in zip(memories, self._stacks, strict=True)
+        ]
+        estimate = pointers(choice, *outputs[:count]).ljust(8 + 8 * _MOST_BLOCKS, b"\0")
+        stacks = [
+            launches.bind(stream, memories[index], estimate if index < count else pointers(picture.buffer))
+            for index, (launches, _) in enumerate(self._stacks)
+        ]
+        padded_grid, frame_grid = blocks(*self._size), blocks(*self._frame)
 
         def encode_now(source: Buffer) -> None:
             if self._padding:
                 stream.launch(self._pad, padded_grid, image.buffer, *self._padding, picture.buffer)
-            if encoder:
-                encoder.run(pointers(picture.buffer))
-            stream.launch(self._texels, padded_grid, picture.buffer, encoder.output if encoder else source, source)
+            for encoder in stacks[count:]:
+                encoder()
+            stream.launch(self._texels, padded_grid, picture.buffer, outputs[-1], source)
             stream.lap("rife encoder")
 
         def interpolate_now() -> None:
-            for step, stack in stacks:
-                stack.run(estimate)
-                stream.lap(step)
+            for index, stack in enumerate(stacks[:count]):
+                stack()
+                stream.lap(f"rife block {index}")
             stream.launch(self._blend, frame_grid, estimate, image.buffer)
             stream.lap("rife blend")
 

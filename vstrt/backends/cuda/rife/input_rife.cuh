@@ -1,6 +1,7 @@
 // The Input of RIFE's block number DONE. A pixel is: A's texel warped, B's texel warped,
 // a chunk of (flow / scale, timestep, mask, 0, 0), and a chunk of carried channels if there are any.
-// The timestep is zero past TIMESTEP_W x TIMESTEP_H. Only the points that the downsample reads are warped.
+// With CUTS_TIMESTEP, the timestep is zero past TIMESTEP_W x TIMESTEP_H.
+// Only the points that the downsample reads are warped.
 #pragma once
 #include "rife.cuh"
 
@@ -8,7 +9,7 @@ struct Input {
     Estimate estimate;
 
     struct Pixel {
-        Chunk chunks[CHUNKS];
+        Chunk chunks[SLICE];
         float4 flow;
         float mask;
     };
@@ -21,12 +22,12 @@ struct Input {
             pixel.chunks[c] = DONE ? estimate.warp(c / TEXEL, c % TEXEL, x, y, pixel.flow, [](const Chunk* at) { return *at; })
                                    : estimate.source(c / TEXEL)[(y * PADDED_W + x) * TEXEL + c % TEXEL];
         }
-        if constexpr (CARRIED && DONE) pixel.chunks[CHUNKS - 1] = estimate.carried(x, y);
+        if constexpr (CARRIED && DONE) pixel.chunks[SLICE - 1] = estimate.carried(x, y);
         return pixel;
     }
 
     __device__ friend Pixel mix(Pixel a, const Pixel& b, float share) {
-        for (int c = 0; c < CHUNKS; c++) a.chunks[c] = mix(a.chunks[c], b.chunks[c], share);
+        for (int c = 0; c < SLICE; c++) a.chunks[c] = mix(a.chunks[c], b.chunks[c], share);
         a.flow = mix(a.flow, b.flow, share), a.mask = mix(a.mask, b.mask, share);
         return a;
     }
@@ -36,9 +37,9 @@ struct Input {
         Pixel pixel = SCALE == 1 ? at(x, y)
                                  : bilinear(resized(x, SCALE, PADDED_W), resized(y, SCALE, PADDED_H),
                                             [&](int i, int j) { return at(i, j); });
-        for (int c = 0; c < CHUNKS; c++) out[c] = pixel.chunks[c];
+        for (int c = 0; c < SLICE; c++) out[c] = pixel.chunks[c];
         float timestep = estimate.choice->timestep;
-        if constexpr (TIMESTEP_W < PADDED_W || TIMESTEP_H < PADDED_H)
+        if constexpr (CUTS_TIMESTEP)
             timestep *= bilinear(resized(x, SCALE, PADDED_W), resized(y, SCALE, PADDED_H),
                                  [](int i, int j) { return i < TIMESTEP_W && j < TIMESTEP_H ? 1.f : 0.f; });
         out[2 * TEXEL] = {narrow(pixel.flow.x / SCALE, pixel.flow.y / SCALE),

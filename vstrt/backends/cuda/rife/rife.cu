@@ -1,7 +1,7 @@
 // The first and last steps of RIFE, between images of WIDTH x HEIGHT and the layouts in rife.cuh.
 #include "rife.cuh"
 
-constexpr Index AREA = (Index)WIDTH * HEIGHT;
+#define AREA ((Index)WIDTH * HEIGHT)
 
 // As an ONNX file pads by itself: a tile, which is zero past the image, is reflected or has its edge repeated.
 extern "C" __global__ void pad(const float* __restrict__ image, int tile_w, int tile_h, int reflect, float* __restrict__ padded) {

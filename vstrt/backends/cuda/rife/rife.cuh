@@ -51,16 +51,23 @@ __device__ inline auto bilinear(Span x, Span y, Read read) {
                mix(read(x.low, y.high), read(x.high, y.high), x.share), y.share);
 }
 
+// The points along one side of a block's output.
+template <int BLOCK> __device__ inline int shrunk(unsigned length) {
+    constexpr unsigned QUARTERS = scale_of(BLOCK) * 16 / SIDE;
+    return 4 * length / QUARTERS;
+}
+
 // Channel group `group` (0 flow, 1 carried, 2 mask) of block BLOCK's output, brought to full size, at one pixel.
 template <int BLOCK, int GROUP_INDEX, class Load>
 __device__ inline auto upsampled(const half* output, int x, int y, Load load) {
     constexpr float UP = scale_of(BLOCK) * 4 / SIDE;
-    constexpr int W = PADDED_W / UP, H = PADDED_H / UP, CARRY = BLOCK + 1 < BLOCKS ? CARRIED : 0;
+    int W = shrunk<BLOCK>(PADDED_W), H = shrunk<BLOCK>(PADDED_H);
+    constexpr int CARRY = BLOCK + 1 < BLOCKS ? CARRIED : 0;
     constexpr int CELL = (POINTS * (5 + CARRY) + 15) / 16 * 16;
     constexpr int START = GROUP_INDEX == 0 ? 0 : POINTS * (GROUP_INDEX == 1 ? 4 : 4 + CARRY);
     constexpr int COUNT = GROUP_INDEX == 0 ? 4 : GROUP_INDEX == 1 ? 8 : 1;
     auto read = [&](unsigned i, unsigned j) {
-        return load(output + START + (j / SIDE * (W / SIDE * CELL) + j % SIDE * (SIDE * COUNT)) +
+        return load(output + START + (j / SIDE * ((unsigned)W / SIDE * CELL) + j % SIDE * (SIDE * COUNT)) +
                     (i / SIDE * CELL + i % SIDE * COUNT));
     };
     if constexpr (UP == 1) return read(x, y);

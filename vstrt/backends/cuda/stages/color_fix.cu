@@ -2,9 +2,13 @@
 // Its squares must each lie in one patch. `means` and `fits` are Cell[CELLS_H][CELLS_W].
 #include "common.cuh"
 
-constexpr int SOURCE_W = WIDTH / SCALE, SOURCE_H = HEIGHT / SCALE;
-constexpr int CELLS_W = (SOURCE_W + CELL - 1) / CELL, CELLS_H = (SOURCE_H + CELL - 1) / CELL;
-constexpr int N = ZOOM ? ZOOM : 1, ACROSS = (WIDTH + N - 1) / N, DOWN = (HEIGHT + N - 1) / N;
+constexpr int N = ZOOM ? ZOOM : 1;
+#define SOURCE_W (WIDTH / SCALE)
+#define SOURCE_H (HEIGHT / SCALE)
+#define CELLS_W ((SOURCE_W + CELL - 1) / CELL)
+#define CELLS_H ((SOURCE_H + CELL - 1) / CELL)
+#define ACROSS ((WIDTH + N - 1) / N)
+#define DOWN ((HEIGHT + N - 1) / N)
 
 // For each channel, the picture's mean and how far the source's is from it; or a gain and an offset.
 struct alignas(16) Cell {
@@ -70,7 +74,7 @@ extern "C" __global__ void take_means(const float* __restrict__ source, const vo
     }
 }
 
-template <int COUNT> __device__ inline int inside(int i) { return i < 0 ? 0 : min(i, COUNT - 1); }
+__device__ inline int inside(int i, int count) { return i < 0 ? 0 : min(i, count - 1); }
 
 // A thread has a cell.
 extern "C" __global__ void fit(const Cell* __restrict__ means, Cell* __restrict__ fits) {
@@ -80,7 +84,7 @@ extern "C" __global__ void fit(const Cell* __restrict__ means, Cell* __restrict_
 #pragma unroll
     for (int k = 0; k < 9; k++) {
         int i = k % 3 - 1, j = k / 3 - 1;
-        Cell cell = means[inside<CELLS_H>(y + j) * CELLS_W + inside<CELLS_W>(x + i)];
+        Cell cell = means[inside(y + j, CELLS_H) * CELLS_W + inside(x + i, CELLS_W)];
         float weight = (i ? 1 : 2) * (j ? 1 : 2) / 16.f;
         for (int c = 0; c < 3; c++) {
             float own = cell.of[c].x, off = cell.of[c].y;

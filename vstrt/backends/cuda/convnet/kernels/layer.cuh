@@ -2,18 +2,13 @@
 //
 // A warp group is SPLIT x SEGMENTS warps. Each has a segment of 16 * RUN pixels, and a share of the output's chunks, whose
 // weights it keeps in registers. Row m of a matrix is pixel RUN * m + p of the segment, so one matrix serves taps side
-// by side; and each row of the input adds to the sums of three rows. A SUM is FP16 if the network bears that, since
-// GeForce cards make FP32 ones at half the rate. Its order does not depend on the shape, so all shapes give the same bits.
+// by side; and each row of the input adds to the sums of three rows. The order of the sums does not depend on the
+// shape, so all shapes give the same bits.
 //
 // A layer's table is unsigned[chunk of the output][WORDS][lane]: weights as 8 x 8 B matrices, then bias and constants.
 #pragma once
+#include "epilogue.cuh"
 #include "ring.cuh"
-
-// A lane's part of a matrix of sums is two channels of an upper and of a lower row.
-__device__ inline void set(uint2& sum, unsigned both) { sum = {both, both}; }
-__device__ inline void set(float4& sum, unsigned both) { sum = {widen(both).x, widen(both).y, widen(both).x, widen(both).y}; }
-__device__ inline unsigned pair(uint2 sum, bool lower) { return lower ? sum.y : sum.x; }
-__device__ inline unsigned pair(float4 sum, bool lower) { return lower ? narrow(sum.z, sum.w) : narrow(sum.x, sum.y); }
 
 // A warp's place in its block.
 struct Coordinates {
@@ -50,11 +45,6 @@ template <class From, int TAPS, int FIRST> struct Term {
     }
 };
 
-// A function of one or two floats, on two halves at once.
-template <class Function> __device__ inline unsigned scalar_pair(Function function, unsigned x, unsigned y = 0) {
-    return narrow(function(widen(x).x, widen(y).x), function(widen(x).y, widen(y).y));
-}
-
 // What an epilogue can ask for, about two channels of one pixel.
 struct Operands {
     unsigned sum;
@@ -65,8 +55,23 @@ struct Operands {
     template <class From> __device__ unsigned& at() const {
         return ((unsigned*)(From::row(y) + run * From::PITCH + From::place(p + 1) + chunk))[threadIdx.x % 4];
     }
-    __device__ unsigned moment(int index, int which) const {
-        return ((const unsigned*)tensors.at[index])[32 * which + 4 * chunk + threadIdx.x % 4];
+    __device__ int channel() const { return 8 * chunk + threadIdx.x % 4 * 2; }
+    __device__ unsigned vector(int index) const { return __ldg((const unsigned*)tensors.at[index] + channel() / 2); }
+
+    // This lane's share of the sum of the squares of a pixel's CHANNELS.
+    template <class From, int CHANNELS> __device__ float squares() const {
+        float total = 0;
+#pragma unroll
+        for (int c = 0; c < From::CHUNKS; c++) {
+            Operands in{0, words, tensors, y, run, p, c};
+            float2 v = widen(8 * c + 8 <= CHANNELS ? in.at<From>() : without_spare(in.at<From>(), in.channel(), CHANNELS));
+            total += v.x * v.x + v.y * v.y;
+        }
+        return total;
+    }
+    __device__ static unsigned root_mean(float share, int count) {
+        float root = quick_sqrt(sum_of_quad(share) * (1.f / count));
+        return narrow(root, root);
     }
 };
 
