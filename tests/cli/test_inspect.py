@@ -58,9 +58,9 @@ def test_the_form_and_what_stands_in_its_way(inspect, tmp_path):
     rife = tiny_rife(tmp_path / "rife")
     assert form(rife) == form(tiny_compact(tmp_path / "compact"), "--tile", "256") == ("fused", None)
     assert form(rife, "--tile", "512") == ("whole", "RIFE's kernels take no tiles")
-    model = graph("x = Conv(input, weight)  odd = Erf(x)  output = Add(odd, x)", weight=(3, 3, 1, 1))
+    model = graph("x = Conv(input, weight)  odd = Sin(x)  output = Add(odd, x)", weight=(3, 3, 1, 1))
     kind, reason = form(saved(model, tmp_path))
-    assert kind == "whole" and "Erf node 'odd'" in reason
+    assert kind == "whole" and "Sin node 'odd'" in reason
 
 
 def test_int64_findings(inspect, tmp_path):

@@ -32,7 +32,7 @@ def test_doctor_finds_the_gpu(capsys, monkeypatch):
     assert report["gpus"] and report["auto_backend"].startswith("tensorrt"), report
     assert list(report["nvenc"]) == ["h264_nvenc", "hevc_nvenc", "av1_nvenc"]
     assert len(report["forms"]) == 2
-    assert all(row["precision"] == "fp16" and "times as fast" in row["detail"] for row in report["forms"]), report
+    assert all(row["precision"] == "fp16" and "ms fused" in row["detail"] for row in report["forms"]), report
 
 
 PLAYER = """

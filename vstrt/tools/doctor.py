@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -39,11 +40,17 @@ def examine() -> dict[str, Any]:
     advice: list[str] = []
     no_gpu, no_nvenc = "no GPU can be used, so models run slowly on the CPU", "NVENC could not be tried"
     gpus = _ask(f"{_DRIVER}:list_gpus", advice=advice, failure=no_gpu) or []
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(8) as pool:  # Each waits for its own process.
         model = Path(folder, "inverter.onnx")
         _write_inverter(model)
-        backends = [_try_backend(name, model, bool(gpus)) for name in (*GPU_RUNTIMES, "cpu")]
-    auto = next((backend["name"] for backend in backends if backend["works"]), None)
+        tried = pool.map(lambda name: _try_backend(name, model, bool(gpus)), (*GPU_RUNTIMES, "cpu"))
+        pinned = _pinned(advice) if gpus else None
+        nvenc = (gpus and _ask("vstrt.media.encode.nvenc:what_opens", advice=advice, failure=no_nvenc)) or {}
+        backends = [*tried]
+        auto = next((backend["name"] for backend in backends if backend["works"]), None)
+        roles: list[Role] = ["rife", "upscale"] if auto in GPU_RUNTIMES else []
+        forms = pool.map(lambda role: _form_of(role, str(auto)), roles)
+        vapoursynth = {"plugin": _plugin_loads(advice), "vspipe": _working_vspipe(advice), "mpv": examine_mpv(advice)}
     if gpus and auto not in GPU_RUNTIMES:
         advice.append("there is a GPU, but no back end can use it; see the reasons above, and try tensorrt-rtx first")
     cache_works = _cache_is_writable(advice)
@@ -58,10 +65,10 @@ def examine() -> dict[str, Any]:
         "gpus": gpus,
         "backends": backends,
         "auto_backend": auto,
-        "forms": [_form_of(role, str(auto)) for role in ("rife", "upscale")] if auto in GPU_RUNTIMES else [],
-        "pinned_mib": _pinned(advice) if gpus else None,
-        "nvenc": (gpus and _ask("vstrt.media.encode.nvenc:what_opens", advice=advice, failure=no_nvenc)) or {},
-        "vapoursynth": {"plugin": _plugin_loads(advice), "vspipe": _working_vspipe(advice), "mpv": examine_mpv(advice)},
+        "forms": [*forms],
+        "pinned_mib": pinned,
+        "nvenc": nvenc,
+        "vapoursynth": vapoursynth,
         "folders": {"cache": cache_root(), "downloads": download_folder(), "own_models": own_models},
         "advice": advice,
     }
@@ -101,14 +108,14 @@ def _write_inverter(path: Path) -> None:
 
 
 def _try_backend(name: str, inverter: Path, has_gpu: bool) -> dict[str, Any]:
-    """A back end works if it has built a network and made a right frame with it."""
+    """A back end works if it has built a network and made a right frame with it. In FP32 that takes an engine."""
     form = FrameFormat(64, 64, "rgb", 32, is_float=True)
     (source,), result = panning_frames(form, 1), form.empty()
     row = {"name": name, "installed": is_installed(name), "works": False}
     if name != "cpu" and row["installed"] and not has_gpu:
         return row | {"detail": "there is no GPU to run it on"}
     try:
-        options = RunOptions(backend=name, retries=0, timeout=_PATIENCE)
+        options = RunOptions(backend=name, precision="fp32", retries=0, timeout=_PATIENCE)
         with Session(prepare(form, upscale=inverter, options=options)) as session:
             session.render(0, Input(0, source, Colour()), None, 0.0, result)
             runtime = session.info().runtime
@@ -130,9 +137,12 @@ def _form_of(role: Role, backend: str) -> dict[str, Any]:
         return row | {"detail": str(error)}
     times = found["ms"]
     detail = "the other form was not timed"
-    if len(times) == 2:
+    if "estimate" in times:
+        detail = "{fused:.3g} ms fused; the whole form would take {estimate:.3g} or more".format_map(times)
+    if "whole" in times:
+        slower, faster = sorted((times["fused"], times["whole"]), reverse=True)
         detail = "{fused:.3g} ms fused, {whole:.3g} whole".format_map(times)
-        detail += f": {max(times.values()) / min(times.values()):.2f} times as fast"
+        detail += f": {slower / faster:.2f} times as fast"
     return row | {"form": found["form"], "precision": found["precision"], "detail": detail}
 
 

@@ -3,6 +3,7 @@
 import ctypes
 import itertools
 import logging
+import math
 import mmap
 import shutil
 from collections import Counter
@@ -17,7 +18,8 @@ from vstrt.backends.base import DeviceError
 from vstrt.backends.cpu import run_graph
 from vstrt.backends.cuda.device.driver import TooLarge
 from vstrt.backends.cuda.fitting import fit as fitting
-from vstrt.backends.cuda.fitting import trial
+from vstrt.backends.cuda.fitting import trial, verdicts
+from vstrt.backends.cuda.fitting.estimate import Rates
 from vstrt.backends.cuda.fitting.verdicts import SHAPING_FOLDERS
 from vstrt.backends.cuda.form import ImageForm, Upscaler
 from vstrt.backends.cuda.frames.convert import Picture
@@ -67,8 +69,10 @@ class Machine:
 
     def __init__(self, context, model, monkeypatch):
         self.context, self.model, self.forms, self.opened, self._results = context, model, {}, [], {}
-        self._graph = load_network(model).graph(SIZE)
+        self._graph = load_network(model).graph(None)
         monkeypatch.setattr(fitting, "fused_form", lambda *_: self._open("fused"))
+        self.rates = Rates(math.inf, math.inf)
+        monkeypatch.setattr(verdicts, "measure_rates", lambda _: self.rates)
         monkeypatch.setattr(fitting, "engine_graph", lambda network, size, precision: precision)
         monkeypatch.setattr(context, "engine", lambda precision, label: precision)
         monkeypatch.setattr(fitting, "Tiled", lambda context, precision, *_: self._open(precision))
@@ -105,8 +109,9 @@ def context(tmp_path_factory):
 def machine(context, tmp_path, monkeypatch):
     monkeypatch.setenv("VSTRT_CACHE", str(tmp_path / "cache"))
     monkeypatch.delenv("VSTRT_FORM", raising=False)
-    for name, value in {"_REPEAT_SECONDS": 60, "_MOST_REPEATS": 48, "_MOST_TIMINGS": 3, "_DIGEST_THREADS": 256}.items():
+    for name, value in {"_REPEAT_SECONDS": 60, "_MOST_REPEATS": 48, "_DIGEST_THREADS": 256}.items():
         monkeypatch.setattr(trial, name, value)
+    monkeypatch.setattr("vstrt.backends.cuda.context._MOST_TIMINGS", 3)
     return Machine(context, tiny_compact(tmp_path / "model"), monkeypatch)
 
 
@@ -120,7 +125,7 @@ def one_bit_once(result, stream, run):
 
 
 def another_on_one_stream(result, stream, run):
-    result[0, 0, 0] += 1e-4 * (stream == 1)
+    result[0, 0, 0] += 1e-4 * (stream == 2)
 
 
 def cannot_launch(*_):
@@ -131,11 +136,31 @@ def cannot_launch(*_):
 def test_the_faster_form_runs_and_a_restarted_worker_does_not_think_again(machine, fused_ms, winner):
     machine.forms["fused"] = {"ms": fused_ms}
     assert machine.fit() == (winner, "fp16")
-    assert machine.fitting.milliseconds == pytest.approx({"fused": fused_ms, "whole": 1.0})
+    assert [machine.fitting.milliseconds[name] for name in ("fused", "whole")] == pytest.approx([fused_ms, 1.0])
 
     machine.forms["fused"] = {"ms": 1 / fused_ms}
     assert machine.fit() == (winner, "fp16")
     assert len(machine.opened) == 1
+
+
+def test_no_engine_is_built_that_this_card_could_not_run_faster(machine):
+    machine.rates = Rates(flops=1e5, bytes=1e5)
+    assert machine.fit() == ("fused", "fp16")
+    assert machine.opened == ["fused"]
+
+
+def test_a_new_size_is_neither_raced_nor_repeated_but_must_be_right(machine):
+    runs = []
+    machine.forms["fused"] = {"spoil": lambda *_: runs.append(1)}
+    machine.fit()
+    runs.clear()
+    assert machine.fit(size=(20, 12)) == ("fused", "fp16")
+    assert (machine.opened, len(runs)) == (["fused"], 1)
+
+    machine.forms["fused"] = {"spoil": lambda result, *_: result[:, -1].fill(0)}
+    assert machine.fit(size=(18, 12)) == ("whole", "fp16")
+    machine.forms["fused"] = {}
+    assert machine.fit(size=(16, 12)) == ("fused", "fp16")
 
 
 def test_the_choice_is_made_again_under_another_driver(machine, monkeypatch):
@@ -250,7 +275,7 @@ def test_a_form_can_be_asked_for(machine, asked, opened, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "file", ["backends/cuda/rife/rewrite.py", "backends/cuda/device/common.cuh", "models/onnx/half.py"]
+    "file", ["backends/cuda/rife/stack.py", "backends/cuda/device/common.cuh", "models/onnx/half.py"]
 )
 def test_a_verdict_does_not_outlive_the_code_that_shapes_the_result(file, tmp_path):
     copy = shutil.copytree(ROOT / "vstrt", tmp_path / "vstrt", ignore=shutil.ignore_patterns("__pycache__"))

@@ -53,7 +53,7 @@ class Fitting:
         self._network = None if model.is_engine else network_of(model)
         self._interpolates = stage.takes_pairs
         self.milliseconds: dict[str, float] = {}
-        """For a frame, by the name of the form, if there was a choice."""
+        """What `Verdicts.milliseconds` found, if there was a choice."""
 
     @property
     def shape(self) -> str:
@@ -138,7 +138,6 @@ class Fitting:
         try:
             if crashes >= _MOST_CRASHES:
                 raise Unfit(f"has crashed {crashes} times (delete {record.path} to try it again)")
-            self._verdicts.require(fused, self._options.streams)
             if rival:
                 self.milliseconds = self._verdicts.milliseconds(fused, rival)
                 rival.open.cache_clear()
@@ -147,6 +146,7 @@ class Fitting:
                     times = "{whole:.3g} ms a frame, against {fused:.3g} fused".format_map(self.milliseconds)
                     log.info("%s runs whole, which is faster on this GPU: %s", self._name, times)
                     return False
+            self._verdicts.require(fused, self._options.streams)
             self._adopt(fused, use)
             return True
         except Unfit as fault:

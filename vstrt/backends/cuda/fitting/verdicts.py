@@ -13,8 +13,9 @@ from vstrt.backends.base import DeviceError
 from vstrt.backends.cuda.context import Stream
 from vstrt.backends.cuda.device.nvrtc import compiler_version
 from vstrt.backends.cuda.fitting.check import LEAST_DB, agreement
+from vstrt.backends.cuda.fitting.estimate import engine_ms, measure_rates
 from vstrt.backends.cuda.fitting.trial import Trial
-from vstrt.backends.cuda.form import ImageForm, RifeForm
+from vstrt.backends.cuda.form import SIZE_CLASSES, ImageForm, RifeForm, size_class
 from vstrt.cache import CacheEntry, source_digest
 from vstrt.errors import VstrtError
 from vstrt.models.description import ModelFile, Network
@@ -62,44 +63,63 @@ class Verdicts:
         return self._entry("crashes", candidate)
 
     def require(self, candidate: Candidate, streams: int | None) -> None:
-        """Raise `Unfit` unless the form gives the same result every time, and one that is near the reference."""
+        """Raise `Unfit` unless the form gives the same result every time, and one that is near the reference.
+
+        The fused form has the same kernels at every size. Once they have passed at one of this class or a larger
+        one, only the far corner is checked. An engine is another program at each size.
+        """
+        classes = range(size_class(candidate.plan.size), SIZE_CLASSES)
+        passes = [CacheEntry("checks", f"passed on {streams} streams", *self._key, each) for each in classes]
 
         def judge() -> str | None:
-            differing, repeats = self._trial(candidate).differing_repeats(streams)
-            log.debug("%d of %d repeats of %s differ", differing, repeats, self._model.path.name)
-            if differing:
-                return f"gave another result for the same input in {differing} of {repeats} runs"
+            trial, is_fused = self._trial(candidate), candidate.name == "fused"
+            if deep := not is_fused or all(each.read() is None for each in passes):
+                differing, repeats = trial.differing_repeats(streams)
+                log.debug("%d of %d repeats of %s differ", differing, repeats, self._model.path.name)
+                if differing:
+                    return f"gave another result for the same input in {differing} of {repeats} runs"
             if self._network is None:
                 return None
-            score = agreement(self._stream, candidate.open(), self._network, candidate.plan)
+            score = agreement(trial, self._network, candidate.plan, deep=deep)
             log.debug("%s is %.1f dB from the reference", self._model.path.name, score)
-            if score >= LEAST_DB:
-                return None
-            return f"is only {score:.0f} dB from its reference" if score > -math.inf else "gives NaN or infinity"
+            if not score >= LEAST_DB:
+                return f"is only {score:.0f} dB from its reference" if score > -math.inf else "gives NaN or infinity"
+            if is_fused and deep:
+                passes[0].write(b"")
+            return None
 
         if fault := self._found(self._entry(f"verdict on {streams} streams", candidate), "checking", judge):
             raise Unfit(fault)
 
     def milliseconds(self, fused: Candidate, whole: Candidate) -> dict[str, float]:
-        """For a frame, by the name of the form. The whole one is missing if it could not be run."""
+        """For a frame of the first size that came of this class: `fused`, `estimate` for the whole form, and `whole`.
+
+        The whole form is built and timed only if by the estimate it could win, and is missing if it could not be run.
+        """
 
         def race() -> dict[str, float]:
-            times = {fused.name: self._trial(fused).milliseconds()}
+            assert self._network
+            estimate = whole.plan.count * engine_ms(self._network.graph(whole.plan.size), measure_rates(self._stream))
+            times = {"fused": self._trial(fused).milliseconds(), "estimate": estimate}
             try:
-                times[whole.name] = self._trial(whole).milliseconds()
+                if times["fused"] > estimate:
+                    times["whole"] = self._trial(whole).milliseconds()
             except (DeviceError, VstrtError) as error:
                 log.debug("the whole form of %s cannot be timed: %s", self._model.path.name, error)
+            log.debug("ms a frame of %s: %s", self._model.path.name, times)
             return times
 
-        times: dict[str, float] = self._found(self._entry("times", fused, whole), "timing the forms of", race)
+        tiles = [(size_class(each.plan.size), each.plan.count > 1) for each in (fused, whole)]
+        entry = CacheEntry("checks", "times", *self._key, tiles)
+        times: dict[str, float] = self._found(entry, "timing the forms of", race)
         return times
 
     def _trial(self, candidate: Candidate) -> Trial:
         plan = candidate.plan
         return Trial(self._stream, candidate.open(), self._model.description, (plan.x.length, plan.y.length))
 
-    def _entry(self, subject: str, *candidates: Candidate) -> CacheEntry:
-        return CacheEntry("checks", subject, *self._key, [(each.name, each.plan) for each in candidates])
+    def _entry(self, subject: str, candidate: Candidate) -> CacheEntry:
+        return CacheEntry("checks", subject, *self._key, candidate.name, candidate.plan)
 
     def _found(self, entry: CacheEntry, doing: str, find: Callable[[], object]) -> Any:
         progress, step = self._stream.context.progress, f"{doing} {self._model.path.name}"

@@ -1,0 +1,63 @@
+"""How long an engine of a graph would take on this GPU, from two quick probes of the card and with no build."""
+
+import math
+from typing import NamedTuple
+
+from onnx import ModelProto
+
+from vstrt.backends.cuda.context import Stream
+from vstrt.models.onnx.edit import ELEMENTWISE, MOVES, needs
+from vstrt.models.onnx.ends import declared_dims
+from vstrt.models.onnx.trace import Tracer
+
+_FREE = (ELEMENTWISE | MOVES | {"Cast"}) - {"DepthToSpace", "Div", "Erf", "Mish", "Softplus", "Split", "Transpose"}
+"""An engine may fuse these into a neighbour, or make them views."""
+_LAUNCH_MS = 0.005
+_OTHER_PASSES = 2
+"""Over the tensors of what is no convolution, as an engine changes their layout or their type round it."""
+_SHORTFALL = 1.1
+"""The least by which the engines that were measured fell short of all this."""
+_WIDE = 128
+"""From so many channels on, an engine hides a convolution's memory traffic behind its multiplications."""
+_PROBE_BYTES, _PROBE_TURNS, _PROBE_BLOCKS = 96 << 20, 1024, 4
+_PROBE_FLOPS = {"tensor_cores": 8 * 4096, "plain_cores": 8 * 32 * 4}
+"""For a warp in one turn."""
+
+
+class Rates(NamedTuple):
+    """For a millisecond."""
+
+    flops: float
+    bytes: float
+
+
+def measure_rates(stream: Stream) -> Rates:
+    """A GTX 16 has no tensor cores, and multiplies faster without their instructions."""
+    context, raw = stream.context, stream.raw
+    size = min(_PROBE_BYTES, (context.gpu.budget - context.gpu.allocated) // 4)
+    source, target = context.gpu.allocate(size), context.gpu.allocate(size)
+    grid, flops = (_PROBE_BLOCKS * context.gpu.multiprocessors, 1, 1), []
+    for name, each in _PROBE_FLOPS.items():
+        run = raw.bind(context.kernel("rates.cu", name, {}), grid, (_PROBE_TURNS, target))
+        flops.append(each * _PROBE_TURNS * 8 * grid[0] / stream.least_ms(run, 0.05))
+    return Rates(max(flops), 2 * size / stream.least_ms(lambda: raw.copy(target, source), 0.02))
+
+
+def engine_ms(graph: ModelProto, rates: Rates) -> float:
+    """For a static graph in FP16, with the copies from and to images. A real engine seldom does better."""
+    _, channels, height, width = (length or 1 for length in declared_dims(graph.graph.input[0]))
+    trace = Tracer(graph).trace(channels, width, height)
+    total = 8 * (trace.tensors["input"].volume + trace.tensors["output"].volume) / rates.bytes
+    for node in trace.nodes:
+        if node.op_type in _FREE:
+            continue
+        moving = 2 * sum(trace.tensors[name].volume for name in (*needs(node), node.output[0])) / rates.bytes
+        if node.op_type in ("Conv", "ConvTranspose"):
+            pixels = trace.tensors[node.output[0] if node.op_type == "Conv" else node.input[0]].dims[2:]
+            weight = trace.tensors[node.input[1]]
+            multiplying = 2 * weight.volume * math.prod(pixels) / rates.flops
+            moving = max(moving, multiplying) if min(weight.dims[:2]) >= _WIDE else moving + multiplying
+        else:
+            moving *= _OTHER_PASSES
+        total += moving + _LAUNCH_MS
+    return _SHORTFALL * total
