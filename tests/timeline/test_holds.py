@@ -4,8 +4,11 @@ from fractions import Fraction
 import av
 import numpy as np
 import pytest
+from evaluation import drawings, scenes
+from PIL import Image
 
 from tests.timeline.support import Listed
+from tests.timeline.test_cuts import lumas
 from vstrt.frames.format import FrameFormat
 from vstrt.options import RifeOptions
 from vstrt.timeline.likeness import Likeness, likeness, rules
@@ -48,3 +51,44 @@ def test_a_small_change_in_any_plane_is_a_new_drawing():
         changed = [plane.copy() for plane in still]
         changed[index][20:22, 6:12] = 100
         assert Likeness.SAME_DRAWING not in likeness(rules(form, 0, drawings=True), still, changed)
+
+
+def firsts(frames):
+    timeline = Timeline(FrameFormat(*frames[0][0].shape[::-1], "gray"), RifeOptions(dedup=True), interpolates=False)
+    return [timeline.held_since(n, Listed(frames)) for n in range(len(frames))]
+
+
+def jittered(frame, chance):
+    across, down = chance.uniform(-0.25, 0.25, 2)
+    moved = Image.fromarray(frame).transform(frame.shape[::-1], Image.AFFINE, (1, 0, across, 0, 1, down), Image.BICUBIC)
+    return np.array(moved)[2:98, 2:162]
+
+
+@pytest.mark.parametrize(("crf", "jitters"), [(28, False), (18, True)])
+@pytest.mark.parametrize("drawn", [True, False])
+def test_holds_are_found_under_heavy_compression_and_a_films_jitter(assets, drawn, crf, jitters):
+    face, chance = drawings.face(6, 0, scenes.landscape()[:128, :256]), np.random.default_rng(0)
+    pictures = (
+        [face(n)[..., 1].copy() for n in range(12)] if drawn else lumas(assets / "bikes.mp4")[139:163:2, 60:, 200:]
+    )
+    frames = [jittered(each, chance) if jitters else each[:96, :160].copy() for each in pictures for _ in range(2)]
+    found = firsts(compressed(frames, crf))
+    assert found[::2] == list(range(0, 24, 2))
+    assert sum(np.equal(found[::2], found[1::2])) >= 11
+
+
+def test_calm_live_action_has_no_holds(assets):
+    frames = [[frame] for frame in lumas(assets / "carphone.mp4")]
+    assert firsts(frames) == list(range(120))
+
+
+def test_a_pan_of_one_pixel_on_twos_is_held_and_a_fade_is_not():
+    wide = drawings.face(0)(0)[..., 1]
+    assert firsts([[wide[:, n // 2 :][:, :200]] for n in range(8)]) == [0, 0, 2, 2, 4, 4, 6, 6]
+    assert firsts([[wide[:, n // 2 * 9 :][:, :200] // 2 + 4 * n] for n in range(8)]) == list(range(8))
+
+
+def test_a_mouth_that_moves_by_two_pixels_ends_a_hold():
+    frames = [drawings.face(9)(n // 2)[:96, :160, 1].copy() for n in range(6)]
+    frames[2][50:52, 64:72] = frames[3][52:54, 64:72] = 60
+    assert firsts(compressed(frames, 23)) == [0, 0, 2, 3, 4, 4]

@@ -3,6 +3,7 @@
 from itertools import pairwise
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -12,7 +13,7 @@ from vstrt.frames.format import FrameFormat
 from vstrt.frames.resample import resize
 from vstrt.timeline import flashes, holds
 from vstrt.timeline.cuts import glance_steps, is_cut, main_plane
-from vstrt.timeline.likeness import Likeness, likeness, rules
+from vstrt.timeline.likeness import Likeness, change, likeness, rules
 
 FORMS = st.builds(
     lambda width, height, kind, depth: FrameFormat(width, height, kind[0], *depth, *kind[1:]),
@@ -45,11 +46,15 @@ def pairs(draw):
     return form, a, b
 
 
-def largest_block_difference(a, b):
-    side = min(holds.BLOCK, *a.shape)
+def plane_change(a, b, slack):
+    """The definition, for planes in levels of 255."""
+    side = min(2, *a.shape)
     rows, columns = a.shape[0] // side, a.shape[1] // side
-    difference = (a.astype(float) - b)[: rows * side, : columns * side]
-    return np.abs(difference.reshape(rows, side, columns, side).mean((1, 3))).max()
+    a, b = (it[: rows * side, : columns * side].reshape(rows, side, columns, side).mean((1, 3)) for it in (a, b))
+    wide = np.pad(own := (a + b) / 2, 1, "edge")
+    slope = np.maximum(abs(wide[1:-1, 2:] - own), abs(wide[1:-1, :-2] - own))
+    slope += np.maximum(abs(wide[2:, 1:-1] - own), abs(wide[:-2, 1:-1] - own))
+    return max(0, (abs(a - b) - slack * slope).max()) if abs(np.mean(a - b)) <= holds.FADE else np.inf
 
 
 @settings(max_examples=400)
@@ -58,7 +63,11 @@ def test_c_agrees_with_numpy(pair, threshold):
     form, a, b = pair
     found = likeness(rules(form, threshold, drawings=True), a, b)
     assert (Likeness.EQUAL in found) == ([it.tobytes() for it in a] == [it.tobytes() for it in b])
-    levels = max(map(largest_block_difference, a, b)) / raw_peak(form) * 255
+    scaled = [[plane.astype(float) * 255 / raw_peak(form) for plane in both] for both in zip(a, b, strict=True)]
+    levels, compared = (max(plane_change(*both, slack) for both in scaled) for slack in (holds.JITTER, holds.SLACK))
+    if min(abs(abs(np.mean(one - other)) - holds.FADE) for one, other in scaled) < 1e-3:
+        return
+    assert change(rules(form, 0, drawings=True), a, b, np.inf) == pytest.approx(compared, abs=1e-3)
     assert (Likeness.SAME_DRAWING in found) == (levels <= holds.CODING_NOISE) or abs(levels - holds.CODING_NOISE) < 1e-3
     assert not (Likeness.CALM in found and is_cut({0: a, 1: b}.get, 0, form, threshold))
 

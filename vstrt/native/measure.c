@@ -35,7 +35,8 @@ static void block_sums(const Plane *plane, int top, int side, float *sums) {
         else if (packed == 2) for (int x = 0; x < columns; x++) down[x] += ((const uint16_t *)row)[x];
         else for (int x = 0; x < columns; x++) down[x] += sample(plane, y, x);
     }
-    for (int block = 0; block < blocks; block++) {
+    if (side == 2) for (int block = 0; block < blocks; block++) sums[block] = down[2 * block] + down[2 * block + 1];
+    else for (int block = 0; block < blocks; block++) {
         sums[block] = 0;
         for (int x = 0; x < side; x++) sums[block] += down[block * side + x];
     }
@@ -49,15 +50,34 @@ static int equal(const Plane *a, const Plane *b) {
     return 1;
 }
 
-static int same_drawing(const Rules *rules, const Plane *a, const Plane *b) {
-    int side = least(rules->drawing_block, least(a->rows, a->columns)), blocks = a->columns / side;
-    float first[blocks], second[blocks];
-    for (int top = 0; top + side <= a->rows; top += side) {
-        block_sums(a, top, side, first), block_sums(b, top, side, second);
-        for (int i = 0; i < blocks; i++)
-            if (!(fabsf(first[i] - second[i]) <= rules->coding_noise * side * side)) return 0;
+static float most(float a, float b) { return a > b ? a : b; }
+
+/* As in timeline/holds.py. Three rows of sums are kept, of both frames together, with the edges repeated. */
+static double plane_change(const Rules *rules, const Plane *a, const Plane *b, float slack, double enough) {
+    int side = least(2, least(a->rows, a->columns)), rows = a->rows / side, columns = a->columns / side;
+    float sums[3][columns + 2], steps[3][columns], other[columns], largest = 0;
+    double level = rules->peak / 255 * side * side, fade = 0;
+    for (int y = -1; y < rows && largest <= enough * level; y++) {
+        if (y + 1 < rows) {
+            float *sum = sums[(y + 1) % 3] + 1, *step = steps[(y + 1) % 3];
+            block_sums(a, (y + 1) * side, side, step), block_sums(b, (y + 1) * side, side, other);
+            for (int x = 0; x < columns; x++) sum[x] = (step[x] + other[x]) / 2, step[x] -= other[x];
+            sum[-1] = sum[0], sum[columns] = sum[columns - 1];
+        }
+        if (y < 0) continue;
+        const float *above = sums[clamp(y - 1, rows) % 3] + 1, *own = sums[y % 3] + 1, *below = sums[clamp(y + 1, rows) % 3] + 1;
+        for (int x = 0; x < columns; x++)
+            other[x] = fabsf(steps[y % 3][x]) - slack * (most(fabsf(own[x - 1] - own[x]), fabsf(own[x + 1] - own[x])) +
+                                                         most(fabsf(above[x] - own[x]), fabsf(below[x] - own[x])));
+        for (int x = 0; x < columns; x++) largest = most(other[x], largest), fade += steps[y % 3][x];
     }
-    return 1;
+    return fabs(fade) <= rules->fade * level * rows * columns ? largest / level : INFINITY;
+}
+
+double change(const Rules *rules, const Plane *a, const Plane *b, double slack, double enough) {
+    double largest = 0;
+    for (int i = 0; i < rules->planes && largest <= enough; i++) largest = fmax(largest, plane_change(rules, a + i, b + i, slack, enough));
+    return largest;
 }
 
 /* A part of a thumbnail. */
@@ -145,8 +165,7 @@ int likeness(const Rules *rules, const Plane *a, const Plane *b) {
     for (int i = 0; i < rules->planes && found & EQUAL; i++)
         if (!equal(a + i, b + i)) found &= ~EQUAL;
     if (found & EQUAL) return rules->sought & ~(BRIGHTER | DARKER);
-    for (int i = 0; i < rules->planes && found; i++)
-        if (!same_drawing(rules, a + i, b + i)) found = 0;
+    if (found && change(rules, a, b, rules->jitter, rules->coding_noise) > rules->coding_noise) found = 0;
     if (rules->sought & BRIGHTER) found |= leap(rules, a + rules->main, b + rules->main);
     return found | (rules->sought & CALM && calm(rules, a + rules->main, b + rules->main) ? CALM : 0);
 }

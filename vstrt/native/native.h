@@ -20,11 +20,12 @@ typedef struct {
 enum { CALM = 1, SAME_DRAWING = 2, EQUAL = 4, BRIGHTER = 8, DARKER = 16 };
 
 typedef struct {
-    double peak, flat, most_change, least_correlation, most_area, most_unmatched, coding_noise, leap;
-    int32_t sought, planes, main, down, across, side, block, search, drawing_block;
+    double peak, flat, most_change, least_correlation, most_area, most_unmatched, coding_noise, jitter, fade, leap;
+    int32_t sought, planes, main, down, across, side, block, search;
 } Rules;
 
 EXPORTED int likeness(const Rules *rules, const Plane *a, const Plane *b);
+EXPORTED double change(const Rules *rules, const Plane *a, const Plane *b, double slack, double enough);
 
 /* ring.c. worker/ring.py says what these mean. */
 

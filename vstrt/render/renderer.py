@@ -99,6 +99,9 @@ class Renderer[T]:
             if not (is_still and self._mean_the_same(left, right)):
                 return Order(left, right, pick.t, colour, False)
             self._start_workers()  # So that a still opening neither hides a fault nor moves an engine's build to later.
+        elif not self._job.only_interpolates and (first := self.timeline.held_since(pick.left, sources)) != pick.left:
+            drawing = self._with_neighbours(first, sources)
+            left = drawing if self._mean_the_same(drawing, left) else left  # Equal orders share one result.
         is_own = pick.left == position.numerator // position.denominator
         return Order(left, None, 0.0, colour, is_own and self.keeps_frames and colour == left.colour)
 

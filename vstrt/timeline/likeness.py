@@ -1,6 +1,7 @@
 """What a quick look, in C and with no GIL, tells of two frames in a row."""
 
 import struct
+from ctypes import c_double
 from enum import IntFlag
 
 from vstrt.frames.colour import raw_peak
@@ -8,7 +9,7 @@ from vstrt.frames.format import FrameFormat, Planes
 from vstrt.native.library import described, library
 from vstrt.timeline import cuts, flashes, holds
 
-_RULES = struct.Struct("8d9i4x")
+_RULES = struct.Struct("10d8i")
 _MARGIN = 0.98
 """C sums in another order than NumPy, so it vouches only for a pair that is clearly under the threshold."""
 
@@ -17,7 +18,7 @@ class Likeness(IntFlag):
     CALM = 1
     """`cuts.is_cut` would find no cut. Without this flag, only that function can tell."""
     SAME_DRAWING = 2
-    """No block's mean, in any plane, differs by more than compression would change it."""
+    """No plane changes by more than compression and jitter would change it. `holds.span` has the last word."""
     EQUAL = 4
     BRIGHTER = 8
     """The second is so much brighter that a flash may start with it."""
@@ -32,12 +33,19 @@ def rules(form: FrameFormat, threshold: float, *, drawings: bool) -> bytes:
     sought = Likeness.EQUAL | Likeness.CHANGE * bool(threshold) | Likeness.SAME_DRAWING * drawings
     limits = score * cuts.FULL_CHANGE * peak, 1 - score / 2, score * cuts.FULL_AREA, score
     return _RULES.pack(
-        peak, cuts.FLAT, *limits, holds.CODING_NOISE * peak / 255, flashes.GLIMPSED_LEAP * peak,
+        peak, cuts.FLAT, *limits, holds.CODING_NOISE, holds.JITTER, holds.FADE, flashes.GLIMPSED_LEAP * peak,
         sought, len(form.shapes), cuts.main_plane(form), *cuts.glance_steps(shape), cuts.thumbnail_block(shape),
-        cuts.BLOCK, cuts.SEARCH, holds.BLOCK,
+        cuts.BLOCK, cuts.SEARCH,
     )  # fmt: skip
 
 
 def likeness(packed_rules: bytes, a: Planes, b: Planes) -> Likeness:
     """Both frames must have the format that the rules were made for."""
     return Likeness(library().likeness(packed_rules, described(a), described(b)))
+
+
+def change(packed_rules: bytes, a: Planes, b: Planes, enough: float) -> float:
+    """As `holds` compares it; infinite in a fade. Past `enough` it is only known to be more than that."""
+    measure = library().change
+    measure.restype = c_double
+    return float(measure(packed_rules, described(a), described(b), c_double(holds.SLACK), c_double(enough)))

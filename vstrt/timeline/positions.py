@@ -60,9 +60,10 @@ class Timeline:
     ) -> None:
         self._form, self._reach, self._interpolates = form, reach, interpolates
         self._threshold = options.scene_threshold
-        self._dedup = interpolates and options.dedup
+        self._dedup = options.dedup
         self._cuts: Recent[int, bool] = Recent(256)
         self._leaps: Recent[int, bool] = Recent(256)
+        self._changes: Recent[tuple[int, float], float] = Recent(256)
         self._flashes: Recent[range, bool] = Recent(256)
         self._likenesses: Recent[tuple[int, int], Likeness] = Recent(256)
         self.rules = likeness.rules(form, self._threshold, drawings=self._dedup)
@@ -104,6 +105,11 @@ class Timeline:
         return Pick(
             left, right, ((frame - left) * position.denominator + rest) / ((right - left) * position.denominator)
         )
+
+    def held_since(self, frame: int, frames: Nearby) -> int:
+        """The first frame that shows what this one does. Without `dedup`, that is itself."""
+        first, _ = self._drawing(frame, frames)
+        return frame if any(map(frames.marked, range(first, frame))) else first
 
     def is_still(self, left: int, right: int, frames: Nearby, reach: tuple[int, int] = (0, 0)) -> bool:
         """Whether two frames that were picked have equal samples, and so have those of their shots within `reach`."""
@@ -148,7 +154,23 @@ class Timeline:
         """The first frame that shows what this one does, and the first that shows something else."""
         if not self._dedup:
             return frame, frame + 1
-        return holds.span(frame, lambda number: self._is(Likeness.SAME_DRAWING, number - 1, frames))
+
+        def may_repeat(number: int) -> bool:
+            return self._is(Likeness.SAME_DRAWING, number - 1, frames)
+
+        def change(number: int, enough: float) -> float:
+            if self._is(Likeness.EQUAL, number - 1, frames):
+                return 0
+            if (
+                number - 1 not in frames
+                or number not in frames
+                or (enough <= holds.CODING_NOISE and not may_repeat(number))
+            ):
+                return enough
+            pair = frames.samples(number - 1), frames.samples(number)
+            return self._changes.get((number, enough), lambda: likeness.change(self.rules, *pair, enough))
+
+        return holds.span(frame, may_repeat, change)
 
     def _flash_at(self, pair: int, frames: Nearby) -> range:
         """The frames of the flash that holds frame `pair` or the next; empty if there is none."""
