@@ -4,7 +4,6 @@ import math
 import platform
 import time
 from collections.abc import Callable, Hashable
-from functools import partial
 from itertools import product
 from mmap import mmap
 from typing import Any
@@ -108,13 +107,16 @@ class _CpuRunner(Runner, Walk[Image, Any]):
         self.shape = ", ".join(model.shape for model in self._models)
 
     def _interpolating(self, stage: Stage, model: _TiledModel) -> Interpolation:
-        def between(left: Image, right: Image, t: float) -> Image:
-            return self._lap(stage.name, model(np.concatenate([left, right, np.full_like(left[:1], t)])))
+        def between(left: Window[Image], right: Window[Image], t: float) -> Image:
+            planes = [left.near(0), right.near(0), np.full_like(left.near(0)[:1], t)]
+            if stage.model.description.reads_third_frame:
+                planes.append(left.near(-1) if t < 0.5 else right.near(1))
+            return self._lap(stage.name, model(np.concatenate(planes)))
 
         def timed(name: str, step: Callable[..., Any]) -> Callable[..., Any]:
             return lambda *given: self._lap(name, step(*given))
 
-        interpolation = Interpolation(lambda window: window.pictures[0], between)
+        interpolation = Interpolation(lambda window: window, between)
         for fix in stage.fixes:
             interpolation = Interpolation(*(timed(fix.name, step) for step in fix.around(interpolation)))
         return interpolation
@@ -180,7 +182,10 @@ class _CpuDeinterlacer(_CpuRunner):
         return [plane.copy() for plane in self.job.source.view(self._memory, frame.offset)]
 
     def run(self, index: int, window: Window[Any]) -> Any:
-        return self._lap("deinterlace", deinterlace(window, self.job.source, partial(self.between, t=0.5)))
+        def midway(before: Image, after: Image) -> Image:
+            return self.between(Window([before], window.colour), Window([after], window.colour), 0.5)
+
+        return self._lap("deinterlace", deinterlace(window, self.job.source, midway))
 
     def give(self, picture: Any, request: Request) -> None:
         for target, plane in zip(self.job.output.view(self._memory, request.output), picture, strict=True):

@@ -17,7 +17,7 @@ class Description:
     architecture: str
     kind: Literal["rife", "image"]
     in_channels: int
-    """For RIFE 7 (RGB, RGB, timestep), or 11 with the grid planes."""
+    """For RIFE 7 (RGB, RGB, timestep), 11 with the grid planes, or 10 with a third RGB."""
     out_channels: int
     scale: int = 1
     multiple: int = 1
@@ -53,6 +53,11 @@ class Description:
         """How many RGB frames lie along its channels, oldest first."""
         is_window = self.kind == "image" and self.out_channels == 3 and self.in_channels % 3 == 0
         return self.in_channels // 3 if is_window else 1
+
+    @property
+    def reads_third_frame(self) -> bool:
+        """An interpolator that also takes the frame beyond the nearer of its two."""
+        return self.kind == "rife" and self.in_channels == 10
 
     @property
     def fixed_size(self) -> tuple[int, int] | None:

@@ -100,8 +100,10 @@ def _from_onnx(path: Path, flow_scale: float, channels: int | None) -> Network:
         from vstrt.models.onnx.network import OnnxNetwork
 
         own = OnnxNetwork(path, channels)
-        if own.description.kind != "rife":
+        if own.description.kind != "rife" or (own.description.reads_third_frame and flow_scale == 1):
             return own
+        if own.description.reads_third_frame:
+            raise VstrtError(f"{path} reads three frames, and its scale was fixed at export; drop scale")
         if not verdict:
             verdict = _recognise(own, folder)
             if file_digest(path) == digest:  # It may have been replaced meanwhile.

@@ -60,7 +60,7 @@ class Grain(MotionFix):
 
     def around(self, inner: Interpolation) -> Interpolation:
         def encode(window: Window[Image]) -> tuple[Measured, Any]:
-            return measure(window.pictures[0]), inner.encode(window)
+            return measure(window.near(0)), inner.encode(window)
 
         def between(left: tuple[Measured, Any], right: tuple[Measured, Any], t: float) -> Image:
             return _with_grain(inner.between(left[1], right[1], t), left[0], right[0], t)

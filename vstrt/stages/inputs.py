@@ -7,24 +7,25 @@ from vstrt.models.architectures.rife_export import rife_grid
 from vstrt.models.description import Description
 
 RIFE_PLANES = 7
-"""RGB, RGB and the timestep. A model that takes more takes `rife_grid` after them."""
+"""RGB, RGB and the timestep. A model that takes more takes a third RGB, or else `rife_grid`, after them."""
+
+
+def takes_grid(description: Description) -> bool:
+    return description.kind == "rife" and description.in_channels == RIFE_PLANES + 4
 
 
 def cut_tile(description: Description, image: Image, x: int, y: int, size: tuple[int, int]) -> Image:
-    """The model's input for the tile at (x, y). For RIFE, `image` starts with its 7 planes; the grid is the tile's own.
+    """The model's input for the tile at (x, y). Any grid is the tile's own.
 
     Past the frame's end RIFE's pictures are zero, as in its training, and all else repeats the edge.
     """
     width, height = size
-    is_rife = description.kind == "rife"
-    inside = image[: RIFE_PLANES if is_rife else None, y : y + height, x : x + width]
+    inside = image[: RIFE_PLANES if takes_grid(description) else None, y : y + height, x : x + width]
     _, rows, columns = inside.shape
     tile = np.pad(inside, ((0, 0), (0, height - rows), (0, width - columns)), "edge")
-    if is_rife:
-        tile[:6, rows:] = tile[:6, :, columns:] = 0
-        if description.in_channels > RIFE_PLANES:
-            return np.concatenate([tile, rife_grid(width, height)])
-    return tile
+    for pictures in (tile[:6], tile[RIFE_PLANES:]) if description.kind == "rife" else ():
+        pictures[:, rows:] = pictures[:, :, columns:] = 0
+    return np.concatenate([tile, rife_grid(width, height)]) if takes_grid(description) else tile
 
 
 def sample_input(description: Description, size: tuple[int, int]) -> Image:
@@ -41,4 +42,5 @@ def sample_input(description: Description, size: tuple[int, int]) -> Image:
     if description.kind != "rife":
         return np.stack([plane(index) for index in range(description.in_channels)])
     pictures = [plane(index, shift) for shift in (0, 3) for index in range(3)]
-    return cut_tile(description, np.stack([*pictures, np.full_like(pictures[0], 0.5)]), 0, 0, size)
+    third = pictures[3:] * description.reads_third_frame
+    return cut_tile(description, np.stack([*pictures, np.full_like(pictures[0], 0.5), *third]), 0, 0, size)

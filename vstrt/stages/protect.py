@@ -67,8 +67,8 @@ class Protect(MotionFix):
     def around(self, inner: Interpolation) -> Interpolation:
         def encode(window: Window[Image]) -> tuple[Parted, Any]:
             lumas = [luma_of(picture, luma_weights(window.colour)) for picture in window.pictures]
-            parted = part(window.pictures[WINDOW.index(0)], lumas, window.before, window.after)
-            return parted, inner.encode(Window([parted.behind], window.colour))
+            parted = part(window.near(0), lumas, window.before, window.after)
+            return parted, inner.encode(window.with_own(parted.behind))
 
         def between(left: tuple[Parted, Any], right: tuple[Parted, Any], t: float) -> Image:
             put_back(made := inner.between(left[1], right[1], t), left[0], right[0], t)

@@ -22,6 +22,15 @@ class Window[P](NamedTuple):
     """How many frames of the shot come before this one, as far as the job reaches; and `after`, behind it."""
     after: int = 0
 
+    def near(self, steps: int) -> P:
+        """So many from the middle picture, which in an interpolator's window is the frame's own; or the farthest."""
+        middle = len(self.pictures) // 2
+        return self.pictures[middle + max(-middle, min(steps, middle))]
+
+    def with_own(self, picture: P) -> "Window[P]":
+        middle = len(self.pictures) // 2
+        return self._replace(pictures=[*self.pictures[:middle], picture, *self.pictures[middle + 1 :]])
+
 
 class Interpolation(NamedTuple):
     """An interpolator on the CPU."""

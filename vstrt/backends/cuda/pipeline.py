@@ -158,8 +158,10 @@ def _interpolating(stream: Stream, stage: Stage, form: RifeForm, image: GpuImage
     rife = form.interpolator(stream, image)
 
     def encode(window: Window[Buffer], source: Buffer) -> None:
-        _place(stream, image.buffer, window.pictures)
+        _place(stream, image.buffer, [window.near(0)])
         rife.encode(source)
+        if stage.model.description.reads_third_frame:
+            _place(stream, source.after(image.buffer.size), [window.near(-1), window.near(1)])
 
     motion = Motion(image, form.source_bytes, encode, rife.interpolate)
     for fix in stage.fixes:

@@ -44,7 +44,7 @@ def describe(model: ModelProto, tracer: Tracer, name: str, wanted_channels: int 
             is_free = not declared_channels and description.kind == "image" and probe.takes_more_channels()
             return replace(description, free_channels=is_free, free_frames=is_free and has_free_frame_axis(model))
     if pair_of(model):
-        raise VstrtError(f"{name} takes two pictures, but is no interpolator, as {errors[-1]}; {OTHER_INPUTS}")
+        raise VstrtError(f"{name} takes several pictures, but is no interpolator, as {errors[-1]}; {OTHER_INPUTS}")
     if width and height:
         raise VstrtError(f"{name} does not work at its own size of {width}x{height}, as {errors[0]}; export it again")
     raise VstrtError(
@@ -69,7 +69,7 @@ class _Probe:
     def description(self, pair: Pair | None) -> Description:
         source, result = (self._at_base.tensors[name].dims for name in ("input", "output"))
         scale = result[3] // source[3]
-        is_rife = self._channels in (7, 11) and result[1] == 3 and scale == 1 and (pair or _warps(self._at_base))
+        is_rife = result[1] == 3 and scale == 1 and (pair or (self._channels in (7, 11) and _warps(self._at_base)))
         if pair and not is_rife:
             raise ShapeError("its output is no RGB picture of their size")
         planes = "separate inputs" if pair else f"{self._channels} channels"

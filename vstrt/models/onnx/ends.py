@@ -14,12 +14,14 @@ type Dims = list[int | None]
 type Pair = Literal["timestep", "midpoint"]
 
 OTHER_INPUTS = (
-    "export it with all planes along the channels of one input, or as two frames and a timestep. A model that "
+    "export it with all planes along the channels of one input, or as two or three frames and a timestep. A model that "
     "carries state from frame to frame cannot run, as no frame could be made alone after a seek or a fault"
 )
 """What to tell the user of a file whose inputs are no pair of frames."""
 
 _MOST_CHANNELS_LAST = 4
+_NEAREST = 2.0**-9
+"""A timestep of 1 has no picture, and FP16 would round a nearer one to that."""
 _PAIR_KEY, _FREE_FRAMES_KEY = "vstrt.pair", "vstrt.free_frames"
 _TO_LAST, _TO_FIRST = [0, 2, 3, 1], [0, 3, 1, 2]
 _SWAP_FRAMES_AND_COLOURS = [0, 2, 1, 3, 4]
@@ -55,19 +57,20 @@ class Wrapper:
     def __init__(self, graph: GraphProto, prefix: str) -> None:
         self._graph, self._prefix = graph, prefix
 
-    def op(self, operator: str, *inputs: str | Sequence[int], to: str = "", **attributes: Any) -> str:
-        """An input is a tensor's name, or integers. `to` names the result."""
+    def op(self, operator: str, *inputs: str | float | Sequence[int], to: str = "", **attributes: Any) -> str:
+        """An input is a tensor's name, a float, or integers. `to` names the result."""
         name, names = f"{self._prefix}/{operator}_{len(self._graph.node)}", []
         for slot, given in enumerate(inputs):
             names.append(given if isinstance(given, str) else f"{name}/{slot}")
             if not isinstance(given, str):
-                self._graph.initializer.append(numpy_helper.from_array(np.array(given, np.int64), names[-1]))
+                values = np.array(given, np.float32 if isinstance(given, float) else np.int64)
+                self._graph.initializer.append(numpy_helper.from_array(values, names[-1]))
         self._graph.node.append(helper.make_node(operator, names, [to or name], name, **attributes))
         return to or name
 
 
 def with_plain_ends(model: ModelProto, file: str) -> ModelProto:
-    """Separate frames are joined as RIFE's seven planes, and a frame axis joins the channels."""
+    """Separate frames are joined as an interpolator's planes, and a frame axis joins the channels."""
     weights = {tensor.name for tensor in model.graph.initializer}
     for index in reversed(range(len(model.graph.input))):
         if model.graph.input[index].name in weights:
@@ -89,7 +92,7 @@ def with_plain_ends(model: ModelProto, file: str) -> ModelProto:
     source, inner = declared_dims(first), graph.output[0].name
     is_last, colours_first = _channels_last(source), len(source) == 5 and _colours_first(graph, first.name, source)
     if len(graph.input) > 1:
-        model.metadata_props.add(key=_PAIR_KEY, value="timestep" if len(graph.input) == 3 else "midpoint")
+        model.metadata_props.add(key=_PAIR_KEY, value="timestep" if len(graph.input) > 2 else "midpoint")
         shape = _join_pair(wrap, graph.input, is_last)
     elif len(source) == 5:
         frames = wrap.op("Reshape", wrap.op("Unsqueeze", "input", [2]), [0, -1, 3, 0, 0])
@@ -115,7 +118,8 @@ def with_plain_ends(model: ModelProto, file: str) -> ModelProto:
 
 def _check(graph: GraphProto, file: str) -> None:
     inputs, outputs = (", ".join(item.name for item in items) for items in (graph.input, graph.output))
-    is_pair = len(graph.input) <= 3 and sum(map(_is_picture, graph.input)) == 2 and len(graph.output) == 1
+    counts = len(graph.input), sum(map(_is_picture, graph.input)), len(graph.output)
+    is_pair = counts in ((2, 2, 1), (3, 2, 1), (4, 3, 1))
     if len(graph.input) != 1 and not is_pair:
         raise VstrtError(f"{file} has {len(graph.input)} inputs ({inputs}); {OTHER_INPUTS}")
     if len(graph.output) != 1:
@@ -159,21 +163,35 @@ def _turn(wrap: Wrapper, source: str, target: str, order: list[int] | None) -> N
 
 
 def _join_pair(wrap: Wrapper, inputs: Sequence[ValueInfoProto], is_last: bool) -> Dims:
-    """Feeds the inputs from RGB, RGB and the timestep, and returns the shape of those."""
+    """Feeds the inputs from RGB, RGB, the timestep and any third RGB, and returns the shape of those."""
     pictures, order = [item for item in inputs if _is_picture(item)], _TO_LAST if is_last else None
-    for start, item in zip((0, 3), pictures, strict=True):
-        _turn(wrap, wrap.op("Slice", "input", [start], [start + 3], [1]), item.name, order)
+    frames = [wrap.op("Slice", "input", [start], [start + 3], [1]) for start in (0, 3, 7)[: len(pictures)]]
+    timestep = wrap.op("Slice", "input", [6], [7], [1])
+    if len(frames) == 3:
+        frames, timestep = _in_order_of_time(wrap, frames, timestep)
+    for frame, item in zip(frames, pictures, strict=True):
+        _turn(wrap, frame, item.name, order)
     for item in inputs:
         if _is_picture(item):
             continue
         if _is_plane(dims := declared_dims(item)):
-            _turn(wrap, wrap.op("Slice", "input", [6], [7], [1]), item.name, order)
+            _turn(wrap, timestep, item.name, order)
         else:
-            wrap.op(
-                "Reshape", wrap.op("Slice", "input", [6, 0, 0], [7, 1, 1], [1, 2, 3]), [1] * len(dims), to=item.name
-            )
+            wrap.op("Reshape", wrap.op("Slice", timestep, [0, 0], [1, 1], [2, 3]), [1] * len(dims), to=item.name)
     dims = declared_dims(pictures[0])
-    return [dims[0], 7, *(dims[1:3] if is_last else dims[2:])]
+    return [dims[0], 3 * len(pictures) + 1, *(dims[1:3] if is_last else dims[2:])]
+
+
+def _in_order_of_time(wrap: Wrapper, frames: list[str], timestep: str) -> tuple[list[str], str]:
+    """As DistilDRBA takes them: the nearer of the pair in the middle, and a timestep from 0.5 to 1.5 that is 1 there.
+
+    The third frame is the one before the pair in the first half of the way, and the one after it in the second.
+    """
+    left, right, third = frames
+    early = wrap.op("Less", timestep, 0.5)
+    ordered = [wrap.op("Where", early, *each) for each in ((third, left), (left, right), (right, third))]
+    timestep = wrap.op("Clip", timestep, _NEAREST, 1 - _NEAREST)
+    return ordered, wrap.op("Where", early, wrap.op("Add", timestep, 1.0), timestep)
 
 
 def _colours_first(graph: GraphProto, name: str, dims: Dims) -> bool:

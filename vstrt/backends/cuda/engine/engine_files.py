@@ -82,7 +82,7 @@ def describe(engine: Engine) -> Description:
         )
     description = Description(
         architecture="TensorRT engine",
-        kind="rife" if best[1] in (7, 11) and (outputs, scale) == (3, 1) else "image",
+        kind="rife" if best[1] in (7, 10, 11) and (outputs, scale) == (3, 1) else "image",
         in_channels=best[1],
         out_channels=outputs,
         scale=scale,

@@ -10,7 +10,7 @@ from vstrt.backends.cuda.form import ImageForm, Interpolator, RifeForm, Upscaler
 from vstrt.backends.cuda.frames.convert import C_TYPES, Picture
 from vstrt.models.architectures.rife_export import rife_grid
 from vstrt.models.description import Description
-from vstrt.stages.inputs import RIFE_PLANES
+from vstrt.stages.inputs import RIFE_PLANES, takes_grid
 from vstrt.stages.tiles import TilePlan
 
 type _Part = tuple[GpuImage, bool] | float
@@ -28,7 +28,9 @@ def tile_weights(context: Context, plan: TilePlan, scale: int) -> list[list[tupl
 class Tiled(RifeForm, ImageForm):
     def __init__(self, context: Context, engine: Engine, description: Description, plan: TilePlan) -> None:
         self._engine, self._description, self._plan = engine, description, plan
-        self.source_bytes = 4 * 3 * plan.x.length * plan.y.length
+        self._pictures = 3 if description.reads_third_frame else 1
+        """In a source: the frame, and then the one before it and the one after, which start as copies of it."""
+        self.source_bytes = self._pictures * 4 * 3 * plan.x.length * plan.y.length
         given, made = ({"TENSOR": C_TYPES[dtype.name]} for dtype in engine.dtypes)
         self._cut, self._fill = (context.kernel("tiles.cu", name, given) for name in ("cut", "fill"))
         self._stitch = context.kernel("tiles.cu", "stitch", made)
@@ -37,11 +39,19 @@ class Tiled(RifeForm, ImageForm):
     def interpolator(self, stream: Stream, image: GpuImage) -> Interpolator:
         run = self._in_stream(stream, image)
 
+        def encode(source: Buffer) -> None:
+            for place in range(self._pictures):
+                stream.raw.copy(source.after(place * image.buffer.size), image.buffer)
+
         def interpolate(left: Buffer, right: Buffer, t: float) -> None:
-            run([*((GpuImage(source, 3, image.width, image.height), False) for source in (left, right)), t])
+            def picture(source: Buffer, place: int = 0) -> _Part:
+                return GpuImage(source.after(place * image.buffer.size), 3, *image.size), False
+
+            third = [picture(left, 1) if t < 0.5 else picture(right, 2)] if self._pictures > 1 else []
+            run([picture(left), picture(right), t, *third])
             stream.lap("rife")
 
-        return Interpolator(lambda source: stream.raw.copy(source, image.buffer), interpolate)
+        return Interpolator(encode, interpolate)
 
     def upscaler(self, stream: Stream, image: GpuImage) -> Upscaler:
         scale = self._description.scale
@@ -50,13 +60,14 @@ class Tiled(RifeForm, ImageForm):
         parts = [(image, True)]
         if self._description.kind == "rife":
             parts = [(image.part(0, RIFE_PLANES - 1), False), (image.part(RIFE_PLANES - 1, RIFE_PLANES), True)]
+            parts += [(image.part(RIFE_PLANES, RIFE_PLANES + 3), False)] * self._description.reads_third_frame
         return Upscaler(lambda: run(parts), Picture(output))
 
     def _in_stream(self, stream: Stream, output: GpuImage) -> Callable[[Sequence[_Part]], None]:
         description, (width, height), dtype = self._description, self._plan.size, self._engine.dtypes[0]
         execution = stream.execution(self._engine, (1, description.in_channels, height, width))
         plane_bytes, scale = width * height * dtype.itemsize, description.scale
-        if description.kind == "rife" and description.in_channels > RIFE_PLANES:
+        if takes_grid(description):
             grid = rife_grid(width, height).astype(dtype)
             stream.context.gpu.write(execution.input.after(RIFE_PLANES * plane_bytes), grid)
 
@@ -70,6 +81,7 @@ class Tiled(RifeForm, ImageForm):
                     target = target.after(count * plane_bytes)
                 else:
                     stream.launch(self._fill, blocks(width, height), target, tile, float(part))
+                    target = target.after(plane_bytes)
 
         def run(parts: Sequence[_Part]) -> None:
             stream.raw.clear(output.buffer)

@@ -34,7 +34,7 @@ def around(fix: grain.Grain, stream: Stream, inner: Motion) -> Motion:
         stream.launch(sum_flat_blocks, (1, 1, 1), by_block, math.prod(grid), into)
 
     def encode(window: Window[Buffer], source: Buffer) -> None:
-        measure(window.pictures[0], source)
+        measure(window.near(0), source)
         stream.lap(fix.name)
         inner.encode(window, source.after(_MEASURED_BYTES))
 

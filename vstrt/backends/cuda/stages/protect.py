@@ -58,7 +58,7 @@ def around(fix: overlays.Protect, stream: Stream, inner: Motion) -> Motion:
         stream.launch(take_lumas, grid, task, struct.pack("3f", *255 * luma_weights(window.colour)), work)
         part()
         stream.lap(fix.name)
-        inner.encode(Window([image], window.colour), source.after(layer_bytes))
+        inner.encode(window.with_own(image), source.after(layer_bytes))
 
     def between(left: Buffer, right: Buffer, t: float) -> None:
         inner.between(left.after(layer_bytes), right.after(layer_bytes), t)
