@@ -61,7 +61,7 @@ def test_a_clip_with_a_cut_holds_and_a_fractional_rate_is_the_same_everywhere(so
         shared |= {"restore": [double], "upscale": [compact, double], "matrix_out": "709"}
         of_plugin, of_others = {"format": vs.YUV422P10}, {"pix_fmt": "yuv422p10le"}
         flags += ["--restore", double, "--upscale", compact, "--upscale", double]
-        flags += ["--matrix-out", "709", "--pix-fmt", "yuv422p10le"]
+        flags += ["--matrix-out", "709", "--pix-fmt", "yuv422p10le", "--no-color-fix"]
     clip = clip_of(footage(), vs.YUV420P8, _Matrix=6)
     clip = (vstrt.Enhance if chain else vstrt.RIFE)(clip, rife, fps_num=60000, fps_den=1001, **shared, **of_plugin)
     expected = read(clip)

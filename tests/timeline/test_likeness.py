@@ -69,6 +69,7 @@ def test_c_agrees_with_numpy(pair, threshold):
         return
     assert change(rules(form, 0, drawings=True), a, b, np.inf) == pytest.approx(compared, abs=1e-3)
     assert (Likeness.SAME_DRAWING in found) == (levels <= holds.CODING_NOISE) or abs(levels - holds.CODING_NOISE) < 1e-3
+    assert (Likeness.QUIET in found) == (compared <= holds.AND) or abs(compared - holds.AND) < 1e-3
     assert not (Likeness.CALM in found and is_cut({0: a, 1: b}.get, 0, form, threshold))
 
 

@@ -155,7 +155,7 @@ class _CpuRunner(Runner, Walk[Image, Any]):
         stage, model, image = self.job.stages[index], self._models[index], np.concatenate(window.pictures)
         is_luma = stage.model.description.in_channels < len(image)
         made = self._lap(stage.name, _through_luma(model, image, window.colour) if is_luma else model(image))
-        for fix in stage.fixes:
+        for fix in (fix for fix in stage.fixes if fix.applies_to(window.colour)):
             made = self._lap(fix.name, fix(window.pictures[stage.window.index(0)], made, window.colour))
         return made
 

@@ -166,6 +166,7 @@ int likeness(const Rules *rules, const Plane *a, const Plane *b) {
         if (!equal(a + i, b + i)) found &= ~EQUAL;
     if (found & EQUAL) return rules->sought & ~(BRIGHTER | DARKER);
     if (found && change(rules, a, b, rules->jitter, rules->coding_noise) > rules->coding_noise) found = 0;
+    if (found && change(rules, a, b, rules->slack, rules->quiet) <= rules->quiet) found |= QUIET;
     if (rules->sought & BRIGHTER) found |= leap(rules, a + rules->main, b + rules->main);
     return found | (rules->sought & CALM && calm(rules, a + rules->main, b + rules->main) ? CALM : 0);
 }

@@ -17,10 +17,10 @@ typedef struct {
 
 /* measure.c. timeline/likeness.py says what these mean. */
 
-enum { CALM = 1, SAME_DRAWING = 2, EQUAL = 4, BRIGHTER = 8, DARKER = 16 };
+enum { CALM = 1, SAME_DRAWING = 2, EQUAL = 4, BRIGHTER = 8, DARKER = 16, QUIET = 32 };
 
 typedef struct {
-    double peak, flat, most_change, least_correlation, most_area, most_unmatched, coding_noise, jitter, fade, leap;
+    double peak, flat, most_change, least_correlation, most_area, most_unmatched, coding_noise, jitter, fade, quiet, slack, leap;
     int32_t sought, planes, main, down, across, side, block, search;
 } Rules;
 

@@ -26,9 +26,12 @@ class PeakCap(ResultFix):
     def asked(cls, work: Work, stage: Stage) -> Self:
         return cls(_MARGIN / len(work.restore + work.upscale))
 
+    def applies_to(self, colour: Colour) -> bool:
+        return colour.hdr
+
     def __call__(self, source: Image, made: Image, colour: Colour) -> Image:
         """The two may have any sizes."""
-        if not colour.hdr:
+        if not self.applies_to(colour):
             return made
         weights = luma_weights(colour).astype(np.float32)
         caps = np.concatenate([source, np.einsum("c,chw->hw", weights, source)[None]])

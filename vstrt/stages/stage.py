@@ -53,6 +53,9 @@ class Fix:
         """The fix, if the stage gets it. Usually a switch of the same name says so."""
         return cls() if work.values()[cls.name] else None
 
+    def applies_to(self, colour: Colour) -> bool:
+        return True
+
 
 class ResultFix(Fix, ABC):
     @abstractmethod

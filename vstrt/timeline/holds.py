@@ -8,6 +8,7 @@ differs, less a share of the slope there. That forgives film's jitter and a code
 
 import math
 from collections.abc import Callable
+from enum import IntEnum
 
 LONGEST_HOLD = 4
 """A drawing that stays for more frames than this is meant to stand still."""
@@ -22,20 +23,32 @@ TIMES, AND = 3, 6
 """The change at each end of a hold is at least so many times the largest within it, and so many levels more."""
 
 
-def span(frame: int, may_repeat: Callable[[int], bool], change: Callable[[int, float], float]) -> tuple[int, int]:
+class Change(IntEnum):
+    """From one frame to the next, as far as a quick look tells."""
+
+    QUIET = 0
+    """No more than `AND`, so it ends no hold."""
+    SLIGHT = 1
+    """Within `CODING_NOISE`."""
+    PLAIN = 2
+
+
+def span(frame: int, roughly: Callable[[int], Change], exactly: Callable[[int, float], float]) -> tuple[int, int]:
     """The first frame of the drawing that `frame` shows, and the first of the next drawing.
 
-    Each function is asked about frame n and the one before it. `change` may stop measuring at the level that it is
+    Each function tells the change into frame n. `exactly` is dear, and may stop measuring at the level that it is
     given. In a hold that is too long, each frame is a drawing.
     """
     first, last = frame, frame
-    while frame - first < LONGEST_HOLD - 1 and may_repeat(first):
+    while frame - first < LONGEST_HOLD - 1 and roughly(first) < Change.PLAIN:
         first -= 1
-    while last - frame < LONGEST_HOLD - 1 and may_repeat(last + 1):
+    while last - frame < LONGEST_HOLD - 1 and roughly(last + 1) < Change.PLAIN:
         last += 1
     for length in range(LONGEST_HOLD, 1, -1):
         for start in range(max(first, frame + 1 - length), min(frame, last + 1 - length) + 1):
-            least = TIMES * max(change(inner, math.inf) for inner in range(start + 1, start + length)) + AND
-            if all(change(end, least) >= least for end in (start, start + length)):
-                return start, start + length
+            within, ends = range(start + 1, start + length), (start, start + length)
+            if max(map(roughly, within)) < min(map(roughly, ends)):
+                least = TIMES * max(exactly(inner, math.inf) for inner in within) + AND
+                if all(exactly(end, least) >= least for end in ends):
+                    return ends
     return frame, frame + 1

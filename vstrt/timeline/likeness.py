@@ -9,7 +9,7 @@ from vstrt.frames.format import FrameFormat, Planes
 from vstrt.native.library import described, library
 from vstrt.timeline import cuts, flashes, holds
 
-_RULES = struct.Struct("10d8i")
+_RULES = struct.Struct("12d8i")
 _MARGIN = 0.98
 """C sums in another order than NumPy, so it vouches only for a pair that is clearly under the threshold."""
 
@@ -23,6 +23,8 @@ class Likeness(IntFlag):
     BRIGHTER = 8
     """The second is so much brighter that a flash may start with it."""
     DARKER = 16
+    QUIET = 32
+    """With `SAME_DRAWING`: it changes too little to end a hold."""
     CHANGE = CALM | BRIGHTER | DARKER
     """The flags that the search for cuts and flashes reads."""
 
@@ -30,12 +32,12 @@ class Likeness(IntFlag):
 def rules(form: FrameFormat, threshold: float, *, drawings: bool) -> bytes:
     """native.h's `Rules`. With a threshold of 0, nothing is called calm, brighter or darker."""
     peak, score, shape = raw_peak(form), threshold * _MARGIN, (form.height, form.width)
-    sought = Likeness.EQUAL | Likeness.CHANGE * bool(threshold) | Likeness.SAME_DRAWING * drawings
+    sought = Likeness.EQUAL | Likeness.CHANGE * bool(threshold) | (Likeness.SAME_DRAWING | Likeness.QUIET) * drawings
     limits = score * cuts.FULL_CHANGE * peak, 1 - score / 2, score * cuts.FULL_AREA, score
     return _RULES.pack(
-        peak, cuts.FLAT, *limits, holds.CODING_NOISE, holds.JITTER, holds.FADE, flashes.GLIMPSED_LEAP * peak,
-        sought, len(form.shapes), cuts.main_plane(form), *cuts.glance_steps(shape), cuts.thumbnail_block(shape),
-        cuts.BLOCK, cuts.SEARCH,
+        peak, cuts.FLAT, *limits, holds.CODING_NOISE, holds.JITTER, holds.FADE, holds.AND, holds.SLACK,
+        flashes.GLIMPSED_LEAP * peak, sought, len(form.shapes), cuts.main_plane(form), *cuts.glance_steps(shape),
+        cuts.thumbnail_block(shape), cuts.BLOCK, cuts.SEARCH,
     )  # fmt: skip
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from vstrt.frames.format import FrameFormat, Planes
 from vstrt.options import RifeOptions
 from vstrt.timeline import cuts, flashes, holds, likeness
+from vstrt.timeline.holds import Change
 from vstrt.timeline.likeness import Likeness
 from vstrt.timeline.recent import Recent
 
@@ -155,22 +156,20 @@ class Timeline:
         if not self._dedup:
             return frame, frame + 1
 
-        def may_repeat(number: int) -> bool:
-            return self._is(Likeness.SAME_DRAWING, number - 1, frames)
+        def roughly(number: int) -> Change:
+            quiet, same = (self._is(flag, number - 1, frames) for flag in (Likeness.QUIET, Likeness.SAME_DRAWING))
+            return Change.QUIET if quiet else Change.SLIGHT if same else Change.PLAIN
 
-        def change(number: int, enough: float) -> float:
+        def exactly(number: int, enough: float) -> float:
             if self._is(Likeness.EQUAL, number - 1, frames):
                 return 0
-            if (
-                number - 1 not in frames
-                or number not in frames
-                or (enough <= holds.CODING_NOISE and not may_repeat(number))
-            ):
+            known = {Change.QUIET: 0, Change.SLIGHT: holds.AND, Change.PLAIN: holds.CODING_NOISE}[roughly(number)]
+            if enough <= known or number - 1 not in frames or number not in frames:
                 return enough
             pair = frames.samples(number - 1), frames.samples(number)
             return self._changes.get((number, enough), lambda: likeness.change(self.rules, *pair, enough))
 
-        return holds.span(frame, may_repeat, change)
+        return holds.span(frame, roughly, exactly)
 
     def _flash_at(self, pair: int, frames: Nearby) -> range:
         """The frames of the flash that holds frame `pair` or the next; empty if there is none."""

@@ -23,7 +23,7 @@ def attach(fix: PeakCap, stream: Stream, source: GpuImage, step: Step) -> Step:
         )
 
     def run(colour: Colour) -> None:
-        if colour.hdr:
+        if fix.applies_to(colour):
             launch(colour)()
             stream.lap(fix.name)
 
