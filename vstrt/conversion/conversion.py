@@ -22,7 +22,6 @@ from vstrt.media.decode.reader import Reading
 from vstrt.media.decode.source import Source
 from vstrt.media.encode import nvenc, trial
 from vstrt.media.encode.target import Target
-from vstrt.media.encode.tracks import plan_tracks
 from vstrt.media.filters import graph
 from vstrt.media.pixels import FrameCanvas
 from vstrt.media.threads import Producer, interruptibly
@@ -68,7 +67,6 @@ class Conversion:
             deinterlacers=Deinterlacers(may_use_gpu, partial(lacks_default, "rife"), deinterlacing_job),
             lacks_default=lacks_default, job_for=lambda form, work, aspect: job_for(form, work, sample_aspect=aspect),
             has_rate=has_rate or clip.has_rate, encoders=encoders, free_bytes=_free_bytes(target),
-            tracks=partial(plan_tracks, clip.info, clip.track_source, target),
         )  # fmt: skip
         with finding_once():
             self.plan = plan_conversion(clip.info, settings, target, machine)
@@ -123,14 +121,18 @@ class Conversion:
         with deinterlacer(plan.deinterlacer, at_once=not is_film) as bob, Session(job) as session:
             if job.stages:
                 session.infos()  # An engine's build is no part of any stage's pace.
-            stream = Stream(session, plan.work, plan.timing, plan.clip.tags.colour, canvas)
+            drawing = FrameCanvas(plan.drawn, canvas.tags, plan.drawn.name) if plan.post_filter else canvas
+            stream = Stream(session, plan.work, plan.timing, plan.clip.tags.colour, drawing)
             began = time.perf_counter()
             self.waited += began - asked
             wrap = clip.first_planes(plan.adaptation) if plan.work.loop else None
             pictures = clip.pictures(span, stream.before, plan.adaptation, bob)
             decoding = Producer("decoding", self._minding(pictures) if plan.may_thin_out else pictures, depth)
             inference = Producer("inference", stream.frames(decoding, span.start, span.end, wrap), depth, decoding)
-            encoding = Producer("encoding", encode(inference), depth, inference)
+            made: Frames = inference
+            if plan.post_filter:
+                made = plan.post_filter(inference, canvas, plan.encoding.zero, plan.encoding.slow)
+            encoding = Producer("encoding", encode(made), depth, inference)
 
             def busy() -> dict[str, float]:
                 seconds = {"writing": time.perf_counter() - began - encoding.awaited.seconds}

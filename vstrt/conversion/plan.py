@@ -14,9 +14,10 @@ from vstrt.conversion.resume.choice import in_segments
 from vstrt.frames.format import FrameFormat
 from vstrt.media.encode.encoding import Encoding
 from vstrt.media.encode.target import Target
+from vstrt.media.filters.after import PostFilter
 from vstrt.media.filters.choice import with_rate_for_fields
 from vstrt.media.info import Adaptation, ClipInfo
-from vstrt.media.pixels import Layout, has_alpha
+from vstrt.media.pixels import Layout, Tags, has_alpha
 from vstrt.media.tracks.fates import TrackPlan, plan_tracks
 from vstrt.models.store.catalogue import DEFAULTS, Role
 from vstrt.options.settings import DEFAULT_MODEL, ModelName, Settings, Work
@@ -41,7 +42,7 @@ class Machine(NamedTuple):
     encoders: Encoders
     free_bytes: int | None
     """On the disk of the output, if that is a file."""
-    tracks: object = None
+    try_filters: Callable[[str, Layout, Tags, Fraction, Fraction], PostFilter] = PostFilter.tried
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +60,7 @@ class ConversionPlan:
     encoding: Encoding
     drawn: Layout
     """The layout in which the output's frames are drawn."""
+    post_filter: PostFilter | None
     tracks: TrackPlan
     in_segments: bool
     may_thin_out: bool
@@ -81,8 +83,14 @@ def plan_conversion(clip: ClipInfo, settings: Settings, target: Target, machine:
     _explain_steps(settings.work, work, job, why)
 
     layout, aspect = Layout(clip.layout.name, job.output), _sample_aspect(clip, work, job)
+    post_filter = None
+    if settings.post_vf is not None:
+        post_filter = machine.try_filters(settings.post_vf, layout, clip.tags, rate, aspect)
+        layout, aspect = replace(layout, form=job.output.resized(*post_filter.size)), post_filter.output_aspect
+        clip = replace(clip, stateful=clip.stateful or post_filter.stateful)
+        why.say("step", "--post-vf {}, which gives {}x{}".format(settings.post_vf, *post_filter.size))
     still = is_one_picture or target.is_sequence
-    images.check_limits(target, job.output.width, job.output.height, None if still else rate)
+    images.check_limits(target, layout.form.width, layout.form.height, None if still else rate)
     if images.is_written_by_libraries(clip, target, settings, why, still=still):
         encoding, adaptation = images.encoding_for(clip, target, settings, layout, aspect, rate, why, still=still)
     else:
@@ -90,14 +98,14 @@ def plan_conversion(clip: ClipInfo, settings: Settings, target: Target, machine:
         adaptation = images.adaptation_for_ffmpeg(clip, target, encoding.codec, alpha=has_alpha(encoding.pix_fmt))
     if not has_alpha(encoding.pix_fmt):
         layout, adaptation = layout.without_alpha(), adaptation._replace(keeps_alpha=False)
-    drawn = layout.drawn_for(encoding.pix_fmt)
+    drawn = replace(layout, form=job.output).drawn_for(encoding.pix_fmt)
     mind_omissions(clip, target, settings, why, keeps_alpha=has_alpha(encoding.pix_fmt))
     tracks = plan_tracks(clip, target, rate, why)
     is_resumable = in_segments(clip, target, settings, encoding, machine.free_bytes, why)
     return ConversionPlan(
         clip=clip, target=target, adaptation=adaptation, work=work, job=replace(job, output=drawn.form),
         timing=replace(timing, fps=rate * work.slow) if target.needs_constant_rate else timing,
-        deinterlacer=deinterlacer,
+        deinterlacer=deinterlacer, post_filter=post_filter,
         stand_ins=stand_ins, encoding=encoding, drawn=drawn, tracks=tracks, in_segments=is_resumable,
         may_thin_out=target.needs_constant_rate and not timing.fps and timing.factor >= 1, reasons=tuple(why),
     )  # fmt: skip

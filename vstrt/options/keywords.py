@@ -91,6 +91,7 @@ class ProcessKeywords(_CommonKeywords, DeinterlaceKeywords, total=False):
 class ConvertKeywords(ProcessKeywords, total=False):
     recipe: str | PathLike[str] | None
     save_recipe: str | PathLike[str] | None
+    post_vf: str | None
     rife: str | PathLike[str] | None
     upscale: str | PathLike[str] | Sequence[str | PathLike[str]]
     size: tuple[int, int] | str | None

@@ -151,6 +151,9 @@ class Settings(Group):
         None, kinds.RATE, "rate of numbered images, or of frames with no timestamps; 25 if not given",
         shapes=True, only=["process", "command"], tags=Tag.STREAM, topic=Topic.SOURCE,
     )  # fmt: skip
+    post_vf: str | None = option(
+        None, kinds.text("CHAIN"), "an FFmpeg filter chain to run after the models", shapes=True, topic=Topic.MODELS
+    )
     codec: str | None = option(
         None, kinds.text(), "x264, x265, svt-av1, ffv1, nvenc, or an FFmpeg encoder's name",
         shapes=True, tags=Tag.ENCODING, topic=Topic.ENCODING,

@@ -31,8 +31,8 @@ def in_segments(
     if settings.in_segments:
         if clip.stateful:
             raise UsageError(
-                f"--resume, --encoders and --cluster cannot run {clip.stateful} in --vf: it may keep state from frame "
-                "to frame, so segments would differ from an unbroken run; leave them out, or filter the source first"
+                f"--resume, --encoders and --cluster cannot run the filter {clip.stateful}: it may keep state, so "
+                "segments would differ from an unbroken run; leave them out, or filter in a run of its own"
             )
         if encoding.codec in _WHOLE_FILM_CODECS:
             raise UsageError(

@@ -51,15 +51,15 @@ class Link(NamedTuple):
     arguments: str
 
 
-def parse(text: str) -> list[Link]:
+def parse(text: str, flag: str = "--vf") -> list[Link]:
     """Split at commas, and undo one level of quoting as FFmpeg does. PyAV has no call for that."""
     parts, place = [""], 0
     while place < len(text):
         token = _TOKEN.match(text, place)
         if token is None or "\0" in token[0]:
-            raise UsageError(f"--vf has an open quote or a stray character at {text[place:]!r}")
+            raise UsageError(f"{flag} has an open quote or a stray character at {text[place:]!r}")
         if token[0] in ("[", "]", ";"):
-            raise UsageError(f"--vf takes one chain of filters joined by commas, with no {token[0]} outside quotes")
+            raise UsageError(f"{flag} takes one chain of filters joined by commas, with no {token[0]} outside quotes")
         if token[0] == ",":
             parts.append("")
         else:
@@ -68,11 +68,11 @@ def parse(text: str) -> list[Link]:
     links = [Link(name.partition("@")[0].strip(), rest.strip()) for name, _, rest in (p.partition("=") for p in parts)]
     for name, _ in links:
         if not name:
-            raise UsageError(f"--vf has a filter with no name in {text!r}")
+            raise UsageError(f"{flag} has a filter with no name in {text!r}")
         if name not in filters_available:
             alike = _STAND_INS.get(name) or difflib.get_close_matches(name, filters_available)
             advice = f"try {' or '.join(alike)}" if alike else "filter with the ffmpeg program first"
-            raise UsageError(f"--vf names {name!r}, but PyAV's FFmpeg has no such filter; {advice}")
+            raise UsageError(f"{flag} names {name!r}, but PyAV's FFmpeg has no such filter; {advice}")
     return links
 
 
@@ -106,16 +106,19 @@ class Chain:
     """
 
     def __init__(
-        self, text: str, first: VideoFrame, period: Fraction, sample_aspect: Fraction, anchor: Fraction
-    ) -> None:
-        self._links = parse(text)
+        self, text: str, first: VideoFrame, period: Fraction, sample_aspect: Fraction, anchor: Fraction, *,
+        flag: str = "--vf", last: str = "null",
+    ) -> None:  # fmt: skip
+        """Messages name the `flag`. `last` is a filter of ours that follows the user's."""
+        self._flag, self._links = flag, parse(text, flag) + parse(last)
         names = [link.name for link in self._links]
         self.stateful = next((it.name for it in self._links if _keeps_state(it)), "fps" * (names.count("fps") > 1))
         """The first filter that is not known to give the same frames from any starting place, if there is one."""
         self.moves_time = next((name for name in names if name in _MOVE_TIME), "")
-        self.deinterlaces = deinterlaces(text)
+        self.deinterlaces = any(name in _DEINTERLACERS for name in names)
         self.is_even = "fps" in names
         self.reach = sum(WINDOWS.get(name, 0) for name in names)
+        self.looks_back = next((name for name in names if name in WINDOWS), "")
         self._rate, self._aspect, self._anchor = 1 / period, sample_aspect, anchor
         self._tick = time_base_for(self._rate)
         with native_complaints() as lines:
@@ -125,7 +128,7 @@ class Chain:
                 self.reshapes = abs(self._spelt(first, "dar", shape) / shape - 1) > _SAME_SHAPE
             except (av.FFmpegError, ValueError) as error:
                 reason = " ".join(" ".join(line[2].split()) for line in lines[:2]) or error
-                raise UsageError(f"FFmpeg refuses --vf {text!r}: {reason}") from error
+                raise UsageError(f"FFmpeg refuses {flag} {text!r}: {reason}") from error
 
     def _graph(self, like: VideoFrame, links: Sequence[Link]) -> Graph:
         graph, aspect = Graph(), self._aspect
@@ -137,7 +140,7 @@ class Chain:
         for name, arguments in links:
             node = graph.add(name, arguments or None)
             if [[pad.type for pad in pads] for pads in (node.inputs, node.outputs)] != [["video"], ["video"]]:
-                raise UsageError(f"each filter of --vf must take one video and give one, and {name} does not")
+                raise UsageError(f"each filter of {self._flag} must take one video and give one, and {name} does not")
             nodes.append(node)
         graph.link_nodes(*nodes, graph.add("buffersink")).configure()
         return graph
@@ -151,11 +154,14 @@ class Chain:
             yield from filters.push(graph, first, _MOST_PROBED * step << leap, step)
         yield from filters.push(graph, None)
 
+    def first_result(self, first: VideoFrame) -> VideoFrame | None:
+        return next(self._trial(first), None)
+
     def _pace(self, first: VideoFrame) -> Fraction:
         frames = itertools.islice(self._trial(first), 3 if self.stateful or self.is_even else 1)
         times = [(frame.pts or 0) * exact(frame.time_base) for frame in frames]
         if self.is_even and not self.stateful and len(set(times)) < 2:
-            raise UsageError("fps in --vf needs a rate above 0, such as fps=24")
+            raise UsageError(f"fps in {self._flag} needs a rate above 0, such as fps=24")
         period = min((b - a for a, b in itertools.pairwise(times) if b > a), default=1 / self._rate)
         return period if period == 1 / self._rate else 1 / intended_rate(1 / period)
 
@@ -172,7 +178,7 @@ class Chain:
         for _, now, after in with_neighbours(self._filtered(frames)):
             if after is not None and after.time <= now.time:
                 raise VstrtError(
-                    f"--vf gives frames whose times do not rise, at {float(now.time - self._anchor):.2f} s"
+                    f"{self._flag} gives frames whose times do not rise, at {float(now.time - self._anchor):.2f} s"
                 )
             yield now if after is None else now._replace(duration=after.time - now.time)
 
@@ -195,6 +201,6 @@ class Chain:
                 graph = graph or self._graph(frame, self._links)
                 yield from map(timed, filters.push(graph, frame, pts, ticks(duration, self._tick)))
             except av.FFmpegError as error:
-                raise VstrtError(f"--vf failed at {float(pts * self._tick):.2f} s: {error.strerror}") from error
+                raise VstrtError(f"{self._flag} failed at {float(pts * self._tick):.2f} s: {error.strerror}") from error
         if graph:
             yield from map(timed, filters.push(graph, None))
