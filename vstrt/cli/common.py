@@ -10,7 +10,6 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from vstrt.errors import UsageError
 from vstrt.options import kinds
 from vstrt.options.declare import Group, Option, parsed
 from vstrt.options.recipes import RecipeOptions
@@ -79,8 +78,6 @@ def with_options(
             given = {each.name: each.parsed(flags[each.name]) for each in options if each.name in flags}
             if any(each.name == "flags" for each in own):
                 arguments["flags"] = flags
-            if given.get("factor") and given.get("fps"):
-                raise UsageError("give --factor or --fps, not both")
             command(**arguments, **{name: group.build(given) for name, group in groups.items()})
 
         wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

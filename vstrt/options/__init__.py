@@ -34,20 +34,19 @@ class RunOptions(Group):
         "auto, tensorrt, tensorrt-rtx or cpu; auto takes the first of the three that works", shapes=False, place=12,
     )  # fmt: skip
     device: tuple[int, ...] = option(
-        (0,), kinds.several(kinds.whole(0, 255)), "GPU index; give several to run a worker on each",
-        shapes=False, place=13,
+        (0,), kinds.several(kinds.whole(0, 255)), "GPU index; give several to run a worker on each", shapes=False,
+        place=13,
     )  # fmt: skip
     precision: str = option(
         "auto", kinds.choice("auto", "fp16", "fp32"),
-        "auto, fp16 or fp32; auto is FP16, widened if it fails the check against the reference", shapes=True, place=14,
+        "auto, fp16 or fp32; auto is FP16, widened if it fails the check against the reference", place=14,
     )  # fmt: skip
     tile: tuple[int, int] | None = option(
-        None, kinds.pair(kinds.whole(8)), "tile size in source pixels, overlap included; chosen if not given",
-        shapes=True, place=15,
-    )  # fmt: skip
+        None, kinds.pair(kinds.whole(8)), "tile size in source pixels, overlap included; chosen if not given", place=15
+    )
     overlap: tuple[int, int] | None = option(
         None, kinds.pair(kinds.whole(0)), "margin on each side of a tile; from the receptive field if not given",
-        shapes=True, place=16,
+        place=16,
     )  # fmt: skip
     streams: int | None = option(
         None, kinds.whole(1, 16), "frames that a GPU works on at once; chosen if not given", shapes=False, place=17
@@ -67,22 +66,22 @@ class RunOptions(Group):
         "longest idle gap under keep_warm; 0 is back to back", shapes=False, place=21,
     )  # fmt: skip
     matrix: str | None = option(
-        None, MATRIX, "601, 709 or 2020; overrides the source's tag and the guess by size",
-        shapes=True, only=CONVERTING, place=22, topic=Topic.SOURCE,
+        None, MATRIX, "601, 709 or 2020; overrides the source's tag and the guess by size", only=CONVERTING, place=22,
+        topic=Topic.SOURCE,
     )  # fmt: skip
     window_index: tuple[int, ...] | None = option(
         None, kinds.several(kinds.whole(0)),
         "for each model that reads several frames: which it makes, from 0 for the oldest; the centre if not given",
-        shapes=True, only=["Upscale", "Enhance", "process", "command"], place=29, topic=Topic.MODELS,
+        only=["Upscale", "Enhance", "process", "command"], place=29, topic=Topic.MODELS,
     )  # fmt: skip
     sigma: float | None = option(
         None, kinds.number("from 0 to 255", lambda x: 0 <= x <= 255),
-        "the noise level, from 0 to 255, for a model with a plane for it, such as DPIR", shapes=True,
+        "the noise level, from 0 to 255, for a model with a plane for it, such as DPIR",
         only=["Upscale", "Enhance", "process", "command"], place=32, tags=Tag.UPSCALER, topic=Topic.MODELS,
     )  # fmt: skip
 
 
-_RATIO = partial(Option, None, shapes=True, front_ends=("process", "command"), tags=Tag.STREAM, one_of="rate")
+_RATIO = partial(Option, None, front_ends=("process", "command"), tags=Tag.STREAM, one_of="rate")
 _RATIOS = [  # Outside VapourSynth, each stands for a `_num` and a `_den`.
     _RATIO(kinds.RATIO, "output frames per source frame, such as 2, 2.5 or 5/2", name="factor"),
     _RATIO(kinds.RATE, "target rate in place of a factor, such as 60, 59.94 or 60000/1001", name="fps"),
@@ -98,37 +97,35 @@ class RifeOptions(Group):
     TAGS = Tag.TIME | Tag.INTERPOLATOR
 
     factor_num: int | None = option(
-        None, kinds.whole(1), "numerator of the rate's factor; 2 if not given", shapes=True, only=_PAIRED, place=3
+        None, kinds.whole(1), "numerator of the rate's factor; 2 if not given", only=_PAIRED, place=3
     )
     factor_den: int | None = option(
-        None, kinds.whole(1), "denominator of the rate's factor; 1 if not given", shapes=True, only=_PAIRED, place=4
+        None, kinds.whole(1), "denominator of the rate's factor; 1 if not given", only=_PAIRED, place=4
     )
     fps_num: int | None = option(
-        None, kinds.whole(1), "numerator of a target rate, in place of a factor", shapes=True, only=_PAIRED, place=5
+        None, kinds.whole(1), "numerator of a target rate, in place of a factor", only=_PAIRED, place=5
     )
     fps_den: int | None = option(
-        None, kinds.whole(1), "denominator of the target rate; 1 if not given", shapes=True, only=_PAIRED, place=6
+        None, kinds.whole(1), "denominator of the target rate; 1 if not given", only=_PAIRED, place=6
     )
     scale: float = option(
         1.0, kinds.number_among(0.25, 0.5, 1.0, 2.0, 4.0), "resolution at which motion is estimated; 0.5 suits 2160p",
-        shapes=True, place=7,
+        place=7,
     )  # fmt: skip
     scene_threshold: float = option(
         0.5, kinds.number("from 0 to 1", lambda x: 0 <= x <= 1),
-        "score from which two frames are a cut; lower finds more, and 0 turns detection off",
-        shapes=True, only=CONVERTING, place={"RIFE": 8, "Enhance": 8, "Upscale": 28},
+        "score from which two frames are a cut; lower finds more, and 0 turns detection off", only=CONVERTING,
+        place={"RIFE": 8, "Enhance": 8, "Upscale": 28},
     )  # fmt: skip
     dedup: bool = option(
-        False, kinds.SWITCH, "spread motion evenly over drawings that are held for several frames",
-        shapes=True, place=9, tags=Tag.STREAM,
+        False, kinds.SWITCH, "spread motion evenly over drawings that are held for several frames", place=9,
+        tags=Tag.STREAM,
     )  # fmt: skip
-    protect: bool = option(
-        False, kinds.SWITCH, "keep burnt-in subtitles, logos and black bars still", shapes=True, place=26
-    )
+    protect: bool = option(False, kinds.SWITCH, "keep burnt-in subtitles, logos and black bars still", place=26)
     ensemble: bool = option(
-        False, kinds.SWITCH, "average both frame orders; a little better, at twice the time", shapes=True, place=27
+        False, kinds.SWITCH, "average both frame orders; a little better, at twice the time", place=27
     )
-    grain: bool = option(False, kinds.SWITCH, "give generated frames the grain that they lost", shapes=True)
+    grain: bool = option(False, kinds.SWITCH, "give generated frames the grain that they lost")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -144,8 +141,6 @@ class RifeOptions(Group):
     @classmethod
     def build(cls, given: Mapping[str, Any]) -> Self:
         ratios = {each.name: ratio for each in _RATIOS if (ratio := each.checked(given.get(each.name)))}
-        if len(ratios) > 1:
-            raise UsageError("give a factor or a target rate, not both")
         for name, ratio in ratios.items():
             given = {**given, f"{name}_num": ratio.numerator, f"{name}_den": ratio.denominator}
         return super().build(given)
@@ -168,23 +163,20 @@ class FilterOptions(Group):
     FRONT_ENDS = FILTERS
     TOPIC = Topic.FILTERS
 
-    engine: str | None = option(
-        None, kinds.MODEL, "a name or a file; it has no default", shapes=True, only=["Model"], place=0
-    )
+    engine: str | None = option(None, kinds.MODEL, "a name or a file; it has no default", only=["Model"], place=0)
     width: int | None = option(
-        None, kinds.whole(1), "the output's width; alone, it keeps the shape", shapes=True, only=_RESIZING, place=10
+        None, kinds.whole(1), "the output's width; alone, it keeps the shape", only=_RESIZING, place=10
     )
     height: int | None = option(
-        None, kinds.whole(1), "the output's height; with neither, the model's scale stays",
-        shapes=True, only=_RESIZING, place=11,
-    )  # fmt: skip
+        None, kinds.whole(1), "the output's height; with neither, the model's scale stays", only=_RESIZING, place=11
+    )
     format: int | None = option(
         None, _FORMAT, "the output's format, such as `vs.YUV420P10`, packed straight from the models' result",
-        shapes=True, only=["RIFE", "Upscale", "Enhance"], place=30,
+        only=["RIFE", "Upscale", "Enhance"], place=30,
     )  # fmt: skip
     tff: bool | None = option(
         None, kinds.SWITCH, "whether the top field is first; each frame's `_FieldBased` says if not given",
-        shapes=True, only=["Deinterlace"], place=2,
+        only=["Deinterlace"], place=2,
     )  # fmt: skip
     use_cuda_graph: bool = option(
         True, kinds.SWITCH, "capture the model's launches as a CUDA graph", shapes=False, only=["Model"]

@@ -1,5 +1,6 @@
 """How an option is declared: as a field of a group, made by `option`."""
 
+import itertools
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from enum import Flag, StrEnum, auto
@@ -60,7 +61,7 @@ class Option:
     kind: Kind
     help: str
     _: KW_ONLY
-    shapes: bool
+    shapes: bool = True
     """Whether another value can give another output. A job is resumed only if all such options are unchanged."""
     front_ends: Collection[FrontEnd] = ()
     tags: Tag = Tag.NONE
@@ -189,6 +190,10 @@ class Group:
     @classmethod
     def build(cls, given: Mapping[str, Any]) -> Self:
         """The group and those within, from one flat mapping. Names that are not theirs are passed over."""
+        chosen = [each for each in cls.declared("command") if each.one_of and given.get(each.name)]
+        for one, other in itertools.combinations(chosen, 2):
+            if one.one_of == other.one_of:
+                raise UsageError(f"give {one.name} or {other.name}, not both")
         own = {each.name: given.get(each.name) for each in cls._fields()}
         return cls(**own, **{name: inner.build(given) for name, inner in cls._inner().items()})
 

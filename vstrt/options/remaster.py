@@ -9,7 +9,6 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal
 
-from vstrt.errors import UsageError
 from vstrt.options import kinds
 from vstrt.options.declare import Group, Tag, Topic, option
 from vstrt.options.kinds import Expected, Kind
@@ -84,24 +83,16 @@ class PrefilterOptions(Group):
     TAGS = Tag.STREAM
 
     ivtc: bool = option(
-        False, kinds.SWITCH, "recover the frames of telecined film, at 23.976",
-        shapes=True, tags=Tag.TIME, one_of="fields",
-    )  # fmt: skip
+        False, kinds.SWITCH, "recover the frames of telecined film, at 23.976", tags=Tag.TIME, one_of="fields"
+    )
     bob: bool = option(
-        False, kinds.SWITCH, "make a frame of every field, at twice the rate",
-        shapes=True, tags=Tag.TIME, one_of="fields",
-    )  # fmt: skip
+        False, kinds.SWITCH, "make a frame of every field, at twice the rate", tags=Tag.TIME, one_of="fields"
+    )
     field_order: Literal["tff", "bff"] | None = option(
         None, replace(_ORDER, check=lambda value: _ORDER.check(str(value).lower())),
-        "tff or bff: whether the top or the bottom field is first; overrides the source's flag",
-        shapes=True, tags=Tag.TIME,
+        "tff or bff: whether the top or the bottom field is first; overrides the source's flag", tags=Tag.TIME,
     )  # fmt: skip
     crop: Literal["auto"] | Rectangle | None = option(
-        None, _CROP, "cut off black bars, or keep this width and height from this left and top edge", shapes=True
+        None, _CROP, "cut off black bars, or keep this width and height from this left and top edge"
     )
-    vf: str | None = option(None, kinds.text("CHAIN"), "an FFmpeg filter chain to run before the models", shapes=True)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.ivtc and self.bob:
-            raise UsageError("give --ivtc for film or --bob for video, not both")
+    vf: str | None = option(None, kinds.text("CHAIN"), "an FFmpeg filter chain to run before the models")

@@ -32,45 +32,40 @@ class Work(Group):
 
     FRONT_ENDS = ("Enhance", "process", "command")
 
-    rife: ModelName | None = option(
-        None, kinds.MODEL, f"interpolate with {_MODEL}", shapes=True, place=1, tags=Tag.TIME
-    )
+    rife: ModelName | None = option(None, kinds.MODEL, f"interpolate with {_MODEL}", place=1, tags=Tag.TIME)
     upscale: tuple[ModelName, ...] = option(
-        (), kinds.repeated(kinds.MODEL), f"upscale with {_MODEL}; several run in turn, after any interpolation",
-        shapes=True, place=2,
-    )  # fmt: skip
+        (), kinds.repeated(kinds.MODEL), f"upscale with {_MODEL}; several run in turn, after any interpolation", place=2
+    )
     restore: tuple[ModelName, ...] = option(
         (), kinds.repeated(kinds.MODEL), "models that run in turn before any interpolation, once for each source frame",
-        shapes=True, place=23,
+        place=23,
     )  # fmt: skip
     matrix_out: str | None = option(
         None, kinds.choice("601", "709", "2020", "keep"),
         "601, 709 or 2020 converts a YUV output to this matrix; `convert` takes 709 when SD becomes HD, unless keep",
-        shapes=True, only=CONVERTING, place=24, tags=Tag.ENCODING, topic=Topic.ENCODING,
+        only=CONVERTING, place=24, tags=Tag.ENCODING, topic=Topic.ENCODING,
     )  # fmt: skip
     size: tuple[int, int] | Fraction | str | None = option(
-        None, remaster.OUTPUT_SIZE, "resize the result, as in 1920x1080, 1080p, 4k, 2x, 1920x or x1080",
-        shapes=True, only=_STREAMS, tags=Tag.UPSCALER,
+        None, remaster.OUTPUT_SIZE, "resize the result, as in 1920x1080, 1080p, 4k, 2x, 1920x or x1080", only=_STREAMS,
+        tags=Tag.UPSCALER,
     )  # fmt: skip
-    square_pixels: bool = option(
-        False, kinds.SWITCH, "resample an anamorphic source to square pixels", shapes=True, only=COMMAND
-    )
+    square_pixels: bool = option(False, kinds.SWITCH, "resample an anamorphic source to square pixels", only=COMMAND)
     slow: Fraction = option(
-        Fraction(1), remaster.SLOWNESS, "make the clip this many times as long, at the same rate",
-        shapes=True, only=_STREAMS, tags=Tag.TIME | Tag.WHOLE_RUN | Tag.STREAM, topic=Topic.MOTION,
+        Fraction(1), remaster.SLOWNESS, "make the clip this many times as long, at the same rate", only=_STREAMS,
+        tags=Tag.TIME | Tag.WHOLE_RUN | Tag.STREAM, topic=Topic.MOTION,
     )  # fmt: skip
     loop: bool = option(
-        False, kinds.SWITCH, "interpolate from the last frame to the first",
-        shapes=True, only=_STREAMS, tags=Tag.TIME | Tag.WHOLE_RUN | Tag.STREAM, topic=Topic.MOTION,
+        False, kinds.SWITCH, "interpolate from the last frame to the first", only=_STREAMS,
+        tags=Tag.TIME | Tag.WHOLE_RUN | Tag.STREAM, topic=Topic.MOTION,
     )  # fmt: skip
     color_fix: bool | None = option(
         False, kinds.SWITCH, "give each upscaled or restored frame the source's coarse colour and brightness",
-        shapes=True, only=["Upscale", "Enhance", "process", "command"], place=25, tags=Tag.UPSCALER, planned=True,
+        only=["Upscale", "Enhance", "process", "command"], place=25, tags=Tag.UPSCALER, planned=True,
     )  # fmt: skip
     strength: float = option(
         1.0, kinds.number("from 0 to 1", lambda x: 0 <= x <= 1),
         "how much of each upscaler or restorer shows, from 0 for a plain resize to 1",
-        shapes=True, only=["Upscale", "Enhance", "process", "command"], tags=Tag.UPSCALER,
+        only=["Upscale", "Enhance", "process", "command"], tags=Tag.UPSCALER,
     )  # fmt: skip
     prefilter: PrefilterOptions = field(default_factory=PrefilterOptions)
     rife_options: RifeOptions = field(default_factory=RifeOptions)
@@ -114,63 +109,59 @@ class Work(Group):
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(Group):
-    """Times are seconds from the start of the file, as a player shows them."""
+    """All that `convert` is asked. Times are seconds from the start of the file, as a player shows them."""
 
     FRONT_ENDS = COMMAND
     TOPIC = Topic.JOB
 
     work: Work = field(default_factory=Work)
     start: Fraction | None = option(
-        None, kinds.TIME, "begin here, such as 90 or 1:30.5",
-        shapes=True, tags=Tag.TIME | Tag.WHOLE_RUN, topic=Topic.SOURCE,
-    )  # fmt: skip
-    end: Fraction | None = option(
-        None, kinds.TIME, "stop here", shapes=True, tags=Tag.TIME | Tag.WHOLE_RUN, topic=Topic.SOURCE
+        None, kinds.TIME, "begin here, such as 90 or 1:30.5", tags=Tag.TIME | Tag.WHOLE_RUN, topic=Topic.SOURCE
     )
+    end: Fraction | None = option(None, kinds.TIME, "stop here", tags=Tag.TIME | Tag.WHOLE_RUN, topic=Topic.SOURCE)
     deinterlace: bool = option(
-        False, kinds.SWITCH, "deinterlace first, frame for frame", shapes=True, tags=Tag.TIME, topic=Topic.SOURCE
+        False, kinds.SWITCH, "deinterlace first, frame for frame", one_of="fields", tags=Tag.TIME, topic=Topic.SOURCE
     )
     deinterlacer: Literal["rife", "bwdif"] | None = option(
         None, kinds.choice("rife", "bwdif"),
         "rife, by motion, or bwdif; if not given, rife where a RIFE is named or a published one has a GPU",
-        shapes=True, tags=Tag.TIME, topic=Topic.SOURCE,
+        tags=Tag.TIME, topic=Topic.SOURCE,
     )  # fmt: skip
     keep_fields: bool = option(
-        False, kinds.SWITCH, "leave interlaced and telecined video as it is",
-        shapes=True, tags=Tag.TIME, topic=Topic.SOURCE,
-    )  # fmt: skip
+        False, kinds.SWITCH, "leave interlaced and telecined video as it is", tags=Tag.TIME, topic=Topic.SOURCE
+    )
     discard: tuple[str, ...] = option(
-        (), kinds.choices(*DISCARDABLE), f"what the output may lack: {', '.join(DISCARDABLE)}",
-        shapes=False, topic=Topic.SOURCE,
+        (), kinds.choices(*DISCARDABLE), f"what the output may lack: {', '.join(DISCARDABLE)}", shapes=False,
+        topic=Topic.SOURCE,
     )  # fmt: skip
     nvdec: bool = option(
-        False, kinds.SWITCH, "decode on the GPU, and leave the CPU to the encoder",
-        shapes=False, tags=Tag.TIME, topic=Topic.SOURCE,
+        False, kinds.SWITCH, "decode on the GPU, and leave the CPU to the encoder", shapes=False, tags=Tag.TIME,
+        topic=Topic.SOURCE,
     )  # fmt: skip
     source_fps: Fraction | None = option(
         None, kinds.RATE, "rate of numbered images, or of frames with no timestamps; 25 if not given",
-        shapes=True, only=["process", "command"], tags=Tag.STREAM, topic=Topic.SOURCE,
+        only=["process", "command"], tags=Tag.STREAM, topic=Topic.SOURCE,
     )  # fmt: skip
     post_vf: str | None = option(
-        None, kinds.text("CHAIN"), "an FFmpeg filter chain to run after the models", shapes=True, topic=Topic.MODELS
+        None, kinds.text("CHAIN"), "an FFmpeg filter chain to run after the models", topic=Topic.MODELS
     )
     codec: str | None = option(
-        None, kinds.text(), "x264, x265, svt-av1, ffv1, nvenc, or an FFmpeg encoder's name",
-        shapes=True, tags=Tag.ENCODING, topic=Topic.ENCODING,
+        None, kinds.text(), "x264, x265, svt-av1, ffv1, nvenc, or an FFmpeg encoder's name", tags=Tag.ENCODING,
+        topic=Topic.ENCODING,
     )  # fmt: skip
     crf: float | None = option(
-        None, kinds.number(), "quality; lower is better", shapes=True, tags=Tag.ENCODING, topic=Topic.ENCODING
+        None, kinds.number(), "quality; lower is better", tags=Tag.ENCODING, topic=Topic.ENCODING
     )
     preset: str | None = option(
-        None, kinds.text(), "the encoder's speed preset", shapes=True, tags=Tag.ENCODING, topic=Topic.ENCODING
+        None, kinds.text(), "the encoder's speed preset", tags=Tag.ENCODING, topic=Topic.ENCODING
     )
     pix_fmt: str | None = option(
         None, kinds.text(), "the output's pixel format, packed straight from the models' result",
-        shapes=True, only=["process", "command"], tags=Tag.ENCODING, topic=Topic.ENCODING,
+        only=["process", "command"], tags=Tag.ENCODING, topic=Topic.ENCODING,
     )  # fmt: skip
     encoder_options: Mapping[str, str] = option(
-        {}, kinds.ASSIGNMENTS, "any option of the FFmpeg encoder; may be repeated",
-        shapes=True, spelling="encoder-option", tags=Tag.ENCODING, topic=Topic.ENCODING,
+        {}, kinds.ASSIGNMENTS, "any option of the FFmpeg encoder; may be repeated", spelling="encoder-option",
+        tags=Tag.ENCODING, topic=Topic.ENCODING,
     )  # fmt: skip
     overwrite: bool = option(False, kinds.SWITCH, "replace OUT if it exists", shapes=False)
     container: str | None = option(
@@ -181,27 +172,22 @@ class Settings(Group):
         False, kinds.SWITCH, "work in segments, so that a stopped job goes on; on for a file longer than a segment",
         shapes=False, tags=Tag.TIME | Tag.WHOLE_RUN, planned=True,
     )  # fmt: skip
-    segment_seconds: Fraction = option(
-        Fraction(60), kinds.RATIO, "length of a segment", shapes=True, tags=Tag.TIME | Tag.WHOLE_RUN
-    )
+    segment_seconds: Fraction = option(Fraction(60), kinds.RATIO, "length of a segment", tags=Tag.TIME | Tag.WHOLE_RUN)
     encoders: int = option(
         1, kinds.whole(1, 6), "segments that are encoded side by side, for a card with several NVENC engines",
         shapes=False, tags=Tag.TIME | Tag.WHOLE_RUN,
     )  # fmt: skip
     cluster: str | None = option(
-        None, kinds.text("ADDRESS"), "run the segments on this Dask scheduler",
-        shapes=False, tags=Tag.TIME | Tag.WHOLE_RUN,
+        None, kinds.text("ADDRESS"), "run the segments on this Dask scheduler", shapes=False,
+        tags=Tag.TIME | Tag.WHOLE_RUN,
     )  # fmt: skip
     tracks_from: Path | None = option(
-        None, remaster.FILE, "take sound, subtitles, chapters and tags from this file",
-        shapes=True, tags=Tag.WHOLE_RUN, topic=Topic.TRACKS,
+        None, remaster.FILE, "take sound, subtitles, chapters and tags from this file", tags=Tag.WHOLE_RUN,
+        topic=Topic.TRACKS,
     )  # fmt: skip
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        fields = self.work.prefilter
-        if self.deinterlace and (fields.ivtc or fields.bob):
-            raise UsageError(f"give {'--ivtc' if fields.ivtc else '--bob'} or --deinterlace, not both")
         if self.segment_seconds != Settings.segment_seconds and self.resume is False and not self.in_segments:
             raise UsageError("--segment-seconds has no use with --no-resume")
         if self.end is not None and self.end <= (self.start or 0):

@@ -21,7 +21,7 @@ NEED_FILES = {"ass", "subtitles", "removelogo"}
 
 
 def prefilter(aspect=Fraction(1), **options):
-    return Prefilter(PrefilterOptions(**options), SOURCE[0].frame, VIDEO, ANCHOR, sample_aspect=aspect)
+    return Prefilter(PrefilterOptions.build(options), SOURCE[0].frame, VIDEO, ANCHOR, sample_aspect=aspect)
 
 
 def contents(frames, since):
