@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vstrt.conversion import pace
+from vstrt.conversion.deinterlace import Deinterlacers
 from vstrt.conversion.encoder import Encoders
 from vstrt.conversion.plan import Machine, plan_conversion
 from vstrt.conversion.report import as_data, as_text
@@ -36,6 +37,7 @@ def plan(source, name="out.mkv", failure=lambda _: "there is none", cores=8, **o
     machine = Machine(
         lacks_default=lambda _: True, job_for=lambda form, work, aspect: job_for(form, work, sample_aspect=aspect),
         has_rate=lambda _: False, encoders=Encoders(cores, lambda *_: lambda _: None, failure),
+        deinterlacers=Deinterlacers(lambda _: False, lambda: True, None), free_bytes=None,
     )  # fmt: skip
     settings = Settings.from_keywords({"rife": "builtin"} | options, "command", "convert")
     return plan_conversion(source, settings, Target(Path(name)), machine)
