@@ -86,7 +86,8 @@ def colour(frames: Frames, **work: Any) -> Scores:
 
 
 def _off_and_on(switch: str, measures: dict[str, Callable[..., Scores]], **work: Any) -> dict[str, dict[str, Scores]]:
-    return {name: {"off": it(**work), "on": it(**work, **{switch: True})} for name, it in measures.items()}
+    off, on = ({name: it(**work, **{switch: each}) for name, it in measures.items()} for each in (False, True))
+    return {name: {"off": off[name], "on": on[name]} for name in measures}
 
 
 def _meadow(assets: Path, top: int = 100, left: int = 700) -> Array:
