@@ -80,7 +80,7 @@ def plan_conversion(clip: ClipInfo, settings: Settings, target: Target, machine:
     job = machine.job_for(clip.layout.form, work, clip.sample_aspect)
     timing = replace(timing_for(work, clip.origin, clip.period), by_period=bool(clip.fields.recovery))
     rate = usable_rate(target, settings.codec, (timing.fps or timing.factor / clip.period) / work.slow)
-    _explain_steps(settings.work, work, job, why)
+    _explain_steps(clip, settings.work, work, job, why)
 
     layout, aspect = Layout(clip.layout.name, job.output), _sample_aspect(clip, work, job)
     post_filter = None
@@ -133,9 +133,9 @@ def _with_stand_ins(work: Work, lacks_default: Callable[[Role], bool], why: Reas
     return work, tuple(DEFAULTS[role] for role in lacking)
 
 
-def _explain_steps(asked: Work, work: Work, job: Job, why: Reasons) -> None:
+def _explain_steps(clip: ClipInfo, asked: Work, work: Work, job: Job, why: Reasons) -> None:
     for stage in job.stages:
-        fixes = "".join(f", {fix.name}" for fix in stage.fixes)
+        fixes = "".join(f", {fix.name}" for fix in stage.fixes if fix.applies_to(clip.tags.colour))
         why.say("step", "{} with {} at {}x{}{}".format(stage.name, stage.model.path.name, *stage.size, fixes))
     if work.color_fix is None and any(fix.name == "color_fix" for stage in job.stages for fix in stage.fixes):
         why.say("colour", "color_fix, since upscalers tint; --no-color-fix turns it off")

@@ -118,8 +118,8 @@ class RifeOptions(Group):
         place={"RIFE": 8, "Enhance": 8, "Upscale": 28},
     )  # fmt: skip
     dedup: bool = option(
-        False, kinds.SWITCH, "spread motion evenly over drawings that are held for several frames", place=9,
-        tags=Tag.STREAM,
+        False, kinds.SWITCH, "take a drawing held for two to four frames as one: spread its motion, upscale it once",
+        only=CONVERTING, place={"RIFE": 9, "Enhance": 9}, tags=Tag.STREAM,
     )  # fmt: skip
     protect: bool = option(False, kinds.SWITCH, "keep burnt-in subtitles, logos and black bars still", place=26)
     ensemble: bool = option(

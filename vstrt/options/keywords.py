@@ -46,6 +46,7 @@ class UpscaleKeywords(_CommonKeywords, total=False):
     format: SupportsInt | None
     sigma: float | None
     strength: float
+    dedup: bool
 
 
 class EnhanceKeywords(RifeKeywords, UpscaleKeywords, total=False):

@@ -93,9 +93,10 @@ class Work(Group):
             if self.slow != 1 and motion.factor_num is None and motion.fps is None:
                 motion = replace(motion, factor_num=1)
             return replace(self, rife=DEFAULT_MODEL if self.rife is None else self.rife, rife_options=motion)
-        kept = RifeOptions(scene_threshold=self.rife_options.scene_threshold)  # Windows of frames end at cuts, too.
+        # Windows of frames end at cuts too, and a held drawing is upscaled once.
+        kept = RifeOptions(scene_threshold=self.rife_options.scene_threshold, dedup=self.rife_options.dedup)
         if self.rife_options != kept:
-            log.warning("dedup, scale, protect and ensemble do nothing without interpolation; give a factor or a rate")
+            log.warning("scale, protect, ensemble and grain do nothing without interpolation; give a factor or a rate")
         return replace(self, rife_options=kept)
 
     def lean(self, has_rate: Callable[[Fraction], bool] = lambda _: False) -> Self:
