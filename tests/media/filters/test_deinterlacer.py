@@ -67,11 +67,12 @@ def test_segments_a_pipe_and_a_turn_give_the_same_frames(convert, standard_input
 
 
 @pytest.mark.parametrize(
-    ("making", "height"), [("-c:v rawvideo -pix_fmt uyvy422", 64), ("-c:v ffv1 -vf setfield=tff", 66)]
+    ("name", "making", "height"),
+    [("in.nut", "-c:v rawvideo -pix_fmt uyvy422", 64), ("in.mkv", "-c:v ffv1 -vf crop=96:62:0:0,setfield=tff", 62)],
 )
-def test_packed_pixels_and_a_height_that_is_no_multiple_of_four(convert, making, height):
-    truth = pan(16, 96, height)
-    write("in.nut" if "raw" in making else "in.mkv", interlaced(truth, "tff"), 25, making)
-    convert("in.nut" if "raw" in making else "in.mkv", "out.mkv --rife @blend --codec ffv1 --pix-fmt yuv444p")
+def test_packed_pixels_and_a_height_that_is_no_multiple_of_four(convert, name, making, height):
+    truth = pan(16)
+    write(name, interlaced(truth, "tff"), 25, making)
+    convert(name, "out.mkv --rife @blend --codec ffv1 --pix-fmt yuv444p")
     assert video("out.mkv")["r_frame_rate"] == "50/1"
-    assert psnr(played("out.mkv")[1], truth, 255) > 33
+    assert psnr(played("out.mkv")[1], np.array(truth)[:, :height], 255) > 33
