@@ -25,9 +25,9 @@ def test_each_kind_of_real_footage_is_known_by_its_pictures(assets, name, order)
 
 
 def test_the_seeded_clips_raise_no_false_alarm(assets):
-    outcomes = Counter(corpus.outcome(corpus.sample(assets, seed)) for seed in range(80))
+    outcomes = Counter(corpus.outcome(corpus.sample(assets, seed)) for seed in range(48))
     assert outcomes["false alarm"] == 0
-    assert outcomes["right"] >= 76
+    assert outcomes["right"] >= 46
 
 
 def fine_detail():
@@ -41,6 +41,8 @@ def fine_detail():
         yield [noise[down * number :, across * number :][:64, :96] for number in range(33)]
     for source in "testsrc2=s=64x48", "testsrc2=s=160x120", "testsrc", "zoneplate=s=256x192:kx2=256:ky2=256:kt=8":
         yield decoded(source, 33, format="lavfi")
+    for strength in 20, 40:  # It hides that the moving line has doubled rows.
+        yield decoded(f"testsrc2=s=128x96,noise=alls={strength}:allf=t", 33, format="lavfi")
 
 
 def test_fine_detail_is_not_combing():

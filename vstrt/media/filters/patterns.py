@@ -213,7 +213,9 @@ class Examiner:
     def __call__(self, frame: VideoFrame) -> Evidence:
         split = Fields.of(self._luma(frame), _MOST_COLUMNS)
         own, doubling = fields.combing(split, split), fields.doubling(split)
-        teeth = _over(own, (split.top_detail + split.bottom_detail) / 4) * (doubling < _MAYBE_DOUBLED)
+        detail = split.top_detail + split.bottom_detail
+        usual = np.clip(np.median(own / (detail + 1)), 0.25, 0.55)  # From that of a clean picture to that of noise.
+        teeth = _over(own, usual * detail) * (doubling < _MAYBE_DOUBLED)
         means = np.array([split.top.mean(), split.bottom.mean()])
         last, self._last = self._last, _Frame(split, own, teeth, doubling > _SURELY_DOUBLED, means)
         return NO_EVIDENCE if last is None else _evidence(last, self._last)

@@ -20,8 +20,8 @@ type ScanKind = Kind | Literal["unknown", "mixed"]
 BURST = 12
 """Frames in a row that show a whole pattern of pulldown twice."""
 
-_PLAIN_IN_A_BURST, _PLAIN_IN_ALL = 4, 2
-"""So many plainly combed frames are proof."""
+_PLAIN_IN_ALL, _PLAIN_IN_A_BURST, _PLAIN_IF_DISPUTED = 2, 4, 7
+"""So many plainly combed frames are proof. It takes most where other frames seem combed in the other order."""
 _COMBED_BY_CHANCE = 0.06
 _OUTWEIGHS = 4
 _LEAST_GAIN, _SURE_GAIN = 1.0, 4.0
@@ -56,11 +56,14 @@ class _Burst(NamedTuple):
     """Of its usual frame."""
 
 
-def _is_combed(window: Sequence[Evidence], least: float) -> bool:
-    """Whether one order explains the combing of so many frames, well beyond those that the other explains."""
+def _surplus(window: Sequence[Evidence]) -> float:
+    """How many frames' combing one order explains, well beyond those that the other explains."""
     combing = np.sum([each.combing for each in window], 0)
-    is_plain = combing.max() - _OUTWEIGHS * combing.min() >= least
-    return bool(is_plain) and misfit(window, ["progressive"]) > misfit(window) + _SURE_GAIN / 2
+    return float(combing.max() - _OUTWEIGHS * combing.min())
+
+
+def _is_combed(window: Sequence[Evidence], least: float) -> bool:
+    return _surplus(window) >= least and misfit(window, ["progressive"]) > misfit(window) + _SURE_GAIN / 2
 
 
 def _gain(window: Sequence[Evidence], kind: Kind) -> float:
@@ -74,7 +77,8 @@ def shown_orders(bursts: Sequence[Sequence[Evidence]]) -> list[Order]:
     every = list(itertools.chain(*bursts))
     if not every or 3 * sum(each.is_striped for each in every) > len(every):
         return []
-    proof = [burst for burst in bursts if _is_combed(burst, _PLAIN_IN_A_BURST)]
+    least = _PLAIN_IN_A_BURST if _surplus(every) > 0 else _PLAIN_IF_DISPUTED
+    proof = [burst for burst in bursts if _is_combed(burst, least)]
     if not proof and _is_combed(every, _PLAIN_IN_ALL + _COMBED_BY_CHANCE * len(every)):
         proof = [every]
     if not proof:  # Nothing but pulldown has a pattern of five fields, however faint the combing is.
