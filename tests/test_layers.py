@@ -68,9 +68,9 @@ def test_the_two_sides_of_the_worker_share_only_the_protocol():
 
 
 def test_writers_and_the_plan_import_no_reader():
-    readers = ("vstrt.media.decode.", "vstrt.media.images.read.", "vstrt.media.survey")
+    readers = ("vstrt.media.decode.", "vstrt.media.images.read.", "vstrt.media.tracks.read.", "vstrt.media.survey")
     writers = ("vstrt.media.encode.", "vstrt.media.tracks.", "vstrt.media.images.write.", "vstrt.conversion.plan")
-    reached, waiting = set(), [module for module in MODULES if module.startswith(writers)]
+    reached, waiting = set(), [module for module in MODULES if module.startswith(writers) and ".read." not in module]
     while waiting:
         reached.add(module := waiting.pop())
         assert not [name for name in GRAPH[module] if name.startswith(readers)], module

@@ -175,7 +175,7 @@ def test_a_damaged_packet_of_sound_does_not_end_the_run(convert):
     data = Path("in.ts").read_bytes()
     place = data.index(b"\xff\xf1", data.index(b"\0\0\1\xc0", len(data) // 2))
     Path("in.ts").write_bytes(data[:place] + bytes(7) + data[place + 7 :])
-    assert "track 1 has 1 damaged packet(s)" in convert("in.ts out.mp4 --rife @blend")
+    assert "1 damaged packet(s) of sound or subtitles" in convert("in.ts out.mp4 --rife @blend")
     assert shape("out.mp4")[0] == 50
 
 

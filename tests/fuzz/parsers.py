@@ -119,7 +119,7 @@ def _headers(path, codec, complete):
 
 def matroska_headers(folder):
     def complete(path, spherical):
-        matroska.complete_header(path, 16, 16, Fraction(4, 3), HDR, spherical)
+        matroska.complete_header(path, matroska.Picture(16, 16, Fraction(4, 3), HDR, spherical))
 
     return _headers(folder / "out.mkv", "ffv1", complete)
 

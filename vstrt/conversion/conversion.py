@@ -25,6 +25,7 @@ from vstrt.media.encode.target import Target
 from vstrt.media.filters import graph
 from vstrt.media.pixels import FrameCanvas
 from vstrt.media.threads import Producer, interruptibly
+from vstrt.media.tracks.plan import containers_to_try
 from vstrt.models.store.locate import finding_once, lacks_default
 from vstrt.options.settings import Settings
 from vstrt.render.prepare import deinterlacing_job, job_for
@@ -58,6 +59,7 @@ class Conversion:
     ) -> None:  # fmt: skip
         """`has_rate` stands in for the clip's, which may read the whole file."""
         self.settings, self.target = settings, target
+        reading = reading._replace(containers=containers_to_try(target))
         self.clip = clip = interruptibly(lambda: Clip(source, settings, reading))
         encoders = Encoders(
             cores=os.cpu_count() or 1, nvenc_refusal=partial(nvenc.refusal_at, device=settings.work.options.device[0]),

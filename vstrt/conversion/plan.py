@@ -18,7 +18,7 @@ from vstrt.media.filters.after import PostFilter
 from vstrt.media.filters.choice import with_rate_for_fields
 from vstrt.media.info import Adaptation, ClipInfo
 from vstrt.media.pixels import Layout, Tags, has_alpha
-from vstrt.media.tracks.fates import TrackPlan, plan_tracks
+from vstrt.media.tracks.plan import TrackPlan, plan_tracks
 from vstrt.models.store.catalogue import DEFAULTS, Role
 from vstrt.options.settings import DEFAULT_MODEL, ModelName, Settings, Work
 from vstrt.reasons import Reason, Reasons
@@ -100,7 +100,7 @@ def plan_conversion(clip: ClipInfo, settings: Settings, target: Target, machine:
         layout, adaptation = layout.without_alpha(), adaptation._replace(keeps_alpha=False)
     drawn = replace(layout, form=job.output).drawn_for(encoding.pix_fmt)
     mind_omissions(clip, target, settings, why, keeps_alpha=has_alpha(encoding.pix_fmt))
-    tracks = plan_tracks(clip, target, rate, why)
+    tracks = plan_tracks(clip, settings, target, rate, why)
     is_resumable = in_segments(clip, target, settings, encoding, machine.free_bytes, why)
     return ConversionPlan(
         clip=clip, target=target, adaptation=adaptation, work=work, job=replace(job, output=drawn.form),

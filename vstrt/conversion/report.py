@@ -84,8 +84,8 @@ def as_data(plan: ConversionPlan) -> dict[str, Any]:
         "codec": made.codec, "pix_fmt": made.pix_fmt, "encoder_options": made.options,
         "matrix": made.tags.colour.matrix, "in_segments": plan.in_segments,
         "tracks": [
-            {"index": track.index, "type": track.type, "codec": track.codec, "language": track.tags.get("language"),
-             "action": action, "encoder": encoding and encoding.codec, "reason": reason}
+            {"index": track.index, "type": track.type, "codec": track.codec, "language": track.language or None,
+             "action": action, "encoder": getattr(encoding, "codec", None), "reason": reason}
             for track, action, reason, encoding, *_ in plan.tracks.fates
         ],
         "reasons": [each._asdict() for each in plan.reasons],

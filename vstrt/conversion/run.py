@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from vstrt.conversion.resume import journal
 from vstrt.conversion.resume.finding import plan_job
 from vstrt.conversion.resume.journal import Journal
 from vstrt.conversion.resume.segments import convert_in_segments
-from vstrt.errors import UsageError
+from vstrt.errors import UsageError, VstrtError
 from vstrt.media.decode import damage, dvd
 from vstrt.media.decode.clip import Span
 from vstrt.media.decode.source import Source
@@ -91,12 +92,18 @@ def convert_file(
     summary = Summary(
         frames=tally.done, made=tally.made, seconds=time.perf_counter() - began,
         startup_seconds=planned - began + conversion.waited, width=plan.encoding.width, height=plan.encoding.height,
-        stand_ins=plan.stand_ins, pace=conversion.pace, damage=damage.describe(losses),
+        stand_ins=plan.stand_ins, pace=conversion.pace,
+        damage=damage.describe(Counter(losses) + conversion.clip.track_source.losses.within(None, None)),
     )  # fmt: skip
     if summary.damage:
         log.warning("%s; %s is damaged or cut short: %s", summary.work, source.name, summary.damage)
     elif not tell:
         log.info("%s", summary)
+    if late := conversion.clip.track_source.surprises(plan.tracks, settings.tracks):
+        raise VstrtError(
+            f"{source.name} showed {' and '.join(late)} after the work had begun; {target.name} was written without "
+            "that, and is kept; save the pipe to a file, and convert that"
+        )
     return summary
 
 

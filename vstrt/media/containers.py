@@ -9,6 +9,8 @@ from av.stream import Disposition
 
 from vstrt.media.clock import exact
 
+MP4_FORMATS = ("mp4", "mov", "ipod")
+
 
 def has_flag(form: av.ContainerFormat, flag: Flags) -> bool:
     return bool(form.flags & flag.value)

@@ -11,7 +11,7 @@ from vstrt.media.hdr import Hdr
 from vstrt.media.omission import Omission
 from vstrt.media.pixels import Layout, Tags
 from vstrt.media.spherical import SphericalMetadata
-from vstrt.media.tracks.info import Contents, Excerpt
+from vstrt.media.tracks.info import Contents, Cue, Excerpt
 from vstrt.options.remaster import PrefilterOptions, Rectangle
 from vstrt.reasons import Reason
 
@@ -31,14 +31,6 @@ class SideData:
     """The filter that cuts off what the container hides, if it hides anything."""
     lost: tuple[Omission, ...] = ()
     """What no output can be given."""
-
-
-class Cue(NamedTuple):
-    """Plain text that is shown from `start` to `end`, on the source's clock."""
-
-    start: Fraction
-    end: Fraction
-    text: str
 
 
 class Captions(NamedTuple):

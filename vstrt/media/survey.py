@@ -20,7 +20,6 @@ from vstrt.media.decode.census import UNLISTED, census
 from vstrt.media.decode.damage import Losses, stated_end
 from vstrt.media.decode.reader import Reader, Reading, emptying
 from vstrt.media.decode.source import Source, main_video
-from vstrt.media.decode.track_source import contents_of, start_of
 from vstrt.media.decode.video import picture
 from vstrt.media.decode.video.outline import Outline
 from vstrt.media.decode.video.progress import looking_at_frames
@@ -30,6 +29,10 @@ from vstrt.media.filters import bars, graph
 from vstrt.media.filters.inspection import Inspection
 from vstrt.media.images.kinds import image_libraries, kind_of
 from vstrt.media.info import SourceInfo
+from vstrt.media.tracks.info import Contents
+from vstrt.media.tracks.read.history import History
+from vstrt.media.tracks.read.source import start_of
+from vstrt.media.tracks.read.survey import contents_of
 from vstrt.reasons import Reasons
 
 if TYPE_CHECKING:
@@ -90,12 +93,12 @@ def _earliest(source: Source, frames: Generator[Timed]) -> tuple[Timed, VideoFra
     return earliest, earliest.frame
 
 
-def _opened(source: Source, reading: Reading) -> tuple[InputContainer, Route, Outline | None]:
-    """The source at its start, the streams of its picture, and what a census found if it has no list of tracks."""
-    container, outline = source.open(), None
+def _opened(source: Source, reading: Reading) -> tuple[InputContainer, Route, Contents, Outline | None]:
+    """The source at its start, the streams of its picture, its contents, and what a census found of the picture."""
+    container, outline, history = source.open(), None, None
     if container.format.name in UNLISTED and not source.is_pipe:
         container.close()
-        (outline,) = census(source, lambda container: (Outline(container),))
+        outline, history = census(source, lambda container: (Outline(container), History(container)))
         container = source.open(late=True)
     stream = main_video(container, outline.frames if outline else source.frames_by_track(container))
     if stream is None or stream.cctx is None:
@@ -103,23 +106,22 @@ def _opened(source: Source, reading: Reading) -> tuple[InputContainer, Route, Ou
         lack = "no video track" if stream is None else "video in a codec that cannot be decoded"
         raise VstrtError(f"{source.name} has {lack}")
     route = outline.route(stream.index) if outline and reading.is_current else Route((stream.index,))
+    contents = contents_of(source, container, route.streams, reading.containers, history)
     if not source.lead_in:
-        return container, route, outline
+        return container, route, contents, outline
     plain = source.open()  # It can be sought in, if it has the picture.
     is_enough = route.is_plain and any(
         (each.index, each.id) == (stream.index, stream.id) and each.cctx and each.cctx.width
         for each in plain.streams.video
     )
     (container if is_enough else plain).close()
-    return plain if is_enough else container, route._replace(is_late=not is_enough), outline
+    return plain if is_enough else container, route._replace(is_late=not is_enough), contents, outline
 
 
 def _video(source: Source, start: Fraction, end: Fraction | None, reading: Reading) -> Survey:
-    container, route, outline = _opened(source, reading)
+    container, route, contents, outline = _opened(source, reading)
     stream = container.streams[route.streams[0]]
     assert isinstance(stream, VideoStream)
-    contents = contents_of(source, container, stream, reading.containers)
-    contents = replace(contents, tracks=tuple(it for it in contents.tracks if it.index not in route.streams))
     of_track, reader = side_data.of_track(stream), Reader(source, container, route, reading)
     zero, extent = start_of(container, reader.clock.anchor), outline.extent(route) if outline else None
     reader.end, losses = extent[1] if extent else stated_end(container, stream), Losses(zero)

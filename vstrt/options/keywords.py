@@ -113,6 +113,9 @@ class ConvertKeywords(ProcessKeywords, total=False):
     pix_fmt: str | None
     encoder_options: Mapping[str, object]
     tracks_from: str | PathLike[str] | None
+    audio: Literal["auto", "copy", "aac", "opus", "flac", "none"]
+    subtitles: Literal["auto", "none"]
+    languages: str | Sequence[str] | None
     overwrite: bool
     container: str | None
     resume: bool | None

@@ -12,10 +12,11 @@ from vstrt.errors import UsageError
 from vstrt.options import RifeOptions, RunOptions, kinds, remaster
 from vstrt.options.declare import COMMAND, CONVERTING, FrontEnd, Group, Tag, Topic, option
 from vstrt.options.remaster import PrefilterOptions
+from vstrt.options.tracks import TrackOptions
 
 log = logging.getLogger("vstrt")
 
-DISCARDABLE = ("alpha", "layers", "projection", "stereo", "tilt", "profile", "dolby-vision")
+DISCARDABLE = ("alpha", "layers", "projection", "stereo", "tilt", "profile", "dolby-vision", "tracks", "chapters")
 DEFAULT_MODEL = "default"
 _STREAMS: tuple[FrontEnd, ...] = ("process", "command")
 _MODEL = "a file, a name from `vstrt models`, builtin or default"
@@ -116,6 +117,7 @@ class Settings(Group):
     TOPIC = Topic.JOB
 
     work: Work = field(default_factory=Work)
+    tracks: TrackOptions = field(default_factory=TrackOptions)
     start: Fraction | None = option(
         None, kinds.TIME, "begin here, such as 90 or 1:30.5", tags=Tag.TIME | Tag.WHOLE_RUN, topic=Topic.SOURCE
     )

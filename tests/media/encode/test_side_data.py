@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from tests.media.files import ffmpeg, pixels, probe, shape, video
+from vstrt.media import ebml
 from vstrt.media.encode import matroska
 from vstrt.media.images.colour import matrix_profile, srgb_curve
 
@@ -24,13 +25,13 @@ def write_matroska(elements, making=""):
             name: encoded(it) if isinstance(it, dict) else it.to_bytes(4) if isinstance(it, int) else it
             for name, it in items.items()
         }
-        return matroska._joined(list(bodies.items()))
+        return ebml.joined(list(bodies.items()))
 
     ffmpeg(f"{SHORT} {making} -metadata:s:v 'title=Wide{matroska.ROOM}' in.mkv")
     with pytest.MonkeyPatch.context() as patch:
-        merged = lambda body, *_: encoded(dict(matroska._children(body)) | elements)  # noqa: E731
+        merged = lambda body, *_: encoded(dict(ebml.children(body)) | elements)  # noqa: E731
         patch.setattr(matroska, "_video", merged)
-        matroska.complete_header(Path("in.mkv"), 1, 1, matroska.Fraction(1), None, matroska.SphericalMetadata())
+        matroska.complete_header(Path("in.mkv"), None)
 
 
 def side_data(path):

@@ -101,7 +101,7 @@ def test_times_inside_subtitles_are_slowed(tmp_path, codec, before, after):
     with av.open(tmp_path / "unwritten.mkv", "w") as container:
         packet = av.Packet(before)
         packet.stream, packet.time_base, packet.pts = container.add_stream(codec), Fraction(1, 1000), 7
-        slowed = slowed_packet(packet, Fraction(3))
+        slowed = slowed_packet(packet, packet.stream.cctx.codec.canonical_name, Fraction(3))
         assert (bytes(slowed), slowed.pts) == (after, 21)
 
 

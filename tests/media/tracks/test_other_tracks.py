@@ -21,14 +21,15 @@ def test_a_data_track_is_whole_or_named_as_lost(convert, kind, kept):
     Path("in.mov").write_bytes(Path("plain.mov").read_bytes().replace(b"mhlrtmcd", b"mhlrmeta").replace(b"tmcd", kind))
     log = convert("in.mov out.mov --rife @blend")
     assert [it["codec_tag_string"] for it in probe("out.mov")["streams"]] == ["avc1"] + [kind.decode()] * kept
-    assert ("track 1 (data, eng): out.mov cannot hold it" in log) != kept
+    assert ("is left out, since it is data for machines" in log) != kept
 
 
 @pytest.mark.parametrize("output", ["out.mov", "out.mkv"])
-def test_sound_in_a_codec_that_ffmpeg_does_not_know_is_named_as_lost(convert, output):
+def test_sound_in_a_codec_that_ffmpeg_does_not_know_is_refused(convert, output):
     ffmpeg(f"{VIDEO} -f lavfi -i sine=d=1 -c:a ac3 plain.mp4")
     Path("in.mp4").write_bytes(Path("plain.mp4").read_bytes().replace(b"ac-3", b"zzzz").replace(b"dac3", b"dzzz"))
-    assert "track 1 (audio, und)" in convert(f"in.mp4 {output} --rife @blend")
+    assert convert(f"in.mp4 {output} --factor 1", status=2).endswith("decode it; add --audio none to do without\n")
+    convert(f"in.mp4 {output} --factor 1 --audio none")
     assert len(probe(output)["streams"]) == 1
 
 

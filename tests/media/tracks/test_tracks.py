@@ -86,7 +86,8 @@ def test_mp4_converts_subtitles_and_names_the_font_before_any_work(convert, film
     log = convert("in.mkv out.mp4 --rife @rife --device 0,0")
     kept = {(codec, language): flags for codec, language, *_, flags in tracks("out.mp4")}
     assert kept[("aac", "jpn")] == []
-    assert kept[("ac3", "eng")] == kept[("mov_text", "fre")] == ["default"]
+    assert kept[("ac3", "eng")] == []
+    assert kept[("aac", "eng")] == kept[("mov_text", "fre")] == ["default"]
     assert kept[("mov_text", "ger")] == ["forced"]
     assert kept[("mjpeg", None)] == ["attached_pic"]
     assert probe("out.mp4")["streams"][2]["tags"]["handler_name"] == "Dub"
@@ -102,13 +103,14 @@ def test_from_mp4(convert, parts, output, codec):
         f"{VIDEO} {SOUND} -i s.srt -i meta.txt -i cover.jpg -map 0 -map 1 -map 2 -map 4 -map_metadata 3 "
         "-map_chapters 3 -c:s mov_text -c:v:0 libx264 -c:v:1 copy -disposition:v:1 attached_pic in.mp4"
     )
-    log = convert(f"in.mp4 {output} --rife @blend")
+    if output == "out.webm":
+        assert "track 4 (cover art, mjpeg): the container" in convert("in.mp4 out.webm --factor 1", status=2)
+    log = convert(f"in.mp4 {output} --rife @blend", "--discard tracks" * (output == "out.webm"))
     assert tracks(output)[2][0] == codec
     assert subtitles(output) == SUBTITLES.strip()
     assert chapters(output) == [(0, "One"), (0.5, "Two")]
     if output == "out.webm":
         assert tracks(output)[1][0] == "opus"
-        assert "track 4 (cover" in log
     else:
         assert payload(output, "v:1") == Path("cover.jpg").read_bytes()
         assert "left out" not in log
@@ -127,7 +129,7 @@ def test_from_mp4(convert, parts, output, codec):
 )
 def test_audio_that_the_container_cannot_hold_is_converted(convert, source, codec, output, converted):
     ffmpeg(f"{VIDEO} {SOUND} -c:a {codec} {source}")
-    assert "converting it" in convert(f"{source} {output} --rife @blend")
+    assert "is converted to" in convert(f"{source} {output} --rife @blend")
     before, after = (probe(path)["streams"][1] for path in (source, output))
     assert (after["codec_name"], after["channels"]) == (converted, before["channels"])
     assert len(ffmpeg(f"-i {output} -map 0:a -ac 1 -ar 48000 -f u8 -")) == pytest.approx(48000, abs=2500)

@@ -9,7 +9,6 @@ from vstrt.conversion.resume import facts, v1
 from vstrt.conversion.resume.facts import Facts
 from vstrt.conversion.resume.journal import Journal, journals_of
 from vstrt.errors import VstrtError
-from vstrt.media.decode.reader import Reading
 from vstrt.media.decode.source import Source
 from vstrt.media.encode import nvenc
 from vstrt.media.encode.target import Target
@@ -56,7 +55,6 @@ def follow(journal: Journal, source: Source, target: Target, settings: Settings,
         return journal.settings.get(facts.RIFE) is None
 
     settings, reading = _with_choices(settings, journal, target), v1.reading(journal.version)
-    reading = reading._replace(containers=(target.format,))
     conversion = Conversion(source, target, settings, reading, has_rate if trusts_rate else None)
     plan = conversion.plan
     if (options := journal.encoder_options) is None:
@@ -124,7 +122,7 @@ def plan_job(source: Source, target: Target, settings: Settings) -> tuple[Conver
             f"{target.folder.name} holds the work of another job ({changes}); this one starts anew, "
             f"and that work is kept until {target.name} is whole",
         )
-    return _saying(Conversion(source, target, settings, Reading(containers=(target.format,))), why), None
+    return _saying(Conversion(source, target, settings), why), None
 
 
 def _saying(conversion: Conversion, why: Reasons) -> Conversion:

@@ -32,10 +32,11 @@ class Listener(Protocol):
     def see(self, packet: av.Packet[Any]) -> None: ...
 
 
-def streams_met(container: InputContainer) -> int:
-    """How many streams FFmpeg has found so far. Only its description of the file counts those that PyAV hides."""
+def streams_met(container: InputContainer) -> list[str]:
+    """The kind of each stream that FFmpeg has found so far. Only its description has those that PyAV hides."""
     with native_complaints(av.logging.INFO):
-        return len(set(re.findall(r"^ +Stream #0:(\d+)", container.dumps_format(), re.MULTILINE)))
+        found = re.findall(r"^ +Stream #0:(\d+)\S*: (\w+)", container.dumps_format(), re.MULTILINE)
+    return [kind for _, kind in sorted({int(index): kind for index, kind in found}.items())]
 
 
 def _is_described(stream: Stream) -> bool:
@@ -65,7 +66,7 @@ def _read(source: Source, container: InputContainer, listeners: Sequence[Listene
 
     def close_window(edge: int) -> None:
         nonlocal met, told
-        if (now := streams_met(container)) > met:
+        if (now := len(streams_met(container))) > met:
             met = now
             marked.add(len(edges) - 1)
         edges.append(edge)

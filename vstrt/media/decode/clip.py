@@ -17,11 +17,11 @@ from vstrt.errors import UsageError, VstrtError
 from vstrt.frames.format import Plane
 from vstrt.media.clock import Timed
 from vstrt.media.decode import side_data
+from vstrt.media.decode.census import UNLISTED
 from vstrt.media.decode.damage import Losses
 from vstrt.media.decode.nvdec import Nvdec
 from vstrt.media.decode.reader import Reader, Reading, emptying
 from vstrt.media.decode.source import Source
-from vstrt.media.decode.track_source import TrackSource, from_other_file
 from vstrt.media.decode.video.progress import looking_at_frames
 from vstrt.media.decode.video.shapes import change_of_light, light_of
 from vstrt.media.filters import fields
@@ -33,7 +33,8 @@ from vstrt.media.info import Adaptation, ClipInfo, SourceInfo
 from vstrt.media.pixels import LOSES_ALPHA, Intake
 from vstrt.media.spherical import SphericalMetadata
 from vstrt.media.survey import survey
-from vstrt.media.tracks.info import Contents, Excerpt
+from vstrt.media.tracks.info import Excerpt
+from vstrt.media.tracks.read.source import TrackSource, from_other_file
 from vstrt.options.remaster import PrefilterOptions
 from vstrt.options.settings import Settings
 from vstrt.reasons import Reasons
@@ -77,6 +78,7 @@ class Clip:
     """Surveys a source, and filters its first frames to learn its `info`. Nothing changes it afterwards."""
 
     def __init__(self, source: Source, settings: Settings, reading: Reading = Reading()) -> None:
+        source.keep_spare_reading(bool(reading.containers) and not settings.tracks_from and not settings.start)
         found, self._reader, earliest, later, self.losses = survey(
             source, settings.start, settings.end, reading, finds_bars=settings.work.prefilter.crop == "auto"
         )
@@ -84,6 +86,8 @@ class Clip:
             for (_, before), (time, after) in itertools.pairwise(found.lights):
                 if before != after:
                     raise change_of_light(source.name, before, after, time - found.zero)
+        if not found.contents.tracks and found.container not in UNLISTED:
+            source.keep_spare_reading(False)
         why, motion = Reasons(found.reasons), settings.work.rife_options
         filters, choice = choose_filters(found, settings, why)
         self.source, self._found = source, found
@@ -103,12 +107,13 @@ class Clip:
         origin = self._first_time if start is None else max(self._first_time, start)
         zero = min(found.zero, origin) if start is None else origin if origin - start <= 2 * prefilter.period else start
         excerpt = Excerpt(
-            contents=Contents() if source.is_pipe else found.contents, period=found.period, zero=zero, end=end,
-            is_trimmed=start is not None, slow=settings.work.slow,
+            contents=found.contents, period=found.period, zero=zero, end=end, is_trimmed=start is not None,
+            slow=settings.work.slow, is_out_of_reach=source.is_pipe and not source.has_spare_reading,
         )  # fmt: skip
-        self.track_source = TrackSource(Source(settings.tracks_from) if settings.tracks_from else source)
+        giver = Source(settings.tracks_from) if settings.tracks_from else source
         if settings.tracks_from:
-            excerpt = from_other_file(excerpt, self.track_source.source, min(found.anchor, origin), reading.containers)
+            excerpt = from_other_file(excerpt, giver, min(found.anchor, origin), reading.containers)
+        self.track_source = TrackSource(giver, found.zero + excerpt.ahead)
 
         side, planes, profile = found.side_data, intake.planes(self.first), self.first.side_data.get("ICC_PROFILE")
         is_cut = bool(found.turns) or prefilter.reshapes  # A projection and a layout then no longer describe it.

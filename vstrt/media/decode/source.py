@@ -3,11 +3,9 @@
 import errno
 import itertools
 import os
-import sys
-import weakref
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from fractions import Fraction
 from pathlib import Path
 
@@ -23,13 +21,10 @@ from vstrt.media.containers import is_cover
 from vstrt.media.decode import dvd, script
 from vstrt.media.decode.changes import FileStamp
 from vstrt.media.decode.demuxer import Demuxer
+from vstrt.media.decode.pipe import PIPE_BUFFER, Pipe
 from vstrt.media.decode.spliced import Spliced
 from vstrt.media.names import NUMBER, STANDARD_STREAM, numbered_files
 
-if sys.platform == "linux":
-    import fcntl
-
-_PIPE_BUFFER = 2**20
 _TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}  # FFmpeg would draw these as video.
 _FLV_HEADER = 13
 _PACKETS_COUNTED = 300
@@ -52,27 +47,6 @@ def main_video(container: InputContainer, frames: Mapping[int, int]) -> VideoStr
         ),
         default=None,
     )
-
-
-class _Pipe:
-    """A pipe that counts its bytes. FFmpeg takes a y4m frame that is cut short for the end, and does not tell."""
-
-    def __init__(self, pipe: int | Path, at_end: Callable[[], None]) -> None:
-        self._at_end, self._has_ended = at_end, False
-        self._descriptor = os.dup(pipe) if isinstance(pipe, int) else os.open(pipe, os.O_RDONLY)
-        weakref.finalize(self, os.close, self._descriptor)
-        self.name, self.count = "" if isinstance(pipe, int) else pipe.name, 0
-        if sys.platform == "linux":  # Each read takes the GIL.
-            with suppress(OSError):
-                fcntl.fcntl(self._descriptor, fcntl.F_SETPIPE_SZ, _PIPE_BUFFER)
-
-    def read(self, size: int) -> bytes:
-        data = os.read(self._descriptor, min(size, _PIPE_BUFFER))
-        self.count += len(data)
-        if not data and not self._has_ended:  # FFmpeg asks again, and PyAV holds only one exception.
-            self._has_ended = True
-            self._at_end()
-        return data
 
 
 class Source:
@@ -99,11 +73,13 @@ class Source:
         if self.is_in_parts:
             self.files, self.name = parts, f"{path} to {parts[-1].name}"
         self.file_stamp = FileStamp([] if self.is_pipe else self.files)
-        self._pipe: _Pipe | None = None
         self.sample_aspect: Fraction | None = None
         """A script's, once it is open."""
         self.has_jumps: bool | None = None
         """Whether its clock jumps, once all its packets have been read."""
+        self._pipe: Pipe | None = None
+        self._spare: Pipe | None = None
+        self.has_spare_reading = False
         self.lead_in: list[range] = []
         """The stretches of bytes in which streams begin, once a census has found that some begin late."""
 
@@ -118,14 +94,14 @@ class Source:
         options = {"fflags": "-genpts", "protocol_whitelist": "file"}
         try:
             if self._is_standard:
-                container = av.open(self._counted(0), "r", "yuv4mpegpipe", buffer_size=_PIPE_BUFFER)
+                container = av.open(self._counted(0), "r", "yuv4mpegpipe", buffer_size=PIPE_BUFFER)
             elif self._is_script:
                 running = script.RunningScript(self.path)
                 pipe = self._counted(running.output, running.check_end)
-                container = av.open(pipe, "r", script.CONTAINER, buffer_size=_PIPE_BUFFER)
+                container = av.open(pipe, "r", script.CONTAINER, buffer_size=PIPE_BUFFER)
                 self.sample_aspect = Fraction(container.metadata.pop(script.ASPECT_TAG))
             elif self.is_pipe:
-                container = av.open(self._counted(self.path), "r", container_options=options, buffer_size=_PIPE_BUFFER)
+                container = av.open(self._counted(self.path), "r", container_options=options, buffer_size=PIPE_BUFFER)
             elif self._sequence:
                 options |= {"start_number": str(min(self._sequence)), "framerate": str(self.sequence_rate)}
                 container = av.open(self._pattern(), "r", "image2", container_options=options)
@@ -162,11 +138,19 @@ class Source:
             return False
         return entries[len(entries) - 1].timestamp + 1 >= video.frames > 0
 
-    def _counted(self, pipe: int | Path, at_end: Callable[[], None] = lambda: None) -> "_Pipe":
+    def keep_spare_reading(self, is_wanted: bool) -> None:
+        """Told so beforehand, a named pipe can be opened once more, by a reader that keeps pace with the first."""
+        self.has_spare_reading = is_wanted and self.is_pipe and not (self._is_standard or self._is_script)
+        self._spare = None
+
+    def _counted(self, pipe: int | Path, at_end: Callable[[], None] = lambda: None) -> Pipe:
+        if self._spare:
+            return self._spare
         try:
-            self._pipe = _Pipe(pipe, at_end)
+            self._pipe = Pipe.open(pipe, at_end)
         except OSError as error:
             raise VstrtError(f"cannot read {self.name}: {error.strerror}") from error
+        self._spare = self._pipe.branch() if self.has_spare_reading else None
         return self._pipe
 
     @property

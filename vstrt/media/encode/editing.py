@@ -1,6 +1,5 @@
 """Opens a finished file to rewrite a part of its header."""
 
-import os
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +8,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from vstrt.errors import VstrtError
+
+ROOM = " " * 383 + "\x7f"
+"""What to append to a title, once or more, to make the muxer leave room in the header."""
 
 
 @contextmanager
@@ -21,9 +23,3 @@ def editing(path: Path) -> Iterator[BinaryIO]:
             if isinstance(error, OSError) and error.errno != EINVAL:  # That one is for a seek to nowhere.
                 raise
             raise VstrtError(f"the header of {path} was damaged after it was written; check the disk") from error
-
-
-def read_whole(file: BinaryIO, size: int) -> bytes:
-    if not 0 <= size <= os.fstat(file.fileno()).st_size - file.tell():
-        raise ValueError("a length runs past the end of the file")
-    return file.read(size)

@@ -1,19 +1,17 @@
-"""Adds to a finished MP4 or MOV file what PyAV cannot set: the boxes of Spherical Video V2.
+"""Adds to a finished MP4 or MOV file what PyAV cannot set: Spherical Video V2, full languages, and tracks that are off.
 
-As for Matroska, a long title for the video track leaves room, and the track is written anew in as many bytes.
+As for Matroska, a long title for the video track leaves room, and the header is written anew in as many bytes.
 """
 
 import mmap
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
-from vstrt.media.boxes import children
-from vstrt.media.encode.editing import editing
-from vstrt.media.encode.matroska import ROOM
+from vstrt.media.boxes import boxes, children
+from vstrt.media.encode.editing import ROOM, editing
 from vstrt.media.spherical import SphericalMetadata
 
-_TO_THE_SAMPLE_ENTRY = (b"trak", b"mdia", b"minf", b"stbl", b"stsd")
 _STEREO_MODES = {(1, 2): 1, (2, 1): 2}
 _FULL = bytes(4)  # A box's version and flags.
 
@@ -22,38 +20,57 @@ def _box(name: bytes, *parts: bytes) -> bytes:
     return (8 + sum(map(len, parts))).to_bytes(4) + name + b"".join(parts)
 
 
-def _boxes(spherical: SphericalMetadata) -> bytes:
-    boxes = b""
+def _changed(body: bytes, path: str, change: Callable[[bytes], bytes]) -> bytes:
+    """With the bodies of the boxes at that path changed. One that is left empty goes."""
+    wanted, _, rest = path.partition("/")
+    parts = []
+    for name, place in children(body):
+        part = body[place]
+        if name == wanted.encode() and not (part := _changed(part, rest, change) if rest else change(part)):
+            continue
+        parts.append(_box(name, part))
+    return b"".join(parts)
+
+
+def _with_sphere(descriptions: bytes, spherical: SphericalMetadata) -> bytes:
+    """They have a version and a count, and then one entry."""
+    added = []
     if spherical.layout and not spherical.right_first:
-        boxes += _box(b"st3d", _FULL, bytes([_STEREO_MODES[spherical.eyes]]))
+        added.append(_box(b"st3d", _FULL, bytes([_STEREO_MODES[spherical.eyes]])))
     if projection := spherical.projection:
         pose = _box(b"prhd", _FULL, struct.pack(">3i", *projection.pose))
         shape = _box(b"cbmp" if projection.is_cube else b"equi", projection.private)
-        boxes += _box(b"sv3d", _box(b"svhd", _FULL, b"vstrt\0"), _box(b"proj", pose, shape))
-    return boxes
+        added.append(_box(b"sv3d", _box(b"svhd", _FULL, b"vstrt\0"), _box(b"proj", pose, shape)))
+    return descriptions[:8] + _box(descriptions[12:16], descriptions[16:], *added)
 
 
-def _changed(body: bytes, path: Sequence[bytes], change: Callable[[bytes], bytes]) -> bytes:
-    """With the body of the first box at that path changed."""
-    if not path:
-        return change(body)
-    place = dict(reversed(list(children(body))))[path[0]]
-    return body[: place.start - 8] + _box(path[0], _changed(body[place], path[1:], change)) + body[place.stop :]
+def _with_language(media: bytes, language: str) -> bytes:
+    """The full tag follows the handler."""
+    place = dict(children(media))[b"hdlr"].stop
+    return media[:place] + _box(b"elng", _FULL, language.encode(), b"\0") + media[place:]
 
 
-def _without_room(user_data: bytes) -> bytes:
-    trimmed = ((name, user_data[place].removesuffix(ROOM.encode())) for name, place in children(user_data))
-    return b"".join(_box(name, body) for name, body in trimmed if body)
+def complete_header(
+    path: Path, spherical: SphericalMetadata, languages: Sequence[str] = (), off: Collection[int] = ()
+) -> None:
+    """A track's identifier is one more than its number, which is its place in `languages`, and 0 for the video."""
 
-
-def complete_header(path: Path, spherical: SphericalMetadata) -> None:
-    def described(body: bytes) -> bytes:  # Its version and count, and then its one entry.
-        return body[:8] + _box(body[12:16], body[16:], _boxes(spherical))
+    def completed(track: bytes) -> bytes:
+        (header,) = boxes(memoryview(track), "tkhd")
+        number = int.from_bytes(header[20:24] if header[0] else header[12:16]) - 1
+        if number == 0:
+            track = _changed(track, "mdia/minf/stbl/stsd", lambda body: _with_sphere(body, spherical))
+            track = _changed(track, "udta/name", lambda title: title.replace(ROOM.encode(), b""))
+        if 0 <= number < len(languages) and languages[number]:
+            track = _changed(track, "mdia", lambda body: _with_language(body, languages[number]))
+        if number in off:  # FFmpeg switches on the first track of each kind.
+            track = _changed(track, "tkhd", lambda body: body[:3] + bytes([body[3] & ~1]) + body[4:])
+        return track
 
     with editing(path) as file:
         with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             place = dict(children(data))[b"moov"]
             old = data[place]
-        new = _changed(_changed(old, _TO_THE_SAMPLE_ENTRY, described), (b"trak", b"udta"), _without_room)
+        new = _changed(old, "trak", completed)
         file.seek(place.start)
         file.write(new + _box(b"free", bytes(len(old) - len(new) - 8)))

@@ -3,24 +3,23 @@
 import logging
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from fractions import Fraction
 from typing import Any, NamedTuple, Protocol
 
 import av
 from av import VideoCodecContext
-from av.container import InputContainer
 from av.video.stream import VideoStream
 
 from vstrt.errors import VstrtError
 from vstrt.media.clock import storable
-from vstrt.media.encode import header, matroska
+from vstrt.media.encode import header
 from vstrt.media.encode.encoding import Encoding, Writer
 from vstrt.media.encode.target import Target
 from vstrt.media.info import ClipInfo
-from vstrt.media.tracks.carry import Carrier
-from vstrt.media.tracks.fates import TrackPlan
+from vstrt.media.tracks.carry import Carrier, OpenTracks
+from vstrt.media.tracks.plan import TrackPlan
 
 log = logging.getLogger("vstrt")
 
@@ -32,7 +31,7 @@ _CHAPTER_TICK = Fraction(1, 1000)
 
 
 class TrackSource(Protocol):
-    def open(self) -> AbstractContextManager[tuple[InputContainer, Iterable[av.Packet[Any]]]]: ...
+    def open(self, plan: TrackPlan) -> AbstractContextManager[OpenTracks | None]: ...
 
 
 class Sink(NamedTuple):
@@ -123,7 +122,7 @@ def _images(target: Target, encoding: Encoding) -> Iterator[Sink]:
 def _movie(
     clip: ClipInfo, track_source: TrackSource, target: Target, encoding: Encoding, plan: TrackPlan
 ) -> Iterator[Sink]:
-    completes_header = header.is_needed(clip, target, encoding)
+    late = header.late_header(clip, target, encoding, plan)
     reached = 0
     with ExitStack() as stack:
         # Tracks come interleaved, so a silent subtitle track need not hold ten seconds of video in memory.
@@ -131,6 +130,7 @@ def _movie(
         if target.is_mp4:
             options["movflags"] = "+frag_keyframe+delay_moov" if target.is_stream else "+faststart"
             options["movflags"] += "+use_metadata_tags" * plan.has_free_tags
+            options["use_stream_ids_as_track_ids"] = "1"
         path = target.path if target.is_stream else target.scratch
         output = av.open(path.absolute(), "w", target.format, container_options=options)
         stack.enter_context(_abandoned_on_error(output, target))
@@ -138,18 +138,11 @@ def _movie(
         assert isinstance(video, VideoStream)
         video.time_base = encoding.time_base
         encoder = encoding.open(target, video.cctx)
-        output.metadata.update(plan.tags)
-        output.set_chapters([
-            {"id": number, "start": round(start / _CHAPTER_TICK), "end": round(end / _CHAPTER_TICK),
-             "time_base": _CHAPTER_TICK, "metadata": dict(tags)}
-            for number, start, end, tags in plan.chapters
-        ])  # fmt: skip
-        video.metadata.update(plan.video_tags)
-        if old := plan.excerpt.contents.video:
-            video.disposition = old.disposition
-        tracks = Carrier(plan, *stack.enter_context(track_source.open()), output) if plan.kept else None
-        if completes_header:
-            video.metadata["title"] = video.metadata.get("title", "") + matroska.ROOM
+        if target.is_mp4:
+            video.id = 1
+        _label(output, video, late.with_room(plan) if late else plan)
+        source = stack.enter_context(track_source.open(plan))
+        tracks = source and Carrier(plan, source, output)
         output.start_encoding()
 
         def write(packet: av.Packet[Any]) -> None:
@@ -167,8 +160,20 @@ def _movie(
         if was_unknown and (mismatch := plan.excerpt.mismatch(encoding.source_time(reached))):
             log.warning("%s", mismatch)
         output.close()
-    if completes_header:
-        header.complete(clip, target, encoding)
+    if late:
+        late.write(target)
+
+
+def _label(output: av.container.OutputContainer, video: VideoStream, plan: TrackPlan) -> None:
+    output.metadata.update(plan.tags)
+    output.set_chapters([
+        {"id": number, "start": round(start / _CHAPTER_TICK), "end": round(end / _CHAPTER_TICK),
+         "time_base": _CHAPTER_TICK, "metadata": dict(tags)}
+        for number, start, end, tags in plan.chapters
+    ])  # fmt: skip
+    video.metadata.update(plan.video_tags)
+    if old := plan.excerpt.contents.video:
+        video.disposition = old.disposition
 
 
 @contextmanager

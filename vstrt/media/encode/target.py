@@ -15,7 +15,7 @@ from av.container import OutputContainer
 from av.format import Flags
 
 from vstrt.errors import UsageError, VstrtError
-from vstrt.media.containers import has_flag
+from vstrt.media.containers import MP4_FORMATS, has_flag
 from vstrt.media.images.kinds import FORMATS
 from vstrt.media.names import NUMBER, STANDARD_STREAM, numbered_files
 
@@ -58,7 +58,7 @@ class Target:
         self.format = "image2" if self.is_images else _Y4M if self.is_stream and not suffix else self._guess(suffix)
         self.is_y4m = self.format == _Y4M
         self.is_matroska = self.format in ("matroska", "webm")
-        self.is_mp4 = self.format in ("mp4", "mov", "ipod")
+        self.is_mp4 = self.format in MP4_FORMATS
         self.only_codec = "rawvideo" if self.is_y4m else _IMAGE_CODECS[suffix] if self.is_images else None
         self.needs_constant_rate = self.format in _ONE_RATE or (
             not self.is_images and has_flag(av.ContainerFormat(self.format, "w"), Flags.no_timestamps)

@@ -1,178 +1,284 @@
 """Carries a file's other tracks into the output, as the plan says."""
 
-import logging
-from collections.abc import Iterable
+import struct
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import av
 from av.audio.stream import AudioStream
 from av.container import InputContainer, OutputContainer
 from av.format import Flags
-from av.stream import AttachmentStream, Stream
+from av.stream import AttachmentStream, Disposition, Stream
 from av.subtitles.stream import SubtitleStream
 
 from vstrt.media.clock import exact
-from vstrt.media.containers import has_flag, is_cover, packet_time
-from vstrt.media.tracks.fates import Fate, TrackPlan
-from vstrt.media.tracks.sound import SoundEncoding, SoundRecoder
+from vstrt.media.containers import MP4_FORMATS, has_flag, packet_time
+from vstrt.media.tracks.fates import Fate
+from vstrt.media.tracks.placing import Placer, Placing
+from vstrt.media.tracks.plan import TrackPlan
+from vstrt.media.tracks.sound import FRAMED_FORMATS, JITTER, SoundDecoder, SoundEncoding, SoundRecoder
 from vstrt.media.tracks.subtitles import TextEncoding, TextRecoder, slowed_packet
-
-log = logging.getLogger("vstrt")
 
 _FAR_AHEAD = 10
 """Seconds by which sound may be stored before its video in an ordinary file."""
 _SURELY_PAST = 16
 _LONGEST_PACKET = 2
 _LONGEST_PRIMING = Fraction(1, 10)
+_LOOSE_CLOCKS = ("asf", "rm")
+"""Their timestamps stray from the count of samples by up to a packet."""
+
+
+class OpenTracks(NamedTuple):
+    """The file that the tracks come from."""
+
+    container: InputContainer
+    packets: Iterator[av.Packet[Any]]
+    note_damage: Callable[[Fraction], None]
+    is_pipe: bool
+    """Its bytes stay in memory until both the video's reader and this one have read them, so this one keeps pace."""
 
 
 @dataclass
 class _Track:
+    fate: Fate
     stream: Stream
-    recoder: SoundRecoder | TextRecoder | None = None
+    recoder: SoundRecoder | TextRecoder | Placer | None = None
+    may_lead: bool = False
+    """The container can hide what a first packet of sound holds from before the excerpt."""
     last_dts: int | None = None
     next_pts: int | None = None
     started: bool = False
     past_end: int = 0
-    """How many packets in a row lay after the range."""
-    refused: int = 0
+    """How many packets in a row lay after the excerpt."""
 
 
 class Carrier:
-    """Muxes the tracks in step with the new video. `packets` are all those of `source`."""
+    """Muxes the tracks in step with the new video. It writes the output's header."""
 
-    def __init__(
-        self, plan: TrackPlan, source: InputContainer, packets: Iterable[av.Packet[Any]], output: OutputContainer
-    ) -> None:
-        self._excerpt, self._output, self._packets = plan.excerpt, output, iter(packets)
-        self._video_index = plan.excerpt.contents.video and plan.excerpt.contents.video.index
-        muxed = (fate for fate in plan.fates if fate.action in ("copy", "convert"))
-        self._tracks = {fate.track.index: self._add(fate, source.streams[fate.track.index]) for fate in muxed}
-        for fate in plan.fates:
-            if fate.action == "attach":
-                self._attach(fate, source.streams[fate.track.index])
+    def __init__(self, plan: TrackPlan, source: OpenTracks, output: OutputContainer) -> None:
+        self._excerpt, self._source, self._output = plan.excerpt, source, output
+        self._tracks = [self._add(fate) for fate in plan.muxed]
+        self._fed: defaultdict[int, list[_Track]] = defaultdict(list)
+        """By the source's stream. A copy comes last, since it uses the packet up."""
+        self._decoders: dict[int, SoundDecoder] = {}
+        for track in self._tracks:
+            for index in track.fate.track.streams:
+                self._fed[index].append(track)
+        cues = [(cue, track) for track in self._tracks for cue in track.fate.track.cues]
+        self._cues = deque(sorted(cues, key=lambda pair: pair[0].start))
+        for fate in plan.attached:
+            self._attach(fate)
+        self._picture = plan.excerpt.contents.video.streams if plan.excerpt.contents.video else ()
         self._video: Fraction | None = None
         self._sound: Fraction | None = None
-        self._has_sound = any(track.stream.type == "audio" for track in self._tracks.values())
+        self._has_sound = any(track.stream.type == "audio" for track in self._tracks)
         self._least_step = 0 if has_flag(output.format, Flags.ts_nonstrict) else 1
+        self._held: list[tuple[av.Packet[Any], _Track]] | None = []
+        """What was ready before the header."""
+        self._start()
 
-    def _add(self, fate: Fate, source: Stream) -> _Track:
-        if isinstance(fate.encoding, SoundEncoding) and isinstance(source, AudioStream):
-            track = _Track(sound := fate.encoding.add_to(self._output), SoundRecoder(source, sound, self._excerpt))
-        elif isinstance(fate.encoding, TextEncoding) and isinstance(source, SubtitleStream):
-            track = _Track(text := fate.encoding.add_to(self._output), TextRecoder(source, text))
+    def _add(self, fate: Fate) -> _Track:
+        source = None if fate.track.cues else self._source.container.streams[fate.track.index]
+        if isinstance(encoding := fate.encoding, SoundEncoding):
+            jitter = Fraction(1, 4) if self._excerpt.contents.container in _LOOSE_CLOCKS else JITTER
+            track = _Track(
+                fate, sound := encoding.add_to(self._output), SoundRecoder(sound, self._excerpt, jitter=jitter)
+            )
+        elif isinstance(encoding, TextEncoding):
+            track = _Track(fate, text := encoding.add_to(self._output))
+            track.recoder = TextRecoder(source, text) if isinstance(source, SubtitleStream) else None
         else:
-            track = _Track(self._output.add_stream_from_template(source, opaque=True))
-            codec = track.stream.cctx
-            if isinstance(codec, av.AudioCodecContext) and codec.initial_padding > codec.sample_rate * _LONGEST_PRIMING:
-                codec.initial_padding = 0  # It counts what an edit list hides, which is left out here.
+            assert source
+            track = _Track(fate, copy := self._output.add_stream_from_template(source, opaque=True))
+            if (
+                isinstance(encoding, Placing)
+                and isinstance(source, SubtitleStream)
+                and isinstance(copy, SubtitleStream)
+            ):
+                track.recoder = Placer(source, copy, encoding)
+            elif isinstance(copy, AudioStream):
+                track.may_lead = self._output.format.name in MP4_FORMATS
+                if copy.cctx.initial_padding > copy.cctx.sample_rate * _LONGEST_PRIMING:
+                    copy.cctx.initial_padding = 0  # It counts what an edit list hides, which is left out here.
         track.stream.metadata.update(fate.tags)
-        track.stream.disposition = fate.track.disposition
+        track.stream.disposition = fate.track.disposition & ~(Disposition.default * fate.is_spare)
+        if self._output.format.name in MP4_FORMATS:
+            track.stream.id = track.stream.index + 1
         return track
 
-    def _attach(self, fate: Fate, source: Stream) -> None:
-        if isinstance(source, AttachmentStream):
+    def _attach(self, fate: Fate) -> None:
+        if isinstance(source := self._source.container.streams[fate.track.index], AttachmentStream):
             data, name, kind = source.data, f"attachment{source.index}", "application/octet-stream"
         else:  # FFmpeg gives cover art before all other packets.
-            data = bytes(next(packet for packet in self._packets if packet.stream_index == source.index))
+            data = bytes(next(packet for packet in self._source.packets if packet.stream_index == source.index))
             ending = fate.track.codec.replace("mjpeg", "jpeg")
             name, kind = f"cover.{ending.replace('jpeg', 'jpg')}", f"image/{ending}"
         added = self._output.add_attachment(fate.tags.get("filename", name), fate.tags.get("mimetype", kind), data)
         added.metadata.update(fate.tags)
 
+    def _start(self) -> None:
+        """Matroska hides the part of a first packet that lies before the excerpt, if its header tells how long that is.
+
+        Not for Opus, where that length must be the one in the codec's own header.
+        """
+        leading = []
+        if self._excerpt.is_trimmed and self._output.format.name == "matroska":
+            leading = [
+                it for it in self._tracks if not it.recoder and it.fate.track.sounds and it.fate.track.codec != "opus"
+            ]
+        for track in leading:
+            track.may_lead = True
+        while not all(it.started for it in leading) and (self._video or 0) < self._excerpt.zero + _FAR_AHEAD:
+            if not self._step():
+                break
+        held, self._held = self._held or [], None
+        for track in leading:
+            first = next((packet_time(packet) for packet, owner in held if owner is track), None)
+            assert isinstance(track.stream, AudioStream)
+            track.stream.cctx.initial_padding = max(0, round(-(first or 0) * track.stream.cctx.sample_rate))
+            track.may_lead = track.started
+        self._output.start_encoding()
+        for packet, track in held:
+            self._mux([packet], track)
+
+    def _step(self) -> bool:
+        """Carry the source's next packet, if there is one."""
+        if (packet := next(self._source.packets, None)) is None:
+            return False
+        index, time = packet.stream_index, packet_time(packet)
+        if index in self._picture:
+            self._video = time or self._video
+        for track in self._fed.get(index, ()):
+            if track.stream.type == "audio":
+                self._sound = time or self._sound
+            self._carry(packet, track)
+        return True
+
     def advance(self, time: Fraction | None) -> None:
         """Mux the tracks as far as `time`; with None, all that is left, however far behind the video it is stored."""
-        while (time is None or self._is_behind(time)) and not self._all_ended():
-            packet = next(self._packets, None)
-            if packet is None:
-                return
-            if packet.stream_index == self._video_index:
-                self._video = packet_time(packet) or self._video
-            elif track := self._tracks.get(packet.stream_index):
-                if track.stream.type == "audio":
-                    self._sound = packet_time(packet) or self._sound
-                self._carry(packet, track)
+        while self._cues and (time is None or self._cues[0][0].start <= time):
+            cue, track = self._cues.popleft()
+            assert isinstance(track.fate.encoding, TextEncoding)
+            self._carry(track.fate.encoding.packet(cue), track)
+        while time is None or self._is_behind(time):
+            if self._all_ended() or not self._step():
+                break
+        else:
+            return
+        if time is not None and self._output.format.name in FRAMED_FORMATS:
+            for track in self._tracks:
+                if isinstance(track.recoder, SoundRecoder):
+                    self._mux(track.recoder.pad(time + Fraction(1, 2)), track)
 
     def _all_ended(self) -> bool:
         """A track of text or data may have nothing more for hours, so it ends with the video."""
         end = self._excerpt.end
         video_ended = end is not None and self._video is not None and self._video > end + _FAR_AHEAD
+        if self._source.is_pipe:
+            return video_ended
         return all(
-            track.past_end >= _SURELY_PAST or (video_ended and track.stream.type != "audio")
-            for track in self._tracks.values()
+            track.past_end >= _SURELY_PAST or track.fate.track.cues or (video_ended and track.stream.type != "audio")
+            for track in self._tracks
         )
 
     def _is_behind(self, time: Fraction) -> bool:
-        """The sound sets the pace, wherever it is stored. One packet with a wild time does not hold up the rest."""
+        """The sound sets the pace, wherever a file stores it. One packet with a wild time does not hold up the rest."""
         video_behind = self._video is None or self._video <= time
         if not self._has_sound:
             return video_behind
+        if self._source.is_pipe and self._video is not None and self._video > time + _FAR_AHEAD:
+            return False
         return self._sound is None or self._sound <= time or (video_behind and self._sound > time + _FAR_AHEAD)
 
     def finish(self) -> None:
         self.advance(None)
-        for index, track in self._tracks.items():
-            for packet in track.recoder.recode(None) if track.recoder else ():
-                self._mux(packet, track)
-            if lost := track.refused + (track.recoder.damaged if track.recoder else 0):
-                log.warning("track %d has %d damaged packet(s), which were left out", index, lost)
+        for track in self._tracks:
+            if isinstance(track.recoder, SoundRecoder):
+                if decoder := self._decoders.get(track.fate.track.streams[-1]):
+                    for frame in decoder.decode(None) or ():
+                        self._mux(track.recoder.take(frame, None), track)
+                self._mux(track.recoder.finish(), track)
 
     def _carry(self, packet: av.Packet[Any], track: _Track) -> None:
-        if is_cover(track.stream):
+        excerpt, tick = self._excerpt, exact(packet.time_base)
+        if track.fate.track.type == "cover":
             packet.pts, packet.dts, track.past_end = 0, 0, _SURELY_PAST
-        elif not self._moved_into_range(packet, track):
+            self._mux([packet], track)
             return
-        if self._excerpt.slow != 1 and track.stream.type != "audio":
-            packet = slowed_packet(packet, self._excerpt.slow)
-        for each in track.recoder.recode(packet) if track.recoder else [packet]:
-            self._mux(each, track)
+        known = packet.pts, packet.dts, track.next_pts, round(excerpt.zero / tick)
+        packet.pts = start = next(time for time in known if time is not None)
+        if track.fate.track.later and track.next_pts is not None and (track.next_pts - start) * tick > _LONGEST_PACKET:
+            return  # FFmpeg holds the last packet of a PID that has ended until the file ends.
+        track.next_pts = start + (packet.duration or 0)
+        # One packet with a wild time, or one that is stored out of order, does not end a track.
+        track.past_end = track.past_end + 1 if excerpt.end is not None and start * tick >= excerpt.end else 0
+        if track.past_end:
+            return
+        if isinstance(track.recoder, SoundRecoder):
+            if track.next_pts * tick > excerpt.zero - _LONGEST_PACKET:
+                self._mux(self._recoded_sound(packet, track.recoder), track)
+            return
+        try:
+            packets = list(track.recoder.recode(packet)) if track.recoder else [packet]
+        except (av.FFmpegError, ValueError, IndexError, OverflowError, struct.error):
+            self._source.note_damage(start * tick)
+            return
+        packets = [each for each in packets if self._moved_into_range(each, track)]
+        if excerpt.slow != 1:
+            codec = track.stream.cctx.codec.canonical_name if track.stream.cctx else ""
+            packets = [slowed_packet(each, codec, excerpt.slow) for each in packets]
+        self._mux(packets, track)
 
-    def _can_begin_early(self, track: _Track) -> bool:
-        """Whether what a packet of sound holds from before the range can be cut off, or hidden by an edit list."""
-        has_edit_list = self._output.format.name in ("mp4", "mov", "ipod")
-        return track.stream.type == "audio" and bool(track.recoder or has_edit_list)
+    def _recoded_sound(self, packet: av.Packet[Any], recoder: SoundRecoder) -> Iterator[av.Packet[Any]]:
+        source, tick = self._source.container.streams[packet.stream_index], exact(packet.time_base)
+        if source.index not in self._decoders:
+            assert isinstance(source, AudioStream)
+            self._decoders[source.index] = SoundDecoder(source)
+        if (frames := self._decoders[source.index].decode(packet)) is None:
+            self._source.note_damage((packet.pts or 0) * tick)
+        # Within a broadcast's PES packet FFmpeg counts the times on, by a length that it keeps after a change.
+        is_timed = packet.pos is not None or self._excerpt.contents.container != "mpegts"
+        for frame in frames or ():
+            yield from recoder.take(frame, frame.pts * tick if is_timed and frame.pts is not None else None)
 
     def _moved_into_range(self, packet: av.Packet[Any], track: _Track) -> bool:
-        """Put the packet on the output's clock, and say whether it belongs there."""
+        """Put a packet that begins before the excerpt's end on the output's clock, and say whether it belongs there."""
         excerpt, tick = self._excerpt, exact(packet.time_base)
-        shift = round(excerpt.zero / tick)
-        start = next(time for time in (packet.pts, packet.dts, track.next_pts, shift) if time is not None)
-        track.next_pts = start + (packet.duration or 0)
-        if excerpt.end is not None and start * tick >= excerpt.end:
-            # One packet with a wild time, or one that is stored out of order, does not end a track.
-            track.past_end += 1
-            return False
-        track.past_end = 0
-        unknown_length = _LONGEST_PACKET if excerpt.is_trimmed and track.recoder and not packet.duration else 0
+        shift, start = round(excerpt.zero / tick), packet.pts or 0
+        end = start + (packet.duration or 0)
+        # An edit list can hide more, which lets the decoder settle.
+        priming = _LONGEST_PRIMING if self._output.format.name in MP4_FORMATS or not excerpt.is_trimmed else 0
         if track.stream.type == "subtitle" and packet.duration:
-            end = start + packet.duration
             end = end if excerpt.end is None else min(end, round(excerpt.end / tick))
             start = packet.dts = max(start, shift)
             if end <= start:
                 return False
             packet.duration = end - start
-        elif excerpt.is_trimmed and not (
-            (track.started or packet.is_keyframe) and (start >= shift or self._can_begin_early(track))
-        ):
+        elif excerpt.is_trimmed and not ((track.started or packet.is_keyframe) and (start >= shift or track.may_lead)):
             return False
-        elif (shift - track.next_pts) * tick > _LONGEST_PRIMING + unknown_length and track.stream.type == "audio":
-            return False  # It lies before the range, or an edit list hid it.
+        elif track.stream.type == "audio" and start < shift and (shift - end) * tick >= priming:
+            return False  # It lies before the excerpt, or an edit list hid it.
         track.started = True
         packet.dts = (start if packet.dts is None else packet.dts) - shift
         packet.pts = start - shift
         return True
 
-    def _mux(self, packet: av.Packet[Any], track: _Track) -> None:
-        packet.rescale_ts(track.stream.time_base)
-        packet.stream = track.stream
-        if packet.dts is not None and packet.pts is not None:
-            if track.last_dts is not None:  # A muxer would end the whole run over one packet that steps back.
-                packet.dts = max(packet.dts, track.last_dts + self._least_step)
-            packet.pts = max(packet.pts, packet.dts)
-            track.last_dts = packet.dts
-        try:
-            self._output.mux_one(packet)
-        except (av.InvalidDataError, av.PatchWelcomeError):
-            track.refused += 1
+    def _mux(self, packets: Iterable[av.Packet[Any]], track: _Track) -> None:
+        if self._held is not None:
+            self._held += [(packet, track) for packet in packets]
+            return
+        for packet in packets:
+            packet.rescale_ts(track.stream.time_base)
+            packet.stream = track.stream
+            if packet.dts is not None and packet.pts is not None:
+                if track.last_dts is not None:  # A muxer would end the whole run over one packet that steps back.
+                    packet.dts = max(packet.dts, track.last_dts + self._least_step)
+                packet.pts = max(packet.pts, packet.dts)
+                track.last_dts = packet.dts
+            try:
+                self._output.mux_one(packet)
+            except (av.InvalidDataError, av.PatchWelcomeError):
+                self._source.note_damage(self._excerpt.zero + (packet_time(packet) or 0) / self._excerpt.slow)

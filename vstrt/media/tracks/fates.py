@@ -1,115 +1,183 @@
-"""Chooses what becomes of each track. It opens no file."""
+"""Chooses what becomes of each track: it is kept or converted, or the job is refused. It opens no file."""
 
-from collections.abc import Iterator
-from fractions import Fraction
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import av
+from av.stream import Disposition
 
-from vstrt.errors import UsageError
-from vstrt.media.encode.target import Target
-from vstrt.media.info import ClipInfo
-from vstrt.media.tracks import labels
-from vstrt.media.tracks.info import NO_TAGS, Chapter, Contents, Excerpt, Tags, TrackInfo
+from vstrt.media.containers import MP4_FORMATS
+from vstrt.media.tracks import editions, placing, sound_choice
+from vstrt.media.tracks.info import NO_TAGS, Excerpt, Tags, TrackInfo
+from vstrt.media.tracks.placing import Placing
 from vstrt.media.tracks.sound import SoundEncoding
 from vstrt.media.tracks.subtitles import TextEncoding
-from vstrt.media.tracks.trial import takes
-from vstrt.reasons import Reasons
+from vstrt.media.tracks.trial import is_found_in, takes
+from vstrt.options.tracks import TrackOptions
 
-_BROADCAST_CODECS = {"aac", "ac3", "eac3", "mp2", "mp3", "opus", "dts", "truehd", "dvbsub", "dvb_subtitle"}
-_LONG_PACKETS = {"wavpack", "tta", "wmav1", "wmav2", "wmapro", "wmalossless"}
-"""Up to a second each, which a cut at packets would lose."""
+_FOR_BROWSERS = ("mp4", "ipod")
+_WITH_CHAPTERS = ("matroska", "webm", *MP4_FORMATS, "nut", "asf")
+_NO_LANGUAGE = (None, "mis", "mul", "zxx")
+_FONT = re.compile(r"font|opentype|truetype|\.(ttf|otf|ttc|woff2?)$", re.IGNORECASE)
 
 
 class Fate(NamedTuple):
+    """One thing that is done with a track. Sound may be both converted and copied."""
+
     track: TrackInfo
-    action: Literal["copy", "convert", "attach", "drop"]
+    action: Literal["copy", "convert", "attach", "drop", "refuse"]
     reason: str
-    encoding: SoundEncoding | TextEncoding | None = None
+    encoding: SoundEncoding | TextEncoding | Placing | None = None
+    is_spare: bool = False
+    """It follows another form of the same track, and so is never the default."""
     tags: Tags = NO_TAGS
 
 
-class TrackPlan(NamedTuple):
+def _is_wanted(track: TrackInfo, languages: Sequence[str]) -> bool:
+    """`pt` stands for every kind of Portuguese, and `pt-BR` for Brazil's and for that of no stated kind."""
+    from langcodes import Language, tag_is_valid
+
+    own = [Language.get(tag) for tag in track.language.split(",") if tag_is_valid(tag)]
+    if all(each.language in _NO_LANGUAGE for each in own):
+        return True
+    return any(
+        a.language == b.language
+        and all(x == y or not (x and y) for x, y in ((a.script, b.script), (a.territory, b.territory)))
+        for a, b in itertools.product(own, map(Language.get, languages))
+    )
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The fates of an excerpt's tracks in one kind of container."""
+
     excerpt: Excerpt
-    fates: tuple[Fate, ...] = ()
-    tags: Tags = NO_TAGS
-    video_tags: Tags = NO_TAGS
-    chapters: tuple[Chapter, ...] = ()
-    has_free_tags: bool = False
+    options: TrackOptions
+    discard: tuple[str, ...]
+    """What the output may lack."""
+    container: str
+    is_stream: bool
+    placing: Placing
+
+    def fates(self) -> list[Fate]:
+        fates: list[Fate] = []
+        for track in self.excerpt.contents.tracks:
+            if reason := self._unwanted(track):
+                fates.append(Fate(track, "drop", reason))
+            elif self.excerpt.is_out_of_reach and track.type in ("audio", "subtitle", "video", "cover", "attachment"):
+                fates.append(Fate(track, "refuse", "--start cannot be followed in a pipe (convert a file)"))
+            else:
+                fates += self._of_sound(track, fates) if track.type == "audio" else [self._of_other(track)]
+        for place, (track, action, cause, *_) in enumerate(fates):
+            if action == "refuse" and "tracks" in self.discard:
+                fates[place] = Fate(track, "drop", f"left out, as --discard tracks allows: {cause}")
+        return fates
 
     @property
-    def kept(self) -> list[Fate]:
-        return [fate for fate in self.fates if fate.action != "drop"]
+    def keeps_editions(self) -> bool:
+        return self.container == "matroska" and not self.is_stream
 
+    def unfit_chapters(self) -> str:
+        """What the container cannot hold of them, in words."""
+        contents = self.excerpt.contents
+        if self.keeps_editions:
+            return ""
+        if not editions.is_a_list(contents.editions):
+            return "chapters that are ordered, linked or in several editions"
+        return "chapters" if contents.chapters and self.container not in _WITH_CHAPTERS else ""
 
-def _encodings(track: TrackInfo, target: Target) -> Iterator[SoundEncoding | TextEncoding]:
-    """Best first."""
-    if track.sound:
-        lossless = ["flac"] * (av.Codec(track.codec).lossless and target.format == "matroska")
-        yield from (SoundEncoding(codec, track.sound) for codec in (*lossless, "aac", "libopus", "ac3"))
-    elif track.is_decodable and av.Codec(track.codec).text_sub and target.format != "mpegts":
-        yield from map(TextEncoding, ("subrip", "mov_text", "webvtt"))
+    def works(self) -> bool:
+        lacks_chapters = self.unfit_chapters() and "chapters" not in self.discard
+        return not lacks_chapters and all(fate.action != "refuse" for fate in self.fates())
 
+    def _unwanted(self, track: TrackInfo) -> str:
+        options = self.options
+        if (track.type, options.audio) == ("audio", "none"):
+            return "left out, as --audio none asks"
+        if (track.type, options.subtitles) == ("subtitle", "none"):
+            return "left out, as --subtitles none asks"
+        if track.is_foreign:
+            return "left out, since it belongs to another programme"
+        if track.is_empty:
+            return "left out, since it is empty"
+        if options.languages and track.type in ("audio", "subtitle") and not _is_wanted(track, options.languages):
+            return "left out, as --languages asks"
+        return ""
 
-def _fate(track: TrackInfo, excerpt: Excerpt, target: Target) -> Fate:
-    name, unfit = track.codec, f"{target.name} cannot hold it"
-    if track.type in ("attachment", "cover") and target.format == "matroska":
-        return Fate(track, "attach", "it is attached")
-    if track.type == "cover" and target.is_mp4 and name in ("mjpeg", "png", "bmp"):
-        return Fate(track, "copy", "it is copied")
-    # These muxers take more than players then find.
-    unplayable = (target.format == "mpegts" and name not in _BROADCAST_CODECS) or (
-        target.format in ("mp4", "ipod") and name.startswith(("pcm_", "vorbis"))
-    )
-    # Of other data MP4 would get a track with no description.
-    is_telemetry = name == "bin_data" and target.is_mp4 and excerpt.contents.container.startswith("mov")
-    fits = target.format in track.fits and not unplayable and track.type not in ("attachment", "cover")
-    if track.sound and excerpt.slow != 1:
-        unfit = "it is stretched"
-    elif excerpt.is_trimmed and name in _LONG_PACKETS:
-        unfit = "its packets are too long to cut at"
-    elif fits and track.sound and name.startswith("pcm_") and (excerpt.is_trimmed or excerpt.end):
-        return Fate(track, "convert", "it is cut at the sample", SoundEncoding(name, track.sound))
-    elif fits and (is_telemetry or track.type != "data"):
-        return Fate(track, "copy", "it is copied as it is")
-    if encoding := next((it for it in _encodings(track, target) if takes(target.format, it.add_to)), None):
-        return Fate(track, "convert", f"{unfit}; converting it to {encoding.codec}", encoding)
-    return Fate(track, "drop", f"{unfit}, so it is left out")
+    def _of_sound(self, track: TrackInfo, earlier: Sequence[Fate]) -> Iterator[Fate]:
+        asked, container = self.options.audio, self.container
+        if not track.sounds:
+            if track.codec == "apple_apac" and any(fate.track.sounds and fate.action != "drop" for fate in earlier):
+                yield Fate(track, "drop", "left out, since only Apple decodes it, and an earlier track has its sound")
+            else:
+                yield Fate(track, "refuse", "FFmpeg cannot decode it")
+            return
+        obstacle = sound_choice.cannot_copy(track, self.excerpt, container)
+        if asked == "copy":
+            yield Fate(track, "refuse", obstacle) if obstacle else Fate(track, "copy", "copied, as --audio copy asks")
+            return
+        cause = obstacle or sound_choice.flaw_of_copy(track, self.excerpt, container)
+        leads_copy = asked == "auto" and container in _FOR_BROWSERS and track.codec not in sound_choice.IN_BROWSERS
+        if asked not in ("auto", track.codec):
+            cause = f"--audio {asked} asks for that"
+        elif leads_copy and not obstacle:
+            cause = "" if self._has_stand_in(track, earlier) else "browsers do not decode it"
+        encodings = sound_choice.encodings(track, container, asked)
+        if not cause or (encoding := next(encodings, None)) is None:
+            if obstacle or asked not in ("auto", track.codec):
+                yield Fate(track, "refuse", f"the container takes no {asked.replace('auto', 'codec')} for it")
+            else:
+                yield Fate(track, "copy", "copied")
+            return
+        yield Fate(track, "convert", f"converted to {encoding.codec}, since {cause}", encoding)
+        if leads_copy and not obstacle:
+            yield Fate(track, "copy", "also copied", is_spare=True)
+        elif sound_choice.guesses_bass(track, encoding):
+            whole = (it for it in encodings if not sound_choice.guesses_bass(track, it))
+            if spare := min(whole, key=lambda it: it.codec != "flac", default=None):
+                reason = (
+                    f"also converted to {spare.codec}, since its channels have no labels and may not be surround sound"
+                )
+                yield Fate(track, "convert", reason, spare, is_spare=True)
 
+    def _has_stand_in(self, track: TrackInfo, earlier: Sequence[Fate]) -> bool:
+        """Whether it follows the same language in a codec for browsers already, as in Apple's files and in ours."""
+        return not track.disposition & Disposition.default and any(
+            fate.action == "copy"
+            and fate.track.codec in sound_choice.IN_BROWSERS
+            and fate.track.language == track.language
+            for fate in earlier[-1:]
+        )
 
-def _is_made_by_muxer(track: TrackInfo, contents: Contents) -> bool:
-    """MP4's tracks of chapter titles and of time code are written anew from the chapters and the tag."""
-    is_chapters = track.codec == "bin_data" and contents.container.startswith("mov") and bool(contents.chapters)
-    return track.type == "data" and (is_chapters or "timecode" in track.tags)
-
-
-def plan_tracks(clip: ClipInfo, target: Target, rate: Fraction, why: Reasons) -> TrackPlan:
-    """`rate` is the output's."""
-    excerpt, contents = clip.excerpt, clip.excerpt.contents
-    if contents.name != clip.source.name and contents.name and target.only_codec:
-        raise UsageError(f"{target.name} holds only video, so --tracks-from has no use; write a .mkv file")
-    if clip.source.is_pipe and not contents.name and clip.source.contents.tracks:
-        why.warn("tracks", "only the video is read from a pipe; its other tracks are left out")
-    if clip.likely_end is not None and not clip.source.is_pipe and (mismatch := excerpt.mismatch(clip.likely_end)):
-        why.warn("tracks", mismatch)
-    fates = [_fate(track, excerpt, target) for track in contents.tracks if not _is_made_by_muxer(track, contents)]
-    if target.only_codec:
-        return TrackPlan(excerpt, tuple(Fate(it.track, "drop", "the output is for the picture alone") for it in fates))
-    for track, action, reason, *_ in fates:
-        is_noticed = action == "drop" or track.type == "video"
-        (why.warn if is_noticed else why.say)("tracks", f"{track}: {reason}")
-        if clip.reshapes and track.type == "subtitle" and track.is_decodable and av.Codec(track.codec).bitmap_sub:
-            why.warn("tracks", f"{track} has picture subtitles, placed for the old frame; they may not fit")
-    tags, has_cover = (
-        labels.fresh(contents.tags, why),
-        any(it.action == "copy" and it.track.type == "cover" for it in fates),
-    )
-    if contents.chapters and not (target.is_matroska or target.is_mp4):
-        why.warn("tracks", f"{target.name} cannot hold chapters, so they are left out")
-    if has_cover and (names := labels.free_tags(tags)):
-        why.warn("tracks", f"beside cover art, {target.name} cannot hold the tags {', '.join(names)}")
-    return TrackPlan(
-        excerpt, tuple(it._replace(tags=labels.of_track(it.track, contents, target, why)) for it in fates), tags,
-        labels.of_video(excerpt, target, rate, why), tuple(labels.chapters(excerpt, why)),
-        has_free_tags=bool(labels.free_tags(tags)) and not has_cover,
-    )  # fmt: skip
+    def _of_other(self, track: TrackInfo) -> Fate:
+        container = self.container
+        fits = container in track.fits and is_found_in(container, track.codec)
+        if track.type in ("attachment", "cover"):
+            is_font = any(_FONT.search(track.tags.get(name, "")) for name in ("mimetype", "filename"))
+            if is_font and (container != "matroska" or self.options.subtitles == "none"):
+                return Fate(track, "drop", "left out, since no subtitles that use a font are written")
+            if container == "matroska":
+                return Fate(track, "attach", "attached")
+            fits = track.type == "cover" and container in MP4_FORMATS and track.codec in ("mjpeg", "png", "bmp")
+        elif track.type not in ("video", "subtitle"):
+            # Of all data but GoPro's, MP4 would get a track with no description.
+            from_mp4 = self.excerpt.contents.container.startswith("mov")
+            is_telemetry = fits and track.codec == "bin_data" and from_mp4 and container in MP4_FORMATS
+            if not is_telemetry or self.excerpt.is_out_of_reach:
+                return Fate(track, "drop", "left out, since it is data for machines")
+        if fits and track.codec in placing.CODECS and self.placing.moves:
+            return Fate(track, "convert", "moved with the crop", self.placing)
+        if fits:
+            return Fate(track, "copy", "copied", self.placing if track.codec == "dvd_subtitle" else None)
+        if track.type == "subtitle" and track.is_decodable and av.Codec(track.codec).text_sub:
+            for encoding in map(TextEncoding, ("subrip", "mov_text", "webvtt")):
+                if is_found_in(container, encoding.codec) and takes(container, encoding.add_to):
+                    cause = "captions go with the old video" if track.cues else "the container cannot hold it"
+                    reason = f"converted to {encoding.codec}, since {cause}"
+                    return Fate(track, "convert", reason, encoding)
+        return Fate(
+            track, "refuse", "the container cannot hold it" if track.is_decodable else "FFmpeg cannot decode it"
+        )

@@ -8,17 +8,32 @@ from typing import NamedTuple
 
 from av.stream import Disposition
 
+from vstrt.media.ebml import Element
+
 type Tags = Mapping[str, str]
 
 NO_TAGS: Tags = MappingProxyType({})
 
 
 class Sound(NamedTuple):
+    codec: str
     rate: int
     layout: str
     """FFmpeg's name, such as "5.1", or "4 channels" if they have no labels."""
     channels: int
     bits: int
+
+    @property
+    def is_labelled(self) -> bool:
+        return not self.layout.endswith("channels")
+
+
+class Cue(NamedTuple):
+    """Plain text that is shown from `start` to `end`."""
+
+    start: Fraction
+    end: Fraction
+    text: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,15 +43,30 @@ class TrackInfo:
     """video, audio, subtitle, data, attachment or cover."""
     codec: str
     tags: Tags = NO_TAGS
+    language: str = ""
+    """With its subtags, as in pt-BR, if the file has them."""
     disposition: Disposition = field(default_factory=lambda: Disposition(0))
     start: Fraction = Fraction(0)
     is_decodable: bool = True
-    sound: Sound | None = None
+    sounds: tuple[Sound, ...] = ()
+    """Each form that it takes."""
+    later: tuple[int, ...] = ()
+    """The streams that it goes on in, when a broadcast moves it to a new PID."""
+    cues: tuple[Cue, ...] = ()
+    """Of closed captions, which lie inside the video and have no stream."""
+    has_gaps: bool = False
+    is_empty: bool = False
+    is_foreign: bool = False
+    """It belongs to another programme than the picture."""
     fits: frozenset[str] = frozenset()
     """Those of the containers asked about whose muxers take it as it is."""
 
+    @property
+    def streams(self) -> tuple[int, ...]:
+        return () if self.cues else (self.index, *self.later)
+
     def __str__(self) -> str:
-        details = self.type, self.is_decodable and self.codec, self.tags.get("language"), self.tags.get("filename")
+        details = self.type.replace("cover", "cover art"), self.codec, self.language, self.tags.get("filename")
         return f"track {self.index} ({', '.join(filter(None, details))})"
 
 
@@ -57,7 +87,12 @@ class Contents:
     """The main one, which is not among `tracks`."""
     tracks: tuple[TrackInfo, ...] = ()
     tags: Tags = NO_TAGS
+    timecode: str = ""
     chapters: tuple[Chapter, ...] = ()
+    editions: bytes = b""
+    """Matroska's chapters, as they are stored."""
+    links: tuple[Element, ...] = ()
+    """The identifiers by which Matroska files know each other."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +106,8 @@ class Excerpt:
     end: Fraction | None = None
     is_trimmed: bool = False
     slow: Fraction = Fraction(1)
+    is_out_of_reach: bool = False
+    """The tracks cannot be read: a pipe's would have to wait in memory until `zero`."""
     ahead: Fraction = Fraction(0)
     """By how much the file's clock is ahead of the converted video's."""
     stated_ends: tuple[Fraction, ...] = ()

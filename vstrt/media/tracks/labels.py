@@ -33,7 +33,10 @@ def _as_text(tag: str, why: Reasons) -> str:
 
 def fresh(tags: Tags, why: Reasons) -> dict[str, str]:
     """Those that hold for the new file too, but for the time code."""
-    return {_as_text(name, why): _as_text(value, why) for name, value in tags.items() if not _STALE.fullmatch(name)}
+    kept = {_as_text(name, why): _as_text(value, why) for name, value in tags.items() if not _STALE.fullmatch(name)}
+    if "creation_time" in kept:  # FFmpeg joins the date in an MP4's header to the same date among its tags.
+        kept["creation_time"] = kept["creation_time"].partition(";")[0]
+    return kept
 
 
 def free_tags(tags: Tags) -> list[str]:
@@ -56,12 +59,10 @@ def of_video(excerpt: Excerpt, target: Target, rate: Fraction, why: Reasons) -> 
     if contents.video is None:
         return {}
     tags, later = of_track(contents.video, contents, target, why), max(excerpt.zero - contents.video.start, Fraction(0))
-    holders = contents.tags, contents.video.tags, *(track.tags for track in contents.tracks if track.type == "data")
-    codes = [code for each in holders for name, code in each.items() if name.lower() == "timecode"]
-    if codes and (code := restarted(codes[0], 1 / excerpt.period, rate, later)):
+    if code := restarted(contents.timecode, 1 / excerpt.period, rate, later):
         tags["timecode"] = code
-    elif codes:
-        why.warn("tracks", f"the time code {codes[0]} is left out, since it has no form at {rate:g} frames a second")
+    elif contents.timecode:
+        why.warn("tracks", f"the time code {contents.timecode} is left out: it has no form at {rate:g} frames a second")
     return tags
 
 

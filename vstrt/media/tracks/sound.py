@@ -12,34 +12,74 @@ from av.audio.stream import AudioStream
 from av.container import OutputContainer
 from av.filter import Graph
 
-from vstrt.media.clock import exact
-from vstrt.media.tracks.info import Excerpt, Sound
+from vstrt.media.containers import MP4_FORMATS
+from vstrt.media.tracks.info import Excerpt
+
+JITTER = Fraction(1, 25)
+"""How far sound may drift from its timestamps before it is put back."""
+CHANGEABLE = ("aac", "aac_latm", "ac3", "eac3", "mp1", "mp2", "mp3")
+"""The codecs of broadcasts, which may change their channels, or give way to each other, within a stream."""
+FRAMED_FORMATS = ("mxf", "dv")
+"""They store each frame with its sound, and drop a frame that has none."""
+COUNTING_FORMATS = ("avi", *FRAMED_FORMATS)
+"""They have no timestamps: a sample's time is its count."""
 
 _BITS_A_CHANNEL = 96_000
-_JITTER = Fraction(1, 25)
-"""How far sound may drift from its timestamps before it is put back."""
-_LONGEST_SILENCE = 3600
-"""Seconds. A longer gap stays a jump in the timestamps."""
 _LARGEST_STEP = 2  # Of FFmpeg's atempo.
-_USUAL_LAYOUTS = {1: "mono", 2: "stereo", 3: "3.0", 4: "quad", 5: "5.0", 6: "5.1", 7: "6.1", 8: "7.1"}
 
 
 class SoundEncoding(NamedTuple):
     codec: str
-    sound: Sound
+    rate: int
+    layout: str
+    bits: int
+    is_discrete: bool = False
+    """Opus codes each channel by itself, with no label."""
 
     def add_to(self, output: OutputContainer) -> AudioStream:
-        rates = av.Codec(self.codec, "w").audio_rates
-        stream = output.add_stream(self.codec, self.sound.rate if not rates or self.sound.rate in rates else 48000)
+        stream = output.add_stream(self.codec, self.rate, {"mapping_family": "255"} if self.is_discrete else None)
         assert isinstance(stream, AudioStream)
         encoder = stream.cctx
-        encoder.layout = _USUAL_LAYOUTS.get(self.sound.channels, self.sound.layout)
-        encoder.time_base = Fraction(1, encoder.rate)
-        if self.codec == "flac" and self.sound.bits > 16:
+        encoder.layout, encoder.time_base = self.layout, Fraction(1, self.rate)
+        if self.codec == "flac" and self.bits > 16:
             encoder.format = "s32"
         elif not encoder.codec.lossless:
-            encoder.bit_rate = _BITS_A_CHANNEL * self.sound.channels
+            encoder.bit_rate = _BITS_A_CHANNEL * encoder.channels
         return stream
+
+
+def _codec_of(packet: av.Packet[Any]) -> str | None:
+    """By the sync word that it begins with."""
+    first, second, *_, sixth = bytes(memoryview(packet)[:6]).ljust(6, b"\0")
+    if (first, second) == (0x0B, 0x77):
+        return "eac3" if sixth >> 3 > 10 else "ac3"
+    if first == 0xFF and second >> 5 == 7:
+        return ("aac", "mp3", "mp2", "mp1")[second >> 1 & 3]
+    return "aac_latm" if (first, second >> 5) == (0x56, 7) else None
+
+
+class SoundDecoder:
+    """Decodes one stream. In a broadcast it goes by each packet, since PyAV does not follow a change of codec."""
+
+    def __init__(self, stream: AudioStream, *, is_own: bool = False) -> None:
+        """With `is_own` it leaves the stream's decoder to another, which takes a `CHANGEABLE` codec."""
+        self.codec = stream.cctx.codec.canonical_name
+        """That of the last packet."""
+        self._may_change = self.codec in CHANGEABLE and stream.container.format.name == "mpegts"
+        self._decoders = {} if self._may_change or is_own else {self.codec: stream.cctx}
+        self._tick, self._header = stream.time_base, None if self._may_change else stream.cctx.extradata
+
+    def decode(self, packet: av.Packet[Any] | None) -> list[AudioFrame] | None:
+        """None for a damaged packet."""
+        if packet is not None and self._may_change:
+            self.codec = _codec_of(packet) or self.codec
+        if self.codec not in self._decoders:
+            self._decoders[self.codec] = decoder = av.Codec(self.codec).create("audio")
+            decoder.pkt_timebase, decoder.extradata = self._tick, self._header
+        try:
+            return self._decoders[self.codec].decode(packet)
+        except av.FFmpegError:
+            return None
 
 
 def _part(frame: AudioFrame, start: int, stop: int) -> AudioFrame | None:
@@ -75,39 +115,43 @@ def _stretching(slow: Fraction, rate: int) -> list[tuple[str, str]]:
 
 
 class SoundRecoder:
-    """Takes packets whose time 0 is the excerpt's start."""
+    """Encodes the frames that lie in the excerpt. Its own times count from the excerpt's start."""
 
-    def __init__(self, source: AudioStream, stream: AudioStream, excerpt: Excerpt) -> None:
-        self._source, self._encoder, self._slow = source, stream.cctx, excerpt.slow
+    def __init__(self, stream: AudioStream, excerpt: Excerpt, *, jitter: Fraction = JITTER) -> None:
+        self._encoder, self._zero, self._slow, self._jitter = stream.cctx, excerpt.zero, excerpt.slow, jitter
         self._end = None if excerpt.end is None else excerpt.end - excerpt.zero
-        self.damaged = 0
-        """Packets that could not be read."""
+        container = stream.container.format.name
+        self._longest_silence = math.inf if container in COUNTING_FORMATS else 3600 if container in MP4_FORMATS else 10
+        """Seconds. A longer gap stays a jump in the timestamps."""
         self._graph: Graph | None = None
         self._kind: tuple[object, ...] = ()
-        self._reached: Fraction | None = None
-        """The source's time after the last sample that was taken."""
+        self._reached = Fraction(0) if container in COUNTING_FORMATS else None
+        """The time after the last sample that was taken."""
+        self._next = None if excerpt.is_trimmed else Fraction(0)
+        """The time of a frame that has none."""
         self._given = 0
         """The output's time after the last sample that was encoded, in samples."""
 
-    def recode(self, packet: av.Packet[Any] | None) -> Iterator[av.Packet[Any]]:
-        """The packets that are ready after this one. None ends the track."""
-        try:
-            frames = self._source.cctx.decode(packet)
-        except av.FFmpegError:
-            frames = []
-            self.damaged += 1
-        for frame in frames:
-            yield from self._place(frame, None if frame.pts is None else frame.pts * exact(self._source.time_base))
-        if packet is None:
-            yield from self._filter(None)
-            yield from self._encoder.encode(None)
+    def finish(self) -> Iterator[av.Packet[Any]]:
+        yield from self._filter(None)
+        yield from self._encoder.encode(None)
 
-    def _place(self, frame: AudioFrame, time: Fraction | None) -> Iterator[av.Packet[Any]]:
-        """Silence fills a gap before it. What is early, or outside the excerpt, is cut off."""
+    def pad(self, time: Fraction) -> Iterator[av.Packet[Any]]:
+        """Add silence up to that time on the source's clock."""
+        like = AudioFrame("s16", self._encoder.layout, 1)
+        like.sample_rate = self._encoder.rate
+        for silence in _silence(like, round((time - self._zero - (self._reached or 0)) * like.sample_rate)):
+            yield from self._filter(silence)
+
+    def take(self, frame: AudioFrame, time: Fraction | None) -> Iterator[av.Packet[Any]]:
+        """A frame with its time on the source's clock. Silence fills a gap before it, and what is early is cut off."""
         rate, reached = frame.sample_rate, self._reached
-        if time is None or (reached and abs(time - reached) < _JITTER):
-            time = reached or Fraction(0)
-        if reached is None or time - reached > _LONGEST_SILENCE:
+        if (time := self._next if time is None else time - self._zero) is None:
+            return
+        self._next = time + Fraction(frame.samples, rate)
+        if reached and abs(time - reached) < self._jitter:
+            time = reached
+        if reached is None or time - reached > self._longest_silence:
             yield from self._filter(None)
             self._reached = reached = max(time, Fraction(0))
             self._given = round(reached * self._slow * self._encoder.rate)
@@ -120,7 +164,10 @@ class SoundRecoder:
     def _open(self, like: AudioFrame) -> Graph:
         graph, encoder = Graph(), self._encoder
         graph.threads = 1
-        source = graph.add_abuffer(sample_rate=like.sample_rate, format=like.format, layout=like.layout)
+        # Channels with no labels get the encoder's, so that FFmpeg does not guess at others and mix them.
+        is_relabelled = like.layout.name.endswith("channels") and like.layout.nb_channels == encoder.channels
+        layout = encoder.layout if is_relabelled else like.layout
+        source = graph.add_abuffer(sample_rate=like.sample_rate, format=like.format, layout=layout)
         filters = _stretching(self._slow, like.sample_rate) if self._slow != 1 else []
         assert encoder.format
         filters.append(("aformat", f"f={encoder.format.name}:r={encoder.rate}:cl={encoder.layout.name}"))

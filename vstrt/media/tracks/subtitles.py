@@ -1,5 +1,6 @@
 """Converts subtitles from one text format to another, and slows the times inside them."""
 
+import html
 import re
 from collections.abc import Iterator
 from fractions import Fraction
@@ -8,6 +9,9 @@ from typing import Any, NamedTuple
 import av
 from av.container import OutputContainer
 from av.subtitles.stream import SubtitleStream
+
+from vstrt.media.tracks.info import Cue
+from vstrt.media.tracks.placing import dvd_commands
 
 _ASS_BLOCK = re.compile(rb"\{[^{}]*\}")
 # Each group is one or more times, in the tags for karaoke, fades, moves and transitions.
@@ -26,24 +30,29 @@ class TextEncoding(NamedTuple):
         stream.cctx.time_base = stream.time_base = Fraction(1, 1000)
         return stream
 
+    def packet(self, cue: Cue) -> av.Packet[Any]:
+        text = (html.escape(cue.text, quote=False) if self.codec == "webvtt" else cue.text).encode()
+        packet: av.Packet[Any] = av.Packet(len(text).to_bytes(2) + text if self.codec == "mov_text" else text)
+        packet.time_base, packet.is_keyframe = Fraction(1, 1000), True
+        packet.pts, packet.duration = round(1000 * cue.start), round(1000 * cue.end) - round(1000 * cue.start)
+        return packet
+
 
 class TextRecoder:
     def __init__(self, source: SubtitleStream, stream: SubtitleStream) -> None:
         self._decoder, self._encoder = source.cctx, stream.cctx
-        self.damaged = 0
         self._decoder.open(strict=False)
         self._encoder.subtitle_header = self._decoder.subtitle_header
 
-    def recode(self, packet: av.Packet[Any] | None) -> Iterator[av.Packet[Any]]:
-        try:
-            if packet is None or not (subtitle := self._decoder.decode2(packet)):
-                return
-            recoded = self._encoder.encode_subtitle(subtitle)
-        except (av.FFmpegError, ValueError):
-            self.damaged += 1
+    def recode(self, packet: av.Packet[Any]) -> Iterator[av.Packet[Any]]:
+        if not (subtitle := self._decoder.decode2(packet)):
             return
-        recoded.time_base, recoded.duration = packet.time_base, packet.duration
-        recoded.pts = recoded.dts = packet.pts
+        recoded = self._encoder.encode_subtitle(subtitle)
+        if self._decoder.codec.canonical_name == "eia_608":  # A caption is known only once a later packet ends it.
+            recoded.time_base, recoded.duration = Fraction(1, av.time_base), 1000 * (recoded.duration or 0)
+        else:
+            recoded.time_base, recoded.duration = packet.time_base, packet.duration
+            recoded.pts = recoded.dts = packet.pts
         recoded.is_keyframe = True
         yield recoded
 
@@ -58,23 +67,21 @@ def _slowed_ass(data: bytes, slow: Fraction) -> bytes:
 
 
 def _slowed_dvd(data: bytes, slow: Fraction) -> bytes:
-    """A DVD subtitle ends in a list of commands, each with its delay and the place of the next."""
-    slowed, place, last = bytearray(data), int.from_bytes(data[2:4]), 0
-    while data[:2] != b"\0\0" and last < place <= len(data) - 4:
+    slowed = bytearray(data)
+    for place in dvd_commands(data):
         slowed[place : place + 2] = min(0xFFFF, round(int.from_bytes(data[place : place + 2]) * slow)).to_bytes(2)
-        last, place = place, int.from_bytes(data[place + 2 : place + 4])
     return bytes(slowed)
 
 
 _INNER_TIMES = {"ass": _slowed_ass, "dvd_subtitle": _slowed_dvd}
 
 
-def slowed_packet(packet: av.Packet[Any], slow: Fraction) -> av.Packet[Any]:
+def slowed_packet(packet: av.Packet[Any], codec: str, slow: Fraction) -> av.Packet[Any]:
     """A packet of anything but sound. The times that a subtitle holds within are slowed too."""
-    slowed, stream = packet, packet.stream
-    if stream and stream.cctx and (change := _INNER_TIMES.get(stream.cctx.codec.canonical_name)):
+    slowed = packet
+    if change := _INNER_TIMES.get(codec):
         slowed = av.Packet(change(bytes(packet), slow))
-        slowed.stream, slowed.time_base, slowed.is_keyframe = stream, packet.time_base, packet.is_keyframe
+        slowed.time_base, slowed.is_keyframe = packet.time_base, packet.is_keyframe
     slowed.pts, slowed.dts = (None if it is None else round(it * slow) for it in (packet.pts, packet.dts))
     slowed.duration = round((packet.duration or 0) * slow)
     return slowed

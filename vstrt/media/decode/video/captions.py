@@ -10,7 +10,8 @@ from fractions import Fraction
 import av
 from av.subtitles.subtitle import AssSubtitle
 
-from vstrt.media.info import Captions, Cue
+from vstrt.media.info import Captions
+from vstrt.media.tracks.info import Cue
 
 _ATSC = re.compile(rb"GA94\x03(?<=[\x31\xb2]GA94\x03)")
 """After its code of registration in H.264, HEVC and AV1, or the start code of user data in MPEG-2."""

@@ -20,7 +20,8 @@ from vstrt.media.decode.video.decoder import states_alpha
 from vstrt.media.decode.video.route import HeldPacket, Mark, Route, mark_of
 from vstrt.media.decode.video.shapes import Shape, light_of
 from vstrt.media.decode.video.timestamps import Timestamps
-from vstrt.media.info import Captions, Cue
+from vstrt.media.info import Captions
+from vstrt.media.tracks.info import Cue
 
 _PAUSE = Fraction(1, 2)
 """Seconds without a frame in which another stream may have carried the picture."""

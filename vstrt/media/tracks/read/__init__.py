@@ -1,0 +1,1 @@
+"""Surveys a file's tracks, and reads them again for a writer. Private."""
