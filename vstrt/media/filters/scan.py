@@ -62,6 +62,10 @@ def _surplus(window: Sequence[Evidence]) -> float:
     return float(combing.max() - _OUTWEIGHS * combing.min())
 
 
+def _is_striped(window: Sequence[Evidence]) -> bool:
+    return 3 * sum(each.is_striped for each in window) > len(window)
+
+
 def _is_combed(window: Sequence[Evidence], least: float) -> bool:
     return _surplus(window) >= least and misfit(window, ["progressive"]) > misfit(window) + _SURE_GAIN / 2
 
@@ -75,10 +79,10 @@ def _gain(window: Sequence[Evidence], kind: Kind) -> float:
 def shown_orders(bursts: Sequence[Sequence[Evidence]]) -> list[Order]:
     """The field orders of which there is proof, the commonest first. Progressive video has none."""
     every = list(itertools.chain(*bursts))
-    if not every or 3 * sum(each.is_striped for each in every) > len(every):
+    if not every or _is_striped(every):
         return []
     least = _PLAIN_IN_A_BURST if _surplus(every) > 0 else _PLAIN_IF_DISPUTED
-    proof = [burst for burst in bursts if _is_combed(burst, least)]
+    proof = [burst for burst in bursts if _is_combed(burst, least) and not _is_striped(burst)]
     if not proof and _is_combed(every, _PLAIN_IN_ALL + _COMBED_BY_CHANCE * len(every)):
         proof = [every]
     if not proof:  # Nothing but pulldown has a pattern of five fields, however faint the combing is.
