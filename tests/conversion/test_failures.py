@@ -228,7 +228,8 @@ def test_y4m_through_pipes_into_x265(convert, models):
 def test_every_stage_ends_although_both_pipes_are_stuck(convert, models, target, ending, status, message):
     data = ffmpeg(f"{VIDEO} -frames:v 14 -f yuv4mpegpipe -")
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen([*PROGRAM, "-", target, "--rife", models["blend"], "--factor", "9"], **pipes) as process:
+    flags = "--rife", models["blend"], "--factor", "9", "--keep-fields"  # Else the survey waits for more frames.
+    with subprocess.Popen([*PROGRAM, "-", target, *flags], **pipes) as process:
         try:
             process.stdin.write(data)
             process.stdin.flush()

@@ -51,8 +51,9 @@ class Survey(NamedTuple):
 
 
 def survey(
-    source: Source, start: Fraction | None, end: Fraction | None, reading: Reading, *, finds_bars: bool = False
-) -> Survey:
+    source: Source, start: Fraction | None, end: Fraction | None, reading: Reading, *, finds_bars: bool = False,
+    scans_pipe: bool = True,
+) -> Survey:  # fmt: skip
     """The earliest frame is the one before `start`, which like `end` is in seconds as a player shows them."""
     kind = kind_of(source.files[0]) if reading.uses_image_libraries and not source.is_pipe else None
     found = _images(source, kind, start or Fraction(0)) if kind else _video(source, start or Fraction(0), end, reading)
@@ -67,7 +68,7 @@ def survey(
     )
     info = replace(info, turns=(*info.side_data.crop, *graph.upright(first)))
     if not info.images or len(source.files) > 1:
-        ahead = list(itertools.islice(found.later, inspection.frames_to_scan)) if source.is_pipe else []
+        ahead = list(itertools.islice(found.later, inspection.frames_to_scan * (source.is_pipe and scans_pipe)))
         info = replace(info, scan=inspection.scan([found.earliest, *ahead]))
         found = found._replace(later=_after(ahead, found.later)) if ahead else found
     if finds_bars and not source.is_pipe:

@@ -80,8 +80,9 @@ class Clip:
     def __init__(self, source: Source, settings: Settings, reading: Reading = Reading()) -> None:
         source.keep_spare_reading(bool(reading.containers) and not settings.tracks_from and not settings.start)
         found, self._reader, earliest, later, self.losses = survey(
-            source, settings.start, settings.end, reading, finds_bars=settings.work.prefilter.crop == "auto"
-        )
+            source, settings.start, settings.end, reading, finds_bars=settings.work.prefilter.crop == "auto",
+            scans_pipe=not settings.keep_fields,
+        )  # fmt: skip
         if settings.work.prefilter.vf is None:  # Which may map the tones, so what it gives is checked as it comes.
             for (_, before), (time, after) in itertools.pairwise(found.lights):
                 if before != after:
@@ -92,6 +93,7 @@ class Clip:
         filters, choice = choose_filters(found, settings, why)
         self.source, self._found = source, found
         self._prefilter = prefilter = _prefilter(found, filters, choice, settings, earliest.frame)
+        self._keeps_fields = settings.keep_fields
         self._counts_frames = not motion.fps and (motion.factor.denominator > 1 or settings.work.slow.denominator > 1)
         device = settings.work.options.device[0]
         self._nvdec = Nvdec(source, found.codec, earliest.frame, device) if settings.nvdec else None
@@ -197,7 +199,7 @@ class Clip:
     def _minded(self, frames: Iterator[Timed]) -> Iterator[Timed]:
         """Warns of what only begins in mid-stream."""
         found, named = self._found, set(self._found.side_data.lost)
-        if not (self._prefilter.joins_fields or found.scan.flag or found.scan.order):
+        if not (self._prefilter.joins_fields or self._keeps_fields or found.scan.flag):
             frames = minding_fields(frames, found.name, found.period, samples=found.is_pipe)
         for timed in frames:
             for thing in set(side_data.lost_in(timed.frame)) - named if timed.frame.key_frame else ():

@@ -36,7 +36,10 @@ STATELESS = frozenset(
 WINDOWS = {"atadenoise": 65, "fps": 1}
 """These look back too, by so many frames at most."""
 
-_DEINTERLACERS = {"bwdif", "yadif", "w3fdif", "estdif", "fieldmatch", "detelecine", "separatefields", "field"}
+_DEINTERLACERS = {
+    "bwdif", "yadif", "w3fdif", "estdif", "kerndeint", "nnedi", "mcdeint", "fieldmatch", "fieldhint", "detelecine",
+    "pullup", "phase", "separatefields", "field", "il",
+}  # fmt: skip
 _MOVE_TIME = {"setpts", "trim", "reverse", "loop", "tpad", "zoompan"}
 _COUNTING = re.compile(r"\b(n|random\w*|st|ld|time|pos)\b(?!=)|start_time")
 _TOKEN = re.compile(r"\\(.)|'([^']*)'|([^\\'])", re.DOTALL)
