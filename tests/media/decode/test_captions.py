@@ -20,9 +20,20 @@ def pairs(text, first, shown, erased, channel=0):
     return dict(enumerate(sent, first)) | {shown: show} | ({erased: erase} if erased else {})
 
 
+def with_parity(pair):
+    return bytes(byte | 128 * (byte.bit_count() % 2 == 0) for byte in pair)
+
+
+def with_data(packet, data):
+    new = av.Packet(data)
+    for name in "stream", "time_base", "pts", "dts", "is_keyframe":
+        setattr(new, name, getattr(packet, name))
+    return new
+
+
 def captioned(path, codec, first_field, second_field=None, kind=0xFC):
     def triple(kind, pair):
-        return bytes([kind, *(byte | 128 * (byte.bit_count() % 2 == 0) for byte in pair)])
+        return bytes([kind]) + with_parity(pair)
 
     def change(packet):
         number, data = round(packet.pts * packet.time_base * 25), bytes(packet)
@@ -33,10 +44,7 @@ def captioned(path, codec, first_field, second_field=None, kind=0xFC):
         else:
             place = max(data.find(b"\0\0\x01" + bytes([head])) for head in (0x65, 0x41, 0x01))
             unit = b"\0\0\x01\x06\x04" + bytes([len(payload) + 3]) + b"\xb5\0\x31" + payload + b"\x80"
-        new = av.Packet(data[:place] + unit + data[place:])
-        for name in "stream", "time_base", "pts", "dts", "is_keyframe":
-            setattr(new, name, getattr(packet, name))
-        return new
+        return with_data(packet, data[:place] + unit + data[place:])
 
     return write(path, codec, range(75), change=change, options={"bf": "2"}, thread_count=1)
 
@@ -75,3 +83,18 @@ def test_padding_is_no_caption_and_digital_text_alone_is_noticed(tmp_path):
     for data, kind, unreadable in ({}, 0xFC, False), ({5: b"ab"}, 0xFE, True):
         path = captioned(tmp_path / "in.ts", "mpeg2video", data, kind=kind)
         assert survey(Source(path), None, None, Reading()).info.captions == ({}, unreadable)
+
+
+def test_a_dvd_has_those_of_a_whole_group_of_pictures_in_its_first(tmp_path):
+    sent = pairs(b"ON DISC", 20, 30, 50)
+
+    def change(packet):
+        data, first = bytes(packet), round(packet.pts * packet.time_base * 25)
+        if packet.is_keyframe and first:
+            fields = (b"\xff" + with_parity(sent.get(first + n, b"\0\0")) + b"\xfe\x80\x80" for n in range(10))
+            place = data.index(b"\0\0\x01\0")
+            data = data[:place] + b"\0\0\x01\xb2CC\x01\xf8\x94" + b"".join(fields) + data[place:]
+        return with_data(packet, data)
+
+    path = write(tmp_path / "in.vob", "mpeg2video", range(75), change=change, options={"sc_threshold": "1e9"})
+    assert found(path) == {"CC1": [(30, 50, "ON DISC")]}
