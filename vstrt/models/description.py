@@ -37,6 +37,8 @@ class Description:
     """The graph takes other numbers of channels than `in_channels`, too."""
     free_frames: bool = False
     """It has a frame axis, and takes any number of frames along it."""
+    output_frame: int | None = None
+    """Which frame is kept, if its graph gives back all that it takes."""
     halves_only: bool = False
     """An interpolator with no timestep: it ignores that plane, and gives the midpoint."""
     border: tuple[int, int, int, int] | None = None

@@ -11,6 +11,7 @@ from vstrt.models.architectures.rife_export import ExportedRife
 from vstrt.models.architectures.table import ARCHITECTURES, detect_architecture
 from vstrt.models.checkpoints.tensors import Container, read_checkpoint
 from vstrt.models.description import ModelFile, Network
+from vstrt.models.frame_axis import NetworkForFrame
 from vstrt.models.noise_level import NetworkAtSigma
 from vstrt.models.recognition.verdicts import Recognition, read_verdict, write_verdict
 
@@ -75,6 +76,8 @@ def network_of(model: ModelFile) -> Network:
     """The weights of a model that was opened, perhaps in another process."""
     about = model.description
     network = load_network(model.path, model.flow_scale, about.in_channels + (about.sigma is not None))
+    if about.output_frame is not None:
+        return NetworkForFrame(network, about)
     return network if about.sigma is None else NetworkAtSigma(network, about)
 
 

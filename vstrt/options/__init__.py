@@ -74,6 +74,10 @@ class RunOptions(Group):
         "for each model that reads several frames: which it makes, from 0 for the oldest; the centre if not given",
         only=["Upscale", "Enhance", "process", "command"], place=29, topic=Topic.MODELS,
     )  # fmt: skip
+    window: int | None = option(
+        None, kinds.whole(1), "how many frames a model with a free frame axis reads at once", shapes=True,
+        only=["Upscale", "Enhance", "process", "command"], place=33, topic=Topic.MODELS,
+    )  # fmt: skip
     sigma: float | None = option(
         None, kinds.number("from 0 to 255", lambda x: 0 <= x <= 255),
         "the noise level, from 0 to 255, for a model with a plane for it, such as DPIR",

@@ -45,6 +45,7 @@ class UpscaleKeywords(_CommonKeywords, total=False):
     window_index: int | Sequence[int] | None
     format: SupportsInt | None
     sigma: float | None
+    window: int | None
     strength: float
     dedup: bool
 
@@ -71,6 +72,7 @@ class ProcessKeywords(_CommonKeywords, DeinterlaceKeywords, total=False):
     color_fix: bool | None
     strength: float
     window_index: int | Sequence[int] | None
+    window: int | None
     sigma: float | None
     slow: float | Fraction
     loop: bool

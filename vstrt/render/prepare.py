@@ -55,6 +55,8 @@ def job_for(
     check_choice(job)
     if work.options.sigma is not None and all(model.description.sigma is None for model in job.models):
         log.warning("sigma does nothing without an ONNX model that takes a noise level, such as DPIR")
+    if work.options.window and not any(model.description.free_frames for model in job.models):
+        log.warning("window does nothing without an ONNX model that has a free frame axis")
     if job.rife:
         check_halving_rate(job.rife, None if motion.fps else motion.factor * work.slow, dedup=motion.dedup)
     elif job.reach == (0, 0) and motion.scene_threshold != RifeOptions.scene_threshold:

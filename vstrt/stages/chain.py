@@ -7,7 +7,9 @@ from fractions import Fraction
 from vstrt.errors import UsageError, VstrtError
 from vstrt.frames.format import SIZE_LIMIT, FrameFormat
 from vstrt.frames.size import output_size
+from vstrt.models import loading
 from vstrt.models.description import ModelFile
+from vstrt.models.frame_axis import making, with_window
 from vstrt.models.noise_level import with_sigma
 from vstrt.options import RunOptions
 from vstrt.options.settings import ModelName, Work
@@ -88,6 +90,10 @@ def _stages(source: FrameFormat, work: Work, open_model: Opener) -> Iterator[Sta
     restore, upscale = ([open_model(name, 1.0) for name in names] for names in (work.restore, work.upscale))
     if source.family != "raw":
         restore, upscale = ([with_sigma(model, work.options.sigma) for model in each] for each in (restore, upscale))
+        frames = work.options.window
+        restore, upscale = (
+            [with_window(model, frames, loading.open_model) for model in each] for each in (restore, upscale)
+        )
     windowed = [model for model in restore + upscale if source.family != "raw" and model.description.window > 1]
     indices = _window_indices(windowed, work.options.window_index)
 
@@ -95,7 +101,7 @@ def _stages(source: FrameFormat, work: Work, open_model: Opener) -> Iterator[Sta
         for number, model in enumerate(models, 1):
             window = _window(model, next(indices), follows_rife=follows_rife) if model in windowed else (0,)
             name = f"{role} {number}" if len(models) > 1 else role
-            yield Stage(role=role, name=name, model=model, size=(0, 0), window=window)
+            yield Stage(role=role, name=name, model=making(model, -window[0]), size=(0, 0), window=window)
 
     yield from in_turn("restore", restore, follows_rife=False)
     if work.rife:

@@ -188,7 +188,8 @@ def affine(x: Node, scale: ArrayLike = 1, shift: ArrayLike = 0) -> Node:
     def make(x: Node) -> Node:
         times, plus = _each(scale, x.channels), _each(shift, x.channels)
         if isinstance(x, Affine):
-            x, times, plus = x.source, x.scale * times, x.shift * times + plus
+            times, plus = x.scale * times, x.shift * times + plus
+            x = x.source
         return x if (times == 1).all() and not plus.any() else Affine((x,), x.channels, x.size, times, plus)
 
     return _on_the_whole([x], make)

@@ -188,6 +188,7 @@ class Gemm:
         head = struct.pack("8iQ", *self.layer.size, *source_size, *numbers, table.address + 2 * self._outputs * count)
         planes = [plane(self.layer.target)]
         planes += [_PLANE.pack(table.address + 2 * self._outputs * index, 0, 0, 0) for index in range(count)]
-        planes += [plane(part if isinstance(part, View) else View(part.tensor)) for part in self._operands[count - 1 :]]
+        read = (part for part in self._operands if isinstance(part, View | Vector))
+        planes += [plane(part if isinstance(part, View) else View(part.tensor)) for part in read]
         sources = b"" if self.computed else b"".join(plane(term.view, chunks) for term, chunks in slices)
         return head + b"".join(planes) + sources.ljust(_PLANE.size * self._most_slices, b"\0")

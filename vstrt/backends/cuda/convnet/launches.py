@@ -7,7 +7,7 @@ from vstrt.backends.cuda.context import Context, GpuImage, Stream, blocks, ints
 from vstrt.backends.cuda.convnet.chain import Chain
 from vstrt.backends.cuda.convnet.gemm import Gemm
 from vstrt.backends.cuda.convnet.source import Pointer, chain_source, input_defines, layer_table
-from vstrt.backends.cuda.device.driver import Buffer, pointers
+from vstrt.backends.cuda.device.driver import Argument, Buffer, pointers
 from vstrt.backends.cuda.device.nvrtc import Defines, define_flags
 from vstrt.models.lowering.program import WIDEST, InputLayer, Layer, Moments, Program, Tensor, View, inputs
 
@@ -117,7 +117,7 @@ class Launches:
                 source = address(View(launch.source)), launch.source.size[0], ints(*launch.box)
                 steps.append(stream.raw.bind(kernels[0], (count, 1, 1), (*source, totals)))
                 results = (address(View(each)) for each in (launch.mean, launch.inverse_deviation))
-                arguments = totals, count, pixels, float(launch.epsilon), *results
+                arguments: tuple[Argument, ...] = totals, count, pixels, float(launch.epsilon), *results
                 steps.append(stream.raw.bind(kernels[1], (launch.groups, 1, 1), arguments))
 
         def run(_alive: object = (memory, self._tables, totals)) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cache
 
 from vstrt.backends.cuda.context import GpuImage, Stream, blocks
+from vstrt.backends.cuda.device.driver import Argument
 from vstrt.backends.cuda.stages.step import Step
 from vstrt.frames.colour import Colour, luma_weights
 from vstrt.stages.peaks import PeakCap, reach
@@ -17,7 +18,8 @@ def attach(fix: PeakCap, stream: Stream, source: GpuImage, step: Step) -> Step:
     @cache
     def launch(colour: Colour) -> Callable[[], None]:
         """Compiled for the first frame that needs it, as most clips have none."""
-        arguments = made.struct, source.buffer, *sizes, struct.pack("3f", *luma_weights(colour)), fix.margin
+        weights = struct.pack("3f", *luma_weights(colour))
+        arguments: tuple[Argument, ...] = made.struct, source.buffer, *sizes, weights, fix.margin
         return stream.raw.bind(
             stream.context.kernel("peaks.cu", "cap_peaks", made.defines), blocks(*made.size), arguments
         )
