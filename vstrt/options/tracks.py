@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from vstrt.options import kinds
-from vstrt.options.declare import Group, Tag, Topic, option
+from vstrt.options.declare import COMMAND, Group, Tag, Topic, option
 from vstrt.options.kinds import Expected, Kind
 
 
@@ -28,7 +28,7 @@ def _choice(*names: str) -> Kind:
 class TrackOptions(Group):
     """What becomes of sound, subtitles and the rest. A job's segments hold only the picture, and outlast a change."""
 
-    FRONT_ENDS = ("command",)
+    FRONT_ENDS = COMMAND
     TOPIC = Topic.TRACKS
     TAGS = Tag.WHOLE_RUN | Tag.TIME
 

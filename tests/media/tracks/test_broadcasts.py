@@ -13,6 +13,7 @@ import pytest
 from tests.media.files import ffmpeg
 from tests.media.tracks.support import PLAIN, broadcast, heard, loud, picture, shown_boxes, tone, white_boxes
 from tests.media.tracks.test_sound import pitches, sound_tracks
+from vstrt.media.tracks.read import survey
 
 MP2 = "-map 1 -c:a mp2"
 SEGMENTS = "--resume --segment-seconds 3"
@@ -56,6 +57,17 @@ def test_sound_is_one_track_through_a_change(convert, first, second, expected):
     assert loud(heard("out.mkv")[0]).ravel() == pytest.approx([0, 4], abs=0.1)
     with av.open("out.mkv") as file:
         assert [sum(bool(packet.size) for packet in file.demux(it)) for it in file.streams.video] == [20]
+
+
+@pytest.mark.parametrize("small", [0, 2**24])
+def test_ac3_that_widens_inside_matroska_is_converted_at_its_widest(convert, monkeypatch, small):
+    monkeypatch.setattr(survey, "_SMALL_FILE", small)
+    broadcast("in.ts", (6, "-map 1 -c:a ac3 -ac 2"), (2, "-g 2 -map 1 -c:a ac3 -ac 6"))
+    Path("in.ac3").write_bytes(ffmpeg("-i in.ts -vn -c copy -f ac3 -"))
+    ffmpeg("-i in.ts -probesize 2048 -i in.ac3 -map 0:v -map 1 -c copy in.mkv")
+    assert sound_tracks("in.mkv")[0][1] == "stereo"
+    convert("in.mkv out.mkv --audio flac", PLAIN)
+    assert sound_tracks("out.mkv")[0][1] == "5.1(side)"
 
 
 def test_only_the_programme_of_the_picture_is_taken(convert):

@@ -4,12 +4,15 @@ import json
 import re
 import shutil
 import subprocess
+from fractions import Fraction
 from pathlib import Path
 from xml.etree import ElementTree
 
 import av
 import pytest
+from av.stream import Disposition
 
+from tests.media.decode.test_captions import captioned, pairs
 from tests.media.files import ffmpeg, left_behind
 from tests.media.tracks.support import PLAIN, picture, shown_boxes, tone, white_boxes
 from vstrt.media.boxes import boxes
@@ -151,3 +154,47 @@ def test_picture_subtitles_move_with_a_crop(convert, codec):
     assert [box[0] for box in shown_boxes("out.mkv")] == [box[0] for box in shown_boxes("in.mkv")]
     drawn = ffmpeg("-i out.mkv -filter_complex [0:s]format=gray -frames:v 1 -f yuv4mpegpipe -")
     assert drawn.startswith(b"YUV4MPEG2 W640 H400 ")
+
+
+def test_a_disc_subtitle_as_large_as_the_screen_is_trimmed_to_fit_a_crop(convert):
+    clear, text = b"\0\0", bytes.fromhex("050041 0000")  # 20 clear pixels, 16 of colour 1, and the line's end.
+    field = clear * 20 + text * 2 + clear * 2
+    commands = (
+        bytes.fromhex("0000 0000 01 03 0070 04 00f0 05 00003f00002f 06 0004") + (4 + len(field)).to_bytes(2) + b"\xff"
+    )
+    place = 4 + 2 * len(field)
+    data = (
+        (place + len(commands)).to_bytes(2) + place.to_bytes(2) + 2 * field + b"\0\0" + place.to_bytes(2) + commands[4:]
+    )
+    ffmpeg(f"{picture(1, '64x48')} video.mkv")
+    with av.open("video.mkv") as source, av.open("in.mkv", "w") as file:
+        video, subtitles = file.add_stream_from_template(source.streams[0]), file.add_stream("dvdsub")
+        subtitles.cctx.time_base, subtitles.cctx.options = Fraction(1, 1000), {"video_size": "64x48"}
+        packet = av.Packet(data)
+        packet.stream, packet.time_base, packet.pts, packet.dts = subtitles, Fraction(1, 1000), 0, 0
+        file.mux(packet)
+        for packet in (packet for packet in source.demux() if packet.size):
+            packet.stream = video
+            file.mux(packet)
+    assert shown_boxes("in.mkv") == [(0, 20, 40, 16, 4)]
+    convert("in.mkv out.mkv --crop 64:32:0:8", PLAIN)
+    assert shown_boxes("out.mkv") == [(0, 20, 28, 16, 4)]
+
+
+@pytest.mark.parametrize(("output", "start"), [("out.mkv", 0), ("out.mp4", 1), ("out.webm", 0)])
+def test_captions_become_a_subtitle_track_that_is_off(convert, output, start):
+    captioned(Path("in.ts"), "libx264", pairs(b"A & B", 5, 20, 50))
+    convert(f"in.ts {output} --start {start} --factor 1 --matrix 601")
+    with av.open(output) as file:
+        (stream,) = file.streams.subtitles
+        assert not stream.disposition & Disposition.default
+        found = [
+            (
+                float(packet.pts * packet.time_base),
+                float((packet.pts + packet.duration) * packet.time_base),
+                it.dialogue,
+            )
+            for packet in file.demux(stream)
+            for it in (packet.decode() if packet.size else ())
+        ]
+    assert found == [(max(0.8 - start, 0), 2 - start, b"A & B")]

@@ -17,9 +17,9 @@ from av.subtitles.stream import SubtitleStream
 from vstrt.media.clock import exact
 from vstrt.media.containers import MP4_FORMATS, has_flag, packet_time
 from vstrt.media.tracks.fates import Fate
-from vstrt.media.tracks.placing import Placer, Placing
+from vstrt.media.tracks.placing import Placer
 from vstrt.media.tracks.plan import TrackPlan
-from vstrt.media.tracks.sound import FRAMED_FORMATS, JITTER, SoundDecoder, SoundEncoding, SoundRecoder
+from vstrt.media.tracks.sound import FRAMED_FORMATS, SoundDecoder, SoundEncoding, SoundRecoder
 from vstrt.media.tracks.subtitles import TextEncoding, TextRecoder, slowed_packet
 
 _FAR_AHEAD = 10
@@ -27,8 +27,6 @@ _FAR_AHEAD = 10
 _SURELY_PAST = 16
 _LONGEST_PACKET = 2
 _LONGEST_PRIMING = Fraction(1, 10)
-_LOOSE_CLOCKS = ("asf", "rm")
-"""Their timestamps stray from the count of samples by up to a packet."""
 
 
 class OpenTracks(NamedTuple):
@@ -64,6 +62,7 @@ class Carrier:
         self._fed: defaultdict[int, list[_Track]] = defaultdict(list)
         """By the source's stream. A copy comes last, since it uses the packet up."""
         self._decoders: dict[int, SoundDecoder] = {}
+        self._decoded: tuple[av.Packet[Any] | None, list[tuple[av.AudioFrame, Fraction | None]]] = None, []
         for track in self._tracks:
             for index in track.fate.track.streams:
                 self._fed[index].append(track)
@@ -83,23 +82,18 @@ class Carrier:
     def _add(self, fate: Fate) -> _Track:
         source = None if fate.track.cues else self._source.container.streams[fate.track.index]
         if isinstance(encoding := fate.encoding, SoundEncoding):
-            jitter = Fraction(1, 4) if self._excerpt.contents.container in _LOOSE_CLOCKS else JITTER
-            track = _Track(
-                fate, sound := encoding.add_to(self._output), SoundRecoder(sound, self._excerpt, jitter=jitter)
-            )
+            sound = encoding.add_to(self._output)
+            track = _Track(fate, sound, SoundRecoder(sound, self._excerpt))
         elif isinstance(encoding, TextEncoding):
-            track = _Track(fate, text := encoding.add_to(self._output))
-            track.recoder = TextRecoder(source, text) if isinstance(source, SubtitleStream) else None
+            text = encoding.add_to(self._output)
+            track = _Track(fate, text, TextRecoder(source, text) if isinstance(source, SubtitleStream) else None)
+        elif isinstance(source, SubtitleStream):
+            subtitles = self._output.add_stream_from_template(source, opaque=True)
+            track = _Track(fate, subtitles, encoding and Placer(source, subtitles, encoding))
         else:
             assert source
             track = _Track(fate, copy := self._output.add_stream_from_template(source, opaque=True))
-            if (
-                isinstance(encoding, Placing)
-                and isinstance(source, SubtitleStream)
-                and isinstance(copy, SubtitleStream)
-            ):
-                track.recoder = Placer(source, copy, encoding)
-            elif isinstance(copy, AudioStream):
+            if isinstance(copy, AudioStream):
                 track.may_lead = self._output.format.name in MP4_FORMATS
                 if copy.cctx.initial_padding > copy.cctx.sample_rate * _LONGEST_PRIMING:
                     copy.cctx.initial_padding = 0  # It counts what an edit list hides, which is left out here.
@@ -163,12 +157,10 @@ class Carrier:
             cue, track = self._cues.popleft()
             assert isinstance(track.fate.encoding, TextEncoding)
             self._carry(track.fate.encoding.packet(cue), track)
-        while time is None or self._is_behind(time):
-            if self._all_ended() or not self._step():
-                break
-        else:
-            return
-        if time is not None and self._output.format.name in FRAMED_FORMATS:
+        has_more = True
+        while has_more and (time is None or self._is_behind(time)):
+            has_more = not self._all_ended() and self._step()
+        if not has_more and time is not None and self._output.format.name in FRAMED_FORMATS:
             for track in self._tracks:
                 if isinstance(track.recoder, SoundRecoder):
                     self._mux(track.recoder.pad(time + Fraction(1, 2)), track)
@@ -218,8 +210,8 @@ class Carrier:
         if track.past_end:
             return
         if isinstance(track.recoder, SoundRecoder):
-            if track.next_pts * tick > excerpt.zero - _LONGEST_PACKET:
-                self._mux(self._recoded_sound(packet, track.recoder), track)
+            for frame, time in self._frames(packet) if track.next_pts * tick > excerpt.zero - _LONGEST_PACKET else ():
+                self._mux(track.recoder.take(frame, time), track)
             return
         try:
             packets = list(track.recoder.recode(packet)) if track.recoder else [packet]
@@ -232,17 +224,20 @@ class Carrier:
             packets = [slowed_packet(each, codec, excerpt.slow) for each in packets]
         self._mux(packets, track)
 
-    def _recoded_sound(self, packet: av.Packet[Any], recoder: SoundRecoder) -> Iterator[av.Packet[Any]]:
-        source, tick = self._source.container.streams[packet.stream_index], exact(packet.time_base)
-        if source.index not in self._decoders:
-            assert isinstance(source, AudioStream)
-            self._decoders[source.index] = SoundDecoder(source)
-        if (frames := self._decoders[source.index].decode(packet)) is None:
-            self._source.note_damage((packet.pts or 0) * tick)
-        # Within a broadcast's PES packet FFmpeg counts the times on, by a length that it keeps after a change.
-        is_timed = packet.pos is not None or self._excerpt.contents.container != "mpegts"
-        for frame in frames or ():
-            yield from recoder.take(frame, frame.pts * tick if is_timed and frame.pts is not None else None)
+    def _frames(self, packet: av.Packet[Any]) -> list[tuple[av.AudioFrame, Fraction | None]]:
+        """With their times. A packet is decoded once, however many tracks are made of it."""
+        if packet is not self._decoded[0]:
+            source, tick = self._source.container.streams[packet.stream_index], exact(packet.time_base)
+            if source.index not in self._decoders:
+                assert isinstance(source, AudioStream)
+                self._decoders[source.index] = SoundDecoder(source)
+            if (frames := self._decoders[source.index].decode(packet)) is None:
+                self._source.note_damage((packet.pts or 0) * tick)
+            # Within a broadcast's PES packet FFmpeg counts the times on, by a length that it keeps after a change.
+            is_timed = packet.pos is not None or self._excerpt.contents.container != "mpegts"
+            timed = [(it, it.pts * tick if is_timed and it.pts is not None else None) for it in frames or ()]
+            self._decoded = packet, timed
+        return self._decoded[1]
 
     def _moved_into_range(self, packet: av.Packet[Any], track: _Track) -> bool:
         """Put a packet that begins before the excerpt's end on the output's clock, and say whether it belongs there."""

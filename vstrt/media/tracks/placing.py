@@ -167,10 +167,10 @@ class Placer:
                 self._canvas, has_display = (width + 1, height + 1), True
                 struct.pack_into(">2H", body, 1, *(side - 1 for side in self._placing.on(self._canvas)[:2]))
         for body in (body for kind, body in segments if kind == _DVB_PAGE):
-            boxes = {
-                place + 2: (*self._sizes.get(body[place], (0, 0)), *struct.unpack_from(">2H", body, place + 2))
-                for place in range(2, len(body), 6)
-            }
+            boxes: dict[int, Rectangle] = {}
+            for place in range(2, len(body), 6):
+                number, _, left, top = struct.unpack_from(">2B2H", body, place)
+                boxes[place + 2] = (*self._sizes.get(number, (0, 0)), left, top)
             for place, corner in self._placing.moved(self._canvas, boxes).items():
                 struct.pack_into(">2H", body, place, *corner)
         width, height, *_ = self._placing.on(self._canvas)

@@ -24,6 +24,8 @@ FRAMED_FORMATS = ("mxf", "dv")
 COUNTING_FORMATS = ("avi", *FRAMED_FORMATS)
 """They have no timestamps: a sample's time is its count."""
 
+_LOOSE_CLOCKS = ("asf", "rm")
+"""Their timestamps stray further from the count of samples."""
 _BITS_A_CHANNEL = 96_000
 _LARGEST_STEP = 2  # Of FFmpeg's atempo.
 
@@ -117,8 +119,9 @@ def _stretching(slow: Fraction, rate: int) -> list[tuple[str, str]]:
 class SoundRecoder:
     """Encodes the frames that lie in the excerpt. Its own times count from the excerpt's start."""
 
-    def __init__(self, stream: AudioStream, excerpt: Excerpt, *, jitter: Fraction = JITTER) -> None:
-        self._encoder, self._zero, self._slow, self._jitter = stream.cctx, excerpt.zero, excerpt.slow, jitter
+    def __init__(self, stream: AudioStream, excerpt: Excerpt) -> None:
+        self._encoder, self._zero, self._slow = stream.cctx, excerpt.zero, excerpt.slow
+        self._jitter = Fraction(1, 10) if excerpt.contents.container in _LOOSE_CLOCKS else JITTER
         self._end = None if excerpt.end is None else excerpt.end - excerpt.zero
         container = stream.container.format.name
         self._longest_silence = math.inf if container in COUNTING_FORMATS else 3600 if container in MP4_FORMATS else 10

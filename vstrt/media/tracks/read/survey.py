@@ -1,5 +1,6 @@
 """Reads a file's tracks, tags and chapters into plain data."""
 
+import itertools
 import mmap
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -16,12 +17,14 @@ from vstrt.media.boxes import boxes, children
 from vstrt.media.clock import exact
 from vstrt.media.containers import is_cover
 from vstrt.media.decode.census import UNLISTED
+from vstrt.media.decode.demuxer import Demuxer
 from vstrt.media.decode.source import Source
 from vstrt.media.tracks import editions
 from vstrt.media.tracks.info import Chapter, Contents, Excerpt, Sound, TrackInfo
 from vstrt.media.tracks.read.history import History
 from vstrt.media.tracks.trial import takes
 
+_SMALL_FILE, _PLACES, _PACKETS_A_PLACE = 2**24, 32, 128
 _TYPE, _CODEC, _TYPES_READ = 0x83, 0x86, (b"\x01", b"\x02", b"\x11", b"\x21")
 """FFmpeg makes a stream of each Matroska track that has a codec and one of these types."""
 _LINKS = (0x73A4, 0x3CB923, 0x3EB923, 0x4444, 0x6924)
@@ -48,14 +51,36 @@ def _is_made_by_muxer(stream: Stream, container: InputContainer) -> bool:
     return stream.type == "data" and (is_chapters or "timecode" in stream.metadata)
 
 
+def _with_sounds(track: TrackInfo, history: History) -> TrackInfo:
+    heard = history.streams[track.index].sounds
+    # FFmpeg describes a stream by whichever of its packets it looked at last.
+    forms = {(sound.rate, sound.channels) for sound in heard}
+    stated = [sound for sound in track.sounds if (sound.rate, sound.channels) not in forms]
+    return replace(track, sounds=(*heard, *stated)) if len(heard) > 1 or stated or not track.sounds else track
+
+
+def _may_widen(track: TrackInfo) -> bool:
+    """AC-3 from a disc or a broadcast often begins in stereo, and a header tells only of its beginning."""
+    return track.codec in ("ac3", "eac3") and any(sound.channels < 6 for sound in track.sounds)
+
+
+def _sampled(source: Source) -> History:
+    """Of all of a small file, or else of a few places."""
+    with source.open() as container, suppress(av.FFmpegError):
+        history, is_small = History(container), source.size < _SMALL_FILE
+        for place in range(1 if is_small else _PLACES):
+            if place:
+                container.seek((container.start_time or 0) + (container.duration or 0) * place // _PLACES)
+            for packet in itertools.islice(Demuxer(container), None if is_small else _PACKETS_A_PLACE):
+                history.see(packet)
+    return history
+
+
 def _as_it_went(track: TrackInfo, history: History, picture: Collection[int]) -> TrackInfo:
     own = history.streams[track.index]
-    # FFmpeg describes a stream by whichever of its packets it looked at last.
-    stated = [it for it in track.sounds if it[1:4] not in {heard[1:4] for heard in own.sounds}]
-    sounds = (*own.sounds, *stated) if len(own.sounds) > 1 or stated else track.sounds
     return replace(
-        track, sounds=sounds, start=own.start or track.start, has_gaps=own.has_gaps, is_empty=not own.packets,
-        is_foreign=history.is_foreign(track.index, picture),
+        _with_sounds(track, history), start=own.start or track.start, has_gaps=own.has_gaps,
+        is_empty=not own.packets, is_foreign=history.is_foreign(track.index, picture),
     )  # fmt: skip
 
 
@@ -127,6 +152,9 @@ def contents_of(
     elif history:
         went = [_as_it_went(track, history, picture) for track in tracks]
         tracks = sorted(_followed(went, history), key=lambda track: track.index)
+    elif formats and not source.is_pipe and any(map(_may_widen, tracks)):
+        history = _sampled(source)
+        tracks = [_with_sounds(track, history) if _may_widen(track) else track for track in tracks]
     chapters = (
         Chapter(it["id"], it["start"] * tick, it["end"] * tick, it.get("metadata", {}))
         for it in container.chapters()
