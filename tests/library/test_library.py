@@ -34,7 +34,11 @@ def run(frames, **options):
     [
         ("", {}, {}),
         ("--fps 60 --dedup", {"fps": 60, "dedup": True}, {"fps_num": 60, "dedup": True}),
-        ("--factor 3/2 --size 96x40", {"factor": 1.5, "size": (96, 40)}, {"factor_num": 3, "factor_den": 2}),
+        (
+            "--factor 3/2 --size 96x40 --no-color-fix",
+            {"factor": 1.5, "size": (96, 40)},
+            {"factor_num": 3, "factor_den": 2},
+        ),
     ],
 )
 def test_the_plugin_the_library_and_the_command_give_the_same_frames(
