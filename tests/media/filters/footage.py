@@ -11,7 +11,7 @@ from tests.media.files import ffmpeg
 from vstrt.media.clock import Timed
 
 VIDEO, FILM = Fraction(1001, 30000), Fraction(1001, 24000)
-PLAIN = "--rife @blend --factor 1 --codec ffv1"
+PLAIN = "--rife @blend --deinterlacer bwdif --factor 1 --codec ffv1"
 NTSC = "30000/1001"
 DVD = "-c:v mpeg2video -q:v 2 -g 12 -bf 2 -flags +ildct+ilme"
 

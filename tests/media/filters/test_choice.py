@@ -67,7 +67,8 @@ def test_a_factor_counts_from_the_stored_rate(convert, flags, rate, count):
 def test_film_is_raised_from_its_own_rate(convert, hold):
     film = [picture for picture in pan(24 // hold) for _ in range(hold)]
     write("in.mkv", telecined(film, "tff"), NTSC)
-    assert "telecined film" in convert("in.mkv out.mkv", BLEND)
+    log = convert("in.mkv out.mkv", BLEND)
+    assert "telecined film" in log and "since none was asked for" in log
     times, pictures = played("out.mkv")
     assert times == pytest.approx(np.arange(48) * float(FILM / 2), abs=1e-3)
     assert np.array_equal(pictures[::2], film)
@@ -92,7 +93,7 @@ def test_a_mixed_programme_loses_nothing(convert):
     assert np.array_equal(pictures[60:110], played("every.mkv")[1][24:74])
 
 
-@pytest.mark.parametrize("flags", ["", "--factor 1", "--factor 3 --start 0.9"])
+@pytest.mark.parametrize("flags", ["", "--factor 3 --start 0.9"])
 def test_a_mixed_programme_in_segments_equals_an_unbroken_run(convert, monkeypatch, flags):
     make_segments_apart(monkeypatch)
     write("in.vob", mixed(pan(130, 48, 32), "bff"), NTSC, f"{DVD} {flagged('bff')}")

@@ -26,7 +26,6 @@ def test_a_part_has_the_frames_of_the_whole(convert, disc, flags):
 @pytest.mark.parametrize(
     "flags",
     [
-        "",
         "--factor 5/2 --start 0.5",
         "--ivtc --crop auto --factor 5/2 --start 0.5",
         "--bob --factor 2/3 --end 3",

@@ -105,9 +105,12 @@ def with_rate_for_fields(asked: Work, work: Work, clip: ClipInfo, why: Reasons) 
         factor = motion.factor / 2 if is_named else Fraction(1)
         named = f"{motion.factor} times that of the stored frames, as asked"
         why.say("rate", named if is_named else "that of the fields, since none was asked for")
-    if (factor * work.slow).denominator == 1 and not (by_field and choice.recovery):
-        return replace(work, rife_options=replace(motion, factor_num=factor.numerator, factor_den=factor.denominator))
+    is_whole = (factor * work.slow).denominator == 1
     if not by_field:
-        why.say("rate", f"{factor} times that of the pictures, as asked")
+        if is_whole:
+            return work
+        why.say("rate", f"{factor} times the source's, as asked")
+    elif is_whole and not choice.recovery:
+        return replace(work, rife_options=replace(motion, factor_num=factor.numerator, factor_den=factor.denominator))
     count, seconds = (factor / clip.period).as_integer_ratio()
     return replace(work, rife_options=replace(motion, factor_num=None, factor_den=None, fps_num=count, fps_den=seconds))
