@@ -128,6 +128,10 @@ def test_a_built_in_model_that_stood_in_for_the_default_runs_as_it_did(resume, c
     assert "resuming: 4 of 4" in capfd.readouterr().err
 
 
+def test_dedup_without_a_rate_does_nothing_as_it_did(resume):
+    assert "resuming: 4 of 4" in resume("jobs-d9b4eae/hd.mp4", "--dedup")
+
+
 def test_a_folder_goes_on_under_its_old_names(stored, monkeypatch, capfd):
     monkeypatch.chdir(stored / "jobs-d9b4eae")
     next(Path("new/b.avi.vstrt/segments").glob("000003-*")).unlink()

@@ -43,3 +43,5 @@ def test_those_that_cannot_be_retimed_are_refused_before_the_work(convert):
     Path("in/a.idx").touch()
     assert "the times of in/a.idx cannot be changed" in convert("in out --start 0.4", PLAIN, status=1)
     assert not Path("out").exists()
+    convert("in out --start 0.4 --subtitles none", PLAIN)
+    assert [path.name for path in Path("out").glob("a*")] == ["a.mkv"]

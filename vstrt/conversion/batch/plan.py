@@ -68,7 +68,8 @@ def pair_files(sources: Sequence[str], target: str, settings: Settings) -> Batch
         elif len(sources) == 1:
             raise UsageError(f"{folder} is the input, which is never overwritten; choose another folder")
     found.pairs = _without_clashes(_named(_as_whole_films(found.pairs, settings), settings), folder)
-    beside = {place: sidecars_in(place) for place in {pair.source.parent for pair in found.pairs}}
+    places = {pair.source.parent for pair in found.pairs}
+    beside = {place: {} if settings.tracks.subtitles == "none" else sidecars_in(place) for place in places}
     found.pairs = [replace(it, sidecars=tuple(beside[it.source.parent].get(it.source.name, ()))) for it in found.pairs]
     found.others -= {path for pair in found.pairs for path in pair.sidecars}
     if not found.pairs and not found.unreadable:

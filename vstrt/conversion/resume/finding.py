@@ -25,6 +25,8 @@ def _is_left_open(name: str, choice: Any, settings: Settings) -> bool:
     match name:
         case "crop":
             return given == "auto"
+        case "dedup":
+            return True
         case "codec":
             return given is None or (given == "nvenc" and choice in nvenc.CODECS)
         case "restore" | "upscale":

@@ -46,6 +46,8 @@ def upgraded(record: dict[str, Any]) -> dict[str, Any]:
     chosen |= {"codec": settings.get("--codec"), "pix_fmt": settings.get("--pix-fmt")}
     for role in "restore", "rife", "upscale":
         chosen |= _built_in(role, str(settings.get(f"the --{role} model")).split(", "))
+    if not (settings.get("--factor") or settings.get("--fps")):
+        chosen["dedup"] = False  # They passed over it where no rate was asked for.
     if version == 1 and chosen["codec"] == "gif" and not settings.get("--encoder-option"):
         chosen["encoder_options"] = settings["--encoder-option"] = _ANIMATION_BY_FFMPEG
     return {
