@@ -40,11 +40,12 @@ def resume(stored, monkeypatch, capfd):
 
 
 def shown(path):
-    """The frames' times, their pictures, and the bytes of the sound."""
+    """The frames' times, their pictures, and the bytes of the sound from the first picture on."""
     with av.open(path) as container:
         frames = list(container.decode(video=0))
     with av.open(path) as container:
-        sound = b"".join(bytes(each) for each in container.demux() if each.stream.type == "audio")
+        copied = container.streams.audio[-1:]  # An MP4 now has sound for browsers ahead of it.
+        sound = b"".join(bytes(each) for each in container.demux() if each.stream in copied and (each.pts or 0) >= 0)
     return [frame.time for frame in frames], np.stack([frame.to_ndarray(format="rgb24") for frame in frames]), sound
 
 

@@ -54,7 +54,11 @@ def break_off(models, at_frame):
         ("in.mkv", f"{SHOTS.format('24000/1001')} {OPEN_GOP}", "--fps 60"),
         ("in.mp4", f"{SHOTS.format(30)} -vf \"select='lt(n,20)+not(mod(n,11))+gt(n,50)'\" -vsync vfr", "--factor 5/2"),
         ("in.mp4", f"{SHOTS.format(12)} -r 24 -c:v libx265 -x265-params log-level=0:keyint=6", "--dedup"),
-        ("in.ts", f"{SHOTS.format(25)} -g 6 -bf 2 -flags +ildct", "--deinterlace --start 0.3 --end 1.7"),
+        (
+            "in.ts",
+            f"{SHOTS.format(25)} -g 6 -bf 2 -flags +ildct",
+            "--deinterlace --deinterlacer bwdif --start 0.3 --end 1.7",
+        ),
         ("in.h264", f"{SHOTS.format(25)} {OPEN_GOP}", "--factor 2/15"),
         ("in.avi", f"{SHOTS.format(25)} -g 6 -bf 2", "--factor 3/2 --upscale @double"),
     ],
