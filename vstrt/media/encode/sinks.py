@@ -96,9 +96,9 @@ def _y4m(target: Target, encoding: Encoding) -> Iterator[Sink]:
                 fcntl.fcntl(file, fcntl.F_SETPIPE_SZ, 2**20)
 
         def write(packet: av.Packet[Any]) -> None:
-            parts = memoryview(b"FRAME\n"), memoryview(packet)
-            # In one call where the system has one, since each gives up the GIL.
-            written = os.writev(file.fileno(), parts) if sys.platform != "win32" else 0
+            parts, written = (memoryview(b"FRAME\n"), memoryview(packet)), 0
+            if sys.platform != "win32":  # One call for both, since each gives up the GIL.
+                written = os.writev(file.fileno(), parts)
             put(parts[0][written:])
             put(parts[1][max(0, written - len(parts[0])) :])
 
