@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -164,7 +165,10 @@ def disk(monkeypatch, tmp_path):
 
     def limit(size):
         def usage(_):
-            used = sum(path.stat().st_size for path in tmp_path.glob("*.vstrt/**/*") if path.is_file())
+            used = 0
+            for path in tmp_path.glob("*.vstrt/**/*"):
+                with suppress(FileNotFoundError):  # The run goes on meanwhile.
+                    used += path.stat().st_size * path.is_file()
             return shutil._ntuple_diskusage(size, used, size - used)
 
         monkeypatch.setattr(shutil, "disk_usage", usage)
