@@ -86,7 +86,8 @@ def test_picture_subtitles_that_no_longer_fit_are_named(convert):
         b"PG" + bytes(8) + b"\x16\x00\x0b\x00\x60\x00\x60" + bytes(7) + b"PG" + bytes(8) + b"\x80\0\0"
     )
     write("in.mkv", letterboxed(pan(3)), 25, "-c:v ffv1 -c:s copy", "-f sup -i s.sup")
-    assert "picture subtitles" in convert("in.mkv out.mkv --crop auto", PLAIN)
+    assert "moved with the crop" in convert("in.mkv out.mkv --crop auto", PLAIN)
+    assert "picture subtitles" in convert("in.mkv cut.mkv --vf crop=96:64", PLAIN)
     assert "picture subtitles" not in convert("in.mkv same.mkv --vf hflip", PLAIN)
 
 
