@@ -70,7 +70,7 @@ def test_nothing_is_taken_off_drawings_and_railings(wide, name, hold):
     scene = drawings.every(wide)[name]
     pictures = {moment: scene(moment) for moment in range(0, 9, hold)}
     frames = [pictures[n // hold * hold] for n in range(9)]
-    assert not any(cover_of(frames, own).any() for own in (3, 4))
+    assert not any(cover_of(frames, own).any() for own in (0, 2, 3, 4, 8))
 
 
 @pytest.mark.parametrize("overlay", [scenes.thin_text, scenes.logo])

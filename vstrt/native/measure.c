@@ -24,9 +24,14 @@ static int least(int a, int b) { return a < b ? a : b; }
 static int clamp(int x, int length) { return x < 0 ? 0 : least(x, length - 1); }
 
 /* The sums of the square blocks whose top row is `top`. What is left over at the right is dropped. */
-static void block_sums(const Plane *plane, int top, int side, float *sums) {
+static void block_sums(const Plane *plane, int top, int side, float *restrict sums) {
     int blocks = plane->columns / side, columns = blocks * side;
     int packed = !plane->is_float && plane->column_stride == plane->size ? plane->size : 0;
+    if (packed == 1 && side == 2) {
+        const uint8_t *upper = (const uint8_t *)address(plane, top, 0), *lower = upper + plane->row_stride;
+        for (int i = 0; i < blocks; i++) sums[i] = upper[2 * i] + upper[2 * i + 1] + lower[2 * i] + lower[2 * i + 1];
+        return;
+    }
     float down[columns];
     memset(down, 0, sizeof down);
     for (int y = top; y < top + side; y++) {
@@ -52,25 +57,29 @@ static int equal(const Plane *a, const Plane *b) {
 
 static float most(float a, float b) { return a > b ? a : b; }
 
-/* As in timeline/holds.py. Three rows of sums are kept, of both frames together, with the edges repeated. */
+/* As in timeline/holds.py. Three rows of sums are kept, with the edges repeated. Each column has its own total and
+   maximum, so that the loops are vectorised. */
 static double plane_change(const Rules *rules, const Plane *a, const Plane *b, float slack, double enough) {
     int side = least(2, least(a->rows, a->columns)), rows = a->rows / side, columns = a->columns / side;
-    float sums[3][columns + 2], steps[3][columns], other[columns], largest = 0;
-    double level = rules->peak / 255 * side * side, fade = 0;
+    float sums[3][columns + 2], steps[3][columns], other[columns], peaks[columns], totals[columns];
+    double level = rules->peak / 255 * side * side, largest = 0, fade = 0;
+    memset(peaks, 0, sizeof peaks), memset(totals, 0, sizeof totals);
     for (int y = -1; y < rows && largest <= enough * level; y++) {
         if (y + 1 < rows) {
             float *sum = sums[(y + 1) % 3] + 1, *step = steps[(y + 1) % 3];
             block_sums(a, (y + 1) * side, side, step), block_sums(b, (y + 1) * side, side, other);
-            for (int x = 0; x < columns; x++) sum[x] = (step[x] + other[x]) / 2, step[x] -= other[x];
+            for (int x = 0; x < columns; x++) sum[x] = (step[x] + other[x]) / 2, step[x] -= other[x], totals[x] += step[x];
             sum[-1] = sum[0], sum[columns] = sum[columns - 1];
         }
         if (y < 0) continue;
         const float *above = sums[clamp(y - 1, rows) % 3] + 1, *own = sums[y % 3] + 1, *below = sums[clamp(y + 1, rows) % 3] + 1;
-        for (int x = 0; x < columns; x++)
-            other[x] = fabsf(steps[y % 3][x]) - slack * (most(fabsf(own[x - 1] - own[x]), fabsf(own[x + 1] - own[x])) +
-                                                         most(fabsf(above[x] - own[x]), fabsf(below[x] - own[x])));
-        for (int x = 0; x < columns; x++) largest = most(other[x], largest), fade += steps[y % 3][x];
+        for (int x = 0; x < columns; x++) {
+            float slope = most(fabsf(own[x - 1] - own[x]), fabsf(own[x + 1] - own[x])) + most(fabsf(above[x] - own[x]), fabsf(below[x] - own[x]));
+            peaks[x] = most(fabsf(steps[y % 3][x]) - slack * slope, peaks[x]);
+        }
+        if (y % 16 == 0 || y == rows - 1) for (int x = 0; x < columns; x++) largest = most(peaks[x], largest);
     }
+    for (int x = 0; x < columns; x++) fade += totals[x];
     return fabs(fade) <= rules->fade * level * rows * columns ? largest / level : INFINITY;
 }
 
@@ -165,8 +174,8 @@ int likeness(const Rules *rules, const Plane *a, const Plane *b) {
     for (int i = 0; i < rules->planes && found & EQUAL; i++)
         if (!equal(a + i, b + i)) found &= ~EQUAL;
     if (found & EQUAL) return rules->sought & ~(BRIGHTER | DARKER);
-    if (found && change(rules, a, b, rules->jitter, rules->coding_noise) > rules->coding_noise) found = 0;
     if (found && change(rules, a, b, rules->slack, rules->quiet) <= rules->quiet) found |= QUIET;
+    else if (found && change(rules, a, b, rules->jitter, rules->coding_noise) > rules->coding_noise) found = 0;
     if (rules->sought & BRIGHTER) found |= leap(rules, a + rules->main, b + rules->main);
     return found | (rules->sought & CALM && calm(rules, a + rules->main, b + rules->main) ? CALM : 0);
 }

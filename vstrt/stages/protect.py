@@ -97,10 +97,9 @@ class _Evidence:
         self.tolerance = NOISE + self.contrast // 16
         self.past, self.future = ([np.abs(luma - own) for luma in side] for side in (lumas[2::-1], lumas[4:]))
         drifts = [reduce(np.maximum, self.past[:count] + self.future[: 3 - count]) for count in range(4)]
-        # A run that a cut shortens is often matched by chance, so only a bold edge may rest on it.
+        # A run that a cut shortens is often matched by chance or by a held drawing, so only a short shot has one.
         most = min(before, 3)
-        whole, cut_short = drifts[min(max(3 - after, 0), most) : most + 1], drifts[not after : 3 + bool(before)]
-        drift = np.where(self.contrast >= BOLD, reduce(np.minimum, cut_short), reduce(np.minimum, whole))
+        drift = reduce(np.minimum, drifts[min(max(3 - after, 0), most) : most + 1])
         self.lasting, self.firm = drift <= self.tolerance, 2 * drift <= self.tolerance
         self.swing = reduce(np.maximum, self.past + self.future)
         # A shot's first drawing may be held, and then has no neighbour that differs.
@@ -182,7 +181,7 @@ def _zones(seen: _Evidence, reach: int) -> _Zones:
     # Nature has many faint edges that stand still, and few bold ones. Those lie all round what moves, or behind it.
     in_front = (_sums(_counts(bold), 2) >= DENSE_EDGE) & (_sums(hidden, reach) < LEAST_SUDDEN)
     afloat = still_edges(BOLD, *BOLD_EDGES) & (moving > 0) & (in_front | (moving >= resting))
-    afloat |= still_edges(FAINT, *FAINT_EDGES) & (2 * moving >= cells)
+    afloat |= still_edges(FAINT, *FAINT_EDGES) & (3 * moving >= 2 * cells)
     beginning, ending = sudden(seen.past, bold), sudden(seen.future, bold | seen.gets_an_edge)
 
     def unexplained(cells: Mask, pixels: Mask, frame: int, others: Sequence[int], search: Search) -> Mask:

@@ -82,9 +82,9 @@ class Timing:
 
     def outputs(self, source: SourceFrame) -> Iterator[tuple[int, Fraction, Fraction]]:
         """Number, time and position of each output frame that starts while `source` is shown."""
-        if self.fps is None and self.by_period and (parts := self.parts(source)) != self.factor:
-            for part in range(int(parts)):
-                share = part / parts
+        if self.fps is None and self.by_period and (count := self.parts(source)) != self.factor:
+            for part in range(int(count)):
+                share = part / count
                 yield self.first(source) + part, source.time + share * source.duration, source.number + share
             return
         if self.fps is not None:

@@ -10,8 +10,7 @@ __device__ inline Counts look(const Task& task, Work* __restrict__ work, int x, 
     int contrast = contrast_at(work->lumas[3], x, y), tolerance = NOISE + contrast / 16, drift = 256;
 #pragma unroll
     for (int n = 0; n < 4; n++)
-        if (contrast >= BOLD ? (n > 0 || task.before) && (n < 3 || task.after)
-                             : n >= 3 - task.before && (n <= task.after || n == 3 - task.before))
+        if (n >= 3 - task.before && (n <= task.after || n == 3 - task.before))
             drift = min(drift, larger(larger(change[n], change[n + 1]), larger(change[n + 2], change[n + 3])));
     bool lasting = drift <= tolerance, firm = 2 * drift <= tolerance, bold = firm && contrast >= BOLD;
     bool rested = task.before > 1 && larger(apart(luma[1], luma[2]), apart(luma[0], luma[2])) <= NOISE;

@@ -44,7 +44,7 @@ __device__ inline int judged(const Work* work, int x, int y) {
     int moving = total[MOVES];
     bool in_front = wide[BOLD_FIRM] >= DENSE_EDGE && total[HIDDEN] < LEAST_SUDDEN;
     bool afloat = (still_edges(BOLD_ALL, BOLD_FIRM, BOLD_OWN, BOLD_SHARE, BOLD_NEARBY) && moving > 0 && (in_front || moving >= total[RESTS])) ||
-                  (still_edges(FAINT_ALL, FAINT_FIRM, FAINT_OWN, FAINT_SHARE, FAINT_NEARBY) && 2 * moving >= cells);
+                  (still_edges(FAINT_ALL, FAINT_FIRM, FAINT_OWN, FAINT_SHARE, FAINT_NEARBY) && 3 * moving >= 2 * cells);
     return afloat * EVERY + sudden(CAME, CAME_EARLIER) * BEGINNING + sudden(GOES, GOES_LATER) * ENDING + (4 * moving >= cells) * BUSY;
 }
 
