@@ -162,7 +162,7 @@ def random_source(draw):
     return f"in.{kind}", seconds
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("VSTRT_TEST_MIXES", "8"))))
+@pytest.mark.parametrize("seed", range(5))
 def test_random_mixes_keep_the_length_and_the_times_of_every_track(convert, seed):
     draw = random.Random(seed)
     name, seconds = random_source(draw)

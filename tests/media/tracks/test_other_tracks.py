@@ -19,7 +19,7 @@ RATE = 8000
 def test_a_data_track_is_whole_or_named_as_lost(convert, kind, kept):
     ffmpeg(f"{VIDEO} -timecode 00:00:00:00 plain.mov")
     Path("in.mov").write_bytes(Path("plain.mov").read_bytes().replace(b"mhlrtmcd", b"mhlrmeta").replace(b"tmcd", kind))
-    log = convert("in.mov out.mov --rife @blend")
+    log = convert("in.mov out.mov --factor 1")
     assert [it["codec_tag_string"] for it in probe("out.mov")["streams"]] == ["avc1"] + [kind.decode()] * kept
     assert ("is left out, since it is data for machines" in log) != kept
 
@@ -39,7 +39,7 @@ def test_tags_that_are_not_utf8(convert, output):
         b";FFMETADATA1\ntitle=Caf\xe9 \x96 noir\n[CHAPTER]\nTIMEBASE=1/1\nSTART=0\nEND=1\ntitle=\xc9t\xe9\n"
     )
     ffmpeg(f"{VIDEO} -i meta.txt -map_metadata 1 -metadata artist=Zoë in.nut")
-    assert "not UTF-8, and was read as Windows-1252: Café" in convert(f"in.nut {output} --rife @blend")
+    assert "not UTF-8, and was read as Windows-1252: Café" in convert(f"in.nut {output} --factor 1")
     tags = {name.lower(): value for name, value in probe(output)["format"]["tags"].items()}
     assert (tags["title"], tags["artist"]) == ("Café \N{EN DASH} noir", "Zoë")
     assert probe(output)["chapters"][0]["tags"]["title"] == "Été"
@@ -120,7 +120,7 @@ def test_a_range_keeps_the_packet_of_sound_that_it_begins_in(convert, codec, nam
     ffmpeg(
         f"{VIDEO} -f lavfi -i aevalsrc=t/2:s={RATE}:d=1 -c:a {codec} -sample_fmt s16{'p' * (codec != 'flac')} in.mkv"
     )
-    convert(f"in.mkv {name} --rife @blend --start 0.2")
+    convert(f"in.mkv {name} --factor 1 --start 0.2")
     assert sound_of(name)[: RATE // 2] == pytest.approx(sound_of("in.mkv")[RATE // 5 :][: RATE // 2], abs=20)
 
 

@@ -54,7 +54,8 @@ def test_six_channels_with_no_labels_are_also_kept_whole(convert):
 
 @pytest.mark.parametrize(("name", "seconds"), [("mxf", 0.2), ("dv", 0.2), ("mxf", 0.05), ("dv", 0.05)])
 def test_mxf_and_dv_keep_their_samples_and_every_frame(convert, name, seconds):
-    ffmpeg(f"{picture(0.2, '720x576', 25)} {tone(seconds)} -ac 2 -c:v ffv1 -c:a pcm_s16le in.mkv")
+    coding = "-chroma_sample_location topleft -c:v ffv1 -ac 2 -c:a pcm_s16le"
+    ffmpeg(f"{picture(0.2, '720x576', 25)} {tone(seconds)} {coding} in.mkv")
     convert(f"in.mkv out.{name} --factor 1 --matrix 601 --codec {'dvvideo' if name == 'dv' else 'mpeg2video'}")
     before, after = (ffmpeg(f"-i {each} -vn -f s16le -") for each in ("in.mkv", f"out.{name}"))
     assert after == before.ljust(4 * 9600, b"\0")
@@ -106,3 +107,14 @@ def test_sound_stays_in_step_after_a_hole(convert, output):
     if output != "out.mkv":  # Players of these may count samples.
         samples = np.frombuffer(ffmpeg(f"-i {output.split()[0]} -map 0:a:0 -ar {RATE} -f f32le -"), "<f4")
         assert loud(samples[None])[-1] == pytest.approx([8, 9], abs=0.06)
+
+
+@pytest.mark.parametrize(
+    ("codec", "output"), [("aac", "mp4"), ("mp3", "avi"), ("ac3", "avi"), ("eac3", "mov"), ("pcm_s16le", "mov")]
+)
+def test_a_gap_in_copied_sound_is_filled_where_players_count_samples(convert, codec, output):
+    beeps = "-f lavfi -i 'aevalsrc=0.2*sin(2*PI*440*t)*gt(t\\,2):d=3:s=48000'"
+    ffmpeg(f"{picture(3)} {beeps} -c:a {codec} -bsf:a 'noise=drop=between(n\\,10\\,35)' in.mkv")
+    assert f"{codec}) is copied" in convert(f"in.mkv out.{output} --codec x264", PLAIN)
+    samples = np.frombuffer(ffmpeg(f"-i out.{output} -vn -ar {RATE} -f f32le -"), "<f4")
+    assert loud(samples[None]).ravel() == pytest.approx([2, 3], abs=0.04)

@@ -105,7 +105,7 @@ def test_from_mp4(convert, parts, output, codec):
     )
     if output == "out.webm":
         assert "track 4 (cover art, mjpeg): the container" in convert("in.mp4 out.webm --factor 1", status=2)
-    log = convert(f"in.mp4 {output} --rife @blend", "--discard tracks" * (output == "out.webm"))
+    log = convert(f"in.mp4 {output} --factor 1", "--discard tracks" * (output == "out.webm"))
     assert tracks(output)[2][0] == codec
     assert subtitles(output) == SUBTITLES.strip()
     assert chapters(output) == [(0, "One"), (0.5, "Two")]
@@ -129,10 +129,10 @@ def test_from_mp4(convert, parts, output, codec):
 )
 def test_audio_that_the_container_cannot_hold_is_converted(convert, source, codec, output, converted):
     ffmpeg(f"{VIDEO} {SOUND} -c:a {codec} {source}")
-    assert "is converted to" in convert(f"{source} {output} --rife @blend")
+    assert "is converted to" in convert(f"{source} {output} --factor 1")
     before, after = (probe(path)["streams"][1] for path in (source, output))
     assert (after["codec_name"], after["channels"]) == (converted, before["channels"])
-    assert len(ffmpeg(f"-i {output} -map 0:a -ac 1 -ar 48000 -f u8 -")) == pytest.approx(48000, abs=2500)
+    assert len(ffmpeg(f"-i {output} -map 0:a:0 -ac 1 -ar 48000 -f u8 -")) == pytest.approx(48000, abs=2500)
 
 
 def test_a_range_moves_subtitles_and_chapters(convert, parts):

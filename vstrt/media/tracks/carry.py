@@ -19,7 +19,14 @@ from vstrt.media.containers import MP4_FORMATS, has_flag, packet_time
 from vstrt.media.tracks.fates import Fate
 from vstrt.media.tracks.placing import Placer
 from vstrt.media.tracks.plan import TrackPlan
-from vstrt.media.tracks.sound import FRAMED_FORMATS, SoundDecoder, SoundEncoding, SoundRecoder
+from vstrt.media.tracks.sound import (
+    COUNTING_FORMATS,
+    FRAMED_FORMATS,
+    GapFiller,
+    SoundDecoder,
+    SoundEncoding,
+    SoundRecoder,
+)
 from vstrt.media.tracks.subtitles import TextEncoding, TextRecoder, slowed_packet
 
 _FAR_AHEAD = 10
@@ -44,6 +51,7 @@ class _Track:
     fate: Fate
     stream: Stream
     recoder: SoundRecoder | TextRecoder | Placer | None = None
+    filler: GapFiller | None = None
     may_lead: bool = False
     """The container can hide what a first packet of sound holds from before the excerpt."""
     last_dts: int | None = None
@@ -93,8 +101,10 @@ class Carrier:
         else:
             assert source
             track = _Track(fate, copy := self._output.add_stream_from_template(source, opaque=True))
-            if isinstance(copy, AudioStream):
+            if isinstance(copy, AudioStream) and isinstance(source, AudioStream):
                 track.may_lead = self._output.format.name in MP4_FORMATS
+                if self._output.format.name in (*MP4_FORMATS, *COUNTING_FORMATS):
+                    track.filler = GapFiller(source)
                 if copy.cctx.initial_padding > copy.cctx.sample_rate * _LONGEST_PRIMING:
                     copy.cctx.initial_padding = 0  # It counts what an edit list hides, which is left out here.
         track.stream.metadata.update(fate.tags)
@@ -222,7 +232,8 @@ class Carrier:
         if excerpt.slow != 1:
             codec = track.stream.cctx.codec.canonical_name if track.stream.cctx else ""
             packets = [slowed_packet(each, codec, excerpt.slow) for each in packets]
-        self._mux(packets, track)
+        for each in packets:
+            self._mux(track.filler.filled(each) if track.filler else [each], track)
 
     def _frames(self, packet: av.Packet[Any]) -> list[tuple[av.AudioFrame, Fraction | None]]:
         """With their times. A packet is decoded once, however many tracks are made of it."""

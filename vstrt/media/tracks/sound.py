@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from fractions import Fraction
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import av
@@ -12,6 +13,7 @@ from av.audio.stream import AudioStream
 from av.container import OutputContainer
 from av.filter import Graph
 
+from vstrt.media.clock import exact
 from vstrt.media.containers import MP4_FORMATS
 from vstrt.media.tracks.info import Excerpt
 
@@ -26,6 +28,7 @@ COUNTING_FORMATS = ("avi", *FRAMED_FORMATS)
 
 _LOOSE_CLOCKS = ("asf", "rm")
 """Their timestamps stray further from the count of samples."""
+_LONGEST_SILENCE = 3600
 _BITS_A_CHANNEL = 96_000
 _LARGEST_STEP = 2  # Of FFmpeg's atempo.
 
@@ -96,14 +99,59 @@ def _part(frame: AudioFrame, start: int, stop: int) -> AudioFrame | None:
     return fifo.read(stop - start)
 
 
-def _silence(like: AudioFrame, samples: int) -> Iterator[AudioFrame]:
+def _silence(form: str, layout: av.AudioLayout, rate: int, samples: int) -> Iterator[AudioFrame]:
     """A second at a time."""
-    for done in range(0, samples, like.sample_rate):
-        frame = AudioFrame(like.format.name, like.layout, min(like.sample_rate, samples - done))
+    for done in range(0, samples, rate):
+        frame = AudioFrame(form, layout, min(rate, samples - done))
         for plane in frame.planes:
-            plane.update((b"\x80" if like.format.name.startswith("u8") else b"\0") * plane.buffer_size)
-        frame.sample_rate = like.sample_rate
+            plane.update((b"\x80" if form.startswith("u8") else b"\0") * plane.buffer_size)
+        frame.sample_rate = rate
         yield frame
+
+
+class GapFiller:
+    """Fills the gaps of a copied track with silence in its own codec, for a container whose players count samples."""
+
+    def __init__(self, source: AudioStream) -> None:
+        self._source = source.cctx
+        self._reached: Fraction | None = None
+        self._owed = Fraction(0)
+        """What whole packets could not fill."""
+
+    @cached_property
+    def _silent(self) -> tuple[bytes, Fraction] | None:
+        """A packet and its length, if FFmpeg makes such as fit among the source's."""
+        source, name = self._source, self._source.codec.canonical_name
+        is_plain_aac = name == "aac" and source.profile == "LC" and bool(source.extradata)
+        if not (is_plain_aac or name in ("ac3", "eac3", "mp2", "mp3") or name.startswith("pcm_")):
+            return None
+        with suppress(av.FFmpegError, ValueError, IndexError):
+            encoder = av.Codec(name, "w").create("audio")
+            encoder.rate, encoder.layout, encoder.bit_rate = source.rate, source.layout, source.bit_rate or 0
+            encoder.format = (encoder.codec.audio_formats or [])[0]
+            encoder.options = {"reservoir": "0"} if name == "mp3" else {}
+            encoder.open()
+            samples = encoder.frame_size or 64
+            frames = _silence("s16", encoder.layout, encoder.rate, samples * (8 if encoder.frame_size else 1))
+            packets = [packet for frame in frames for packet in encoder.encode(frame)]
+            return bytes(packets[-1]), Fraction(samples, encoder.rate)
+        return None
+
+    def filled(self, packet: av.Packet[Any]) -> Iterator[av.Packet[Any]]:
+        """It, after the silence that belongs before it."""
+        tick, reached = exact(packet.time_base), self._reached
+        time = (packet.pts or 0) * tick
+        self._reached = time + packet.duration * tick if packet.duration else None
+        if reached is not None and JITTER < time - reached <= _LONGEST_SILENCE and self._silent:
+            data, length = self._silent
+            count, self._owed = divmod(time - reached + self._owed, length)
+            step = min(length, (time - reached) / max(count, 1))
+            for number in range(count):
+                silence: av.Packet[Any] = av.Packet(data)
+                silence.time_base, silence.is_keyframe, silence.duration = tick, True, round(length / tick)
+                silence.pts = silence.dts = round((reached + number * step) / tick)
+                yield silence
+        yield packet
 
 
 def _stretching(slow: Fraction, rate: int) -> list[tuple[str, str]]:
@@ -124,7 +172,9 @@ class SoundRecoder:
         self._jitter = Fraction(1, 10) if excerpt.contents.container in _LOOSE_CLOCKS else JITTER
         self._end = None if excerpt.end is None else excerpt.end - excerpt.zero
         container = stream.container.format.name
-        self._longest_silence = math.inf if container in COUNTING_FORMATS else 3600 if container in MP4_FORMATS else 10
+        self._longest_silence = (
+            math.inf if container in COUNTING_FORMATS else _LONGEST_SILENCE if container in MP4_FORMATS else 10
+        )
         """Seconds. A longer gap stays a jump in the timestamps."""
         self._graph: Graph | None = None
         self._kind: tuple[object, ...] = ()
@@ -141,9 +191,8 @@ class SoundRecoder:
 
     def pad(self, time: Fraction) -> Iterator[av.Packet[Any]]:
         """Add silence up to that time on the source's clock."""
-        like = AudioFrame("s16", self._encoder.layout, 1)
-        like.sample_rate = self._encoder.rate
-        for silence in _silence(like, round((time - self._zero - (self._reached or 0)) * like.sample_rate)):
+        rate, length = self._encoder.rate, time - self._zero - (self._reached or 0)
+        for silence in _silence("s16", self._encoder.layout, rate, round(length * rate)):
             yield from self._filter(silence)
 
     def take(self, frame: AudioFrame, time: Fraction | None) -> Iterator[av.Packet[Any]]:
@@ -160,7 +209,7 @@ class SoundRecoder:
             self._given = round(reached * self._slow * self._encoder.rate)
         stop = frame.samples if self._end is None else round((self._end - time) * rate)
         if (kept := _part(frame, round((reached - time) * rate), stop)) is not None:
-            for silence in _silence(kept, round((time - reached) * rate)):
+            for silence in _silence(kept.format.name, kept.layout, rate, round((time - reached) * rate)):
                 yield from self._filter(silence)
             yield from self._filter(kept)
 

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable
+from contextlib import suppress
 from fractions import Fraction
 
 import av
@@ -23,13 +24,13 @@ def is_found_in(container: str, codec: str) -> bool:
 
 
 def takes(container: str, add_track: Callable[[OutputContainer], object]) -> bool:
-    try:
-        with av.open(io.BytesIO(), "w", container) as output:
-            if container in _FIRST_TRACKS:
-                codec, pix_fmt = _FIRST_TRACKS[container]
-                output.add_stream(codec, Fraction(30000, 1001), width=720, height=480, pix_fmt=pix_fmt)
-            add_track(output)
-            output.start_encoding()
-    except (av.FFmpegError, ValueError):
-        return False
-    return True
+    is_taken = False
+    # Closing fails in a container that cannot end without a frame.
+    with suppress(av.FFmpegError, ValueError), av.open(io.BytesIO(), "w", container) as output:
+        if container in _FIRST_TRACKS:
+            codec, pix_fmt = _FIRST_TRACKS[container]
+            output.add_stream(codec, Fraction(30000, 1001), width=720, height=480, pix_fmt=pix_fmt)
+        add_track(output)
+        output.start_encoding()
+        is_taken = True
+    return is_taken
