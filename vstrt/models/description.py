@@ -59,7 +59,7 @@ class Description:
     @property
     def reads_third_frame(self) -> bool:
         """An interpolator that also takes the frame beyond the nearer of its two."""
-        return self.kind == "rife" and self.in_channels == 10
+        return self.interpolates and self.in_channels == 10
 
     @property
     def fixed_size(self) -> tuple[int, int] | None:

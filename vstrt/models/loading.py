@@ -103,7 +103,7 @@ def _from_onnx(path: Path, flow_scale: float, channels: int | None) -> Network:
         from vstrt.models.onnx.network import OnnxNetwork
 
         own = OnnxNetwork(path, channels)
-        if own.description.kind != "rife" or (own.description.reads_third_frame and flow_scale == 1):
+        if not own.description.interpolates or (own.description.reads_third_frame and flow_scale == 1):
             return own
         if own.description.reads_third_frame:
             raise VstrtError(f"{path} reads three frames, and its scale was fixed at export; drop scale")

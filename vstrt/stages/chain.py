@@ -165,7 +165,7 @@ def _check_rife(model: ModelFile, source: FrameFormat) -> None:
             f"{model.path.name} takes {count} frames along its channels and no timestep, so it is not a RIFE model; "
             "give it as restore, or if it interpolates, export it with each frame as an input of its own"
         )
-    if model.description.kind != "rife":
+    if not model.description.interpolates:
         raise VstrtError(
             f"{model.path.name} is a model for single pictures ({model.description.architecture}), not a RIFE model; "
             "use it to upscale, and name a RIFE model such as rife-4.25 to interpolate"
@@ -183,7 +183,7 @@ def _check_upscale(model: ModelFile, source: FrameFormat) -> None:
                 f"{name} takes {description.in_channels} planes, but the clips have {source.raw_planes} in all; "
                 "pass clips whose planes add up to that"
             )
-    elif description.kind == "rife":
+    elif description.interpolates:
         raise VstrtError(
             f"{name} is a RIFE model, not an upscaler; "
             "use it to interpolate, and name a model such as realesr-general-x4v3 to upscale"

@@ -11,7 +11,7 @@ RIFE_PLANES = 7
 
 
 def takes_grid(description: Description) -> bool:
-    return description.kind == "rife" and description.in_channels == RIFE_PLANES + 4
+    return description.interpolates and description.in_channels == RIFE_PLANES + 4
 
 
 def cut_tile(description: Description, image: Image, x: int, y: int, size: tuple[int, int]) -> Image:
@@ -23,7 +23,7 @@ def cut_tile(description: Description, image: Image, x: int, y: int, size: tuple
     inside = image[: RIFE_PLANES if takes_grid(description) else None, y : y + height, x : x + width]
     _, rows, columns = inside.shape
     tile = np.pad(inside, ((0, 0), (0, height - rows), (0, width - columns)), "edge")
-    for pictures in (tile[:6], tile[RIFE_PLANES:]) if description.kind == "rife" else ():
+    for pictures in (tile[:6], tile[RIFE_PLANES:]) if description.interpolates else ():
         pictures[:, rows:] = pictures[:, :, columns:] = 0
     return np.concatenate([tile, rife_grid(width, height)]) if takes_grid(description) else tile
 
@@ -39,7 +39,7 @@ def sample_input(description: Description, size: tuple[int, int]) -> Image:
         picture: Image = (0.5 + 0.22 * waves).astype(np.float32)
         return picture
 
-    if description.kind != "rife":
+    if not description.interpolates:
         return np.stack([plane(index) for index in range(description.in_channels)])
     pictures = [plane(index, shift) for shift in (0, 3) for index in range(3)]
     third = pictures[3:] * description.reads_third_frame

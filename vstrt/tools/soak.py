@@ -29,7 +29,7 @@ def soak_job(model: Path, width: int, height: int, options: RunOptions) -> Job:
     """The job that runs this model, of whichever kind, on YUV 4:2:0; or on raw planes if it takes no picture."""
     description = open_any_model(model, options).description
     form = FrameFormat(width, height, sub_w=1, sub_h=1)
-    if description.kind == "rife":
+    if description.interpolates:
         return prepare(form, rife=model, options=options)
     if (description.in_channels, description.out_channels) not in ((1, 1), (3, 3)):
         form = FrameFormat(width, height, "raw", raw_planes=description.in_channels)

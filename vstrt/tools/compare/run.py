@@ -92,7 +92,7 @@ def _with_roles(request: Comparison) -> list[page.ModelResult]:
         if name not in _OF_EITHER_ROLE:
             try:
                 about = open_any_model(find_any_model(name), request.settings.work.options).description
-                known[name] = page.ModelResult(name, "rife" if about.kind == "rife" else "upscale")
+                known[name] = page.ModelResult(name, "rife" if about.interpolates else "upscale")
             except Exception as error:
                 known[name] = _failed(page.ModelResult(name, None), error)
     every: list[Role] = ["upscale", "rife"]

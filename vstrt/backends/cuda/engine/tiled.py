@@ -58,7 +58,7 @@ class Tiled(RifeForm, ImageForm):
         output = stream.context.image(self._description.out_channels, image.width * scale, image.height * scale)
         run = self._in_stream(stream, output)
         parts = [(image, True)]
-        if self._description.kind == "rife":
+        if self._description.interpolates:
             parts = [(image.part(0, RIFE_PLANES - 1), False), (image.part(RIFE_PLANES - 1, RIFE_PLANES), True)]
             parts += [(image.part(RIFE_PLANES, RIFE_PLANES + 3), False)] * self._description.reads_third_frame
         return Upscaler(lambda: run(parts), Picture(output))
