@@ -112,7 +112,9 @@ def _with_grain(made: Image, left: Measured, right: Measured, t: float) -> Image
     certainty = min(left.certainty, right.certainty)
     if not certainty or kept[0].sum() > (1 - LEAST_LOSS) * wanted[0].sum():
         return made
-    amplitudes = np.sqrt(certainty * np.maximum(wanted - kept, 0)).astype(np.float32)
+    lost = np.maximum(wanted - kept, 0)
+    lost[:, 0] = np.minimum(lost[:, 0], lost[:, 1])  # More than that is lost picture, and would come back as blotches.
+    amplitudes = np.sqrt(certainty * lost).astype(np.float32)
     y, x = np.ogrid[: made.shape[1], : made.shape[2]]
     seed, added = 31 * left.seed + right.seed + 7919 * int(4096 * np.float32(t)), np.empty_like(made)
     for plane in range(3):

@@ -116,7 +116,8 @@ extern "C" __global__ void add_grain(float* __restrict__ image, int width, int h
     for (int plane = 0; plane < 3; plane++) {
         unsigned offset = hashed(3 * (64 * (64 * seed + y / TILE) + x / TILE) + plane);
         const float* bands = tables->noise[(y + (offset >> 8)) % TILE][(x + offset) % TILE];
-        for (int band = 0; band < BANDS; band++) added[plane] += amplitudes[plane * BANDS + band] * bands[band];
+        const float* own = amplitudes + plane * BANDS;
+        for (int band = 0; band < BANDS; band++) added[plane] += (band ? own[band] : fminf(own[0], own[1])) * bands[band];
     }
     Index at = (Index)y * width + x, area = (Index)width * height;
     float lit = clamp(dot(tables->to_yuv[0], image[at], image[area + at], image[2 * area + at]) / DARK, 0.f, 1.f);
