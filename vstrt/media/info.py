@@ -64,8 +64,6 @@ class SourceInfo:
     container: str
     codec: str
     stream_index: int = 0
-    later_indices: tuple[int, ...] = ()
-    """The streams that go on with the picture, as when a broadcast moves to new PIDs."""
     contents: Contents = field(default_factory=Contents)
     size: tuple[int, int]
     """Width and height as they are stored."""

@@ -128,7 +128,7 @@ def _video(source: Source, start: Fraction, end: Fraction | None, reading: Readi
     reader.end, losses = extent[1] if extent else stated_end(container, stream), Losses(zero)
     described = partial(
         SourceInfo, name=source.name, is_pipe=source.is_pipe, container=container.format.name,
-        codec=route.codec or stream.cctx.name, stream_index=stream.index, later_indices=route.streams[1:],
+        codec=route.codec or stream.cctx.name, stream_index=stream.index,
         contents=contents, anchor=reader.clock.anchor, zero=zero,
         stated_end=reader.end,
     )  # fmt: skip
