@@ -35,6 +35,7 @@ FAULTS = {
 def test_the_whole_form_takes_over_at_the_same_precision(fault, tmp_path):
     pattern, replacement, message = FAULTS[fault]
     kernel = shutil.copytree(ROOT / "vstrt", tmp_path / "vstrt") / "backends/cuda/rife/rife.cu"
+    shutil.copytree(ROOT / "models", tmp_path / "models")
     source, count = re.subn(pattern, replacement, kernel.read_text())
     assert count == 1
     kernel.write_text(source)

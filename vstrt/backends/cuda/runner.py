@@ -25,6 +25,8 @@ log = logging.getLogger("vstrt.backends")
 
 _STREAMS = {128 << 20: 6, 224 << 20: 4, 512 << 20: 3, 4 << 30: 2}
 """By the most bytes that the first stream takes. A small frame's kernels leave most of a GPU idle."""
+_ENGINE_STREAMS = 4
+"""Where they take at most a quarter of the memory. Some of an engine's kernels use little of a GPU at any size."""
 _MOST_KEPT = 12
 """Results of one step, beside those of a window. Front ends ask out of order by about as many frames."""
 _KEPT_BYTES = 1536 << 20
@@ -82,7 +84,10 @@ class CudaRunner(Runner):
         """Further streams and results only add speed, so the job goes on with as many as there is memory for."""
         gpu, job, every = self._context.gpu, self._job, self._kept.values()
         kept = sum(len(self._kept[index]) * self._kept[index].each_bytes for index in job.kept)
-        streams = job.options.streams or next((n for most, n in _STREAMS.items() if gpu.allocated - kept <= most), 1)
+        streams = next((n for most, n in _STREAMS.items() if gpu.allocated - kept <= most), 1)
+        if any(fitting.form_name == "whole" for fitting in self._fittings):
+            streams = max(streams, min(_ENGINE_STREAMS, gpu.budget // 4 // gpu.allocated))
+        streams = job.options.streams or streams
         try:
             while len(self._pipelines) < streams:
                 pipeline = self._new_pipeline()

@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import astuple
 
 from vstrt.backends.cuda.context import Context, Stream
@@ -16,8 +17,10 @@ from vstrt.backends.cuda.convnet.source import chain_source
 from vstrt.backends.cuda.device.nvrtc import compiler_version, sources
 from vstrt.backends.cuda.form import size_class
 from vstrt.cache import CacheEntry
+from vstrt.errors import VstrtError
 from vstrt.models.description import Network
 from vstrt.models.lowering.lower import lower
+from vstrt.models.lowering.nodes import Unsupported
 from vstrt.models.lowering.program import Layer, Program, Tensor, View
 from vstrt.stages.tiles import Limits, plan_tiles
 from vstrt.version import __version__
@@ -37,7 +40,9 @@ def tuned_launches(context: Context, label: str, network: Network, program: Prog
 
     def choose() -> bytes:
         context.progress(f"choosing kernels for {label}", None)
-        small = lower(network, plan_tiles(network.description, *_SMALL, Limits()).size)
+        small = program
+        with suppress(Unsupported, VstrtError):  # Not every graph works alike at every size.
+            small = lower(network, plan_tiles(network.description, *_SMALL, Limits()).size)
         score = quick_maths_db(context, label, small, network.description.in_channels)
         log.debug("quick maths would leave %s %.1f dB", label, score)
         precise = not score >= _LEAST_QUICK_DB

@@ -35,7 +35,7 @@ def why_whole(network: Network, plan: TilePlan) -> str | None:
     """What keeps these tiles from the fused form, or None."""
     if isinstance(network, RifeNetwork):
         return "RIFE's kernels take no tiles" if plan.count > 1 else rife_obstacle(network, plan.size)
-    if network.description.kind == "rife":
+    if network.description.interpolates:
         return "it is not a version of RIFE that vstrt knows"
     try:
         _program(network, plan.size)
@@ -49,7 +49,7 @@ def why_whole(network: Network, plan: TilePlan) -> str | None:
 
 def fused_plans(network: Network, plan_within: Callable[[Limits], TilePlan], limits: Limits) -> Iterator[TilePlan]:
     """The fused form's tiles, from the largest that fit down. There are none if there is no such form."""
-    if network.description.kind == "rife":
+    if network.description.interpolates:
         limits = Limits(None)  # Fused RIFE needs far less than the description of its whole graph says.
     for plan in shrinking(plan_within, network.description, limits):
         if reason := why_whole(network, plan):

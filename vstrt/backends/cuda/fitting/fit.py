@@ -75,7 +75,7 @@ class Fitting:
             if not wider:
                 raise VstrtError(f"{problem}; {self._cure()}")
             log.warning("%s, so it runs in %s", problem, _NAMES[wider])
-        if self._network is None and self.model.description.kind == "rife":
+        if self._network is None and self.model.description.interpolates:
             self._recommend_the_model_once()
 
     def overflow_error(self) -> Exception:
@@ -188,7 +188,7 @@ class Fitting:
             log.info("%s runs in %d tiles of %dx%d", self._name, self.plan.count, *self.plan.size)
 
     def _fused_plans(self, limits: Limits) -> Iterator[TilePlan]:
-        network, is_rife = self._network, self.model.description.kind == "rife"
+        network, is_rife = self._network, self.model.description.interpolates
         # Fused RIFE takes two frames, and not the planes that a caller has stacked.
         if network and self.precision == "fp16" and is_rife == self._interpolates and _asked_form() != "whole":
             yield from fused_plans(network, self._plan, limits)

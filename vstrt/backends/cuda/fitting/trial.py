@@ -68,7 +68,7 @@ class Trial:
         self, stream: Stream, form: RifeForm | ImageForm, description: Description, size: tuple[int, int]
     ) -> None:
         self._context, self._form, gpu = stream.context, form, stream.context.gpu
-        self.is_rife = description.kind == "rife"
+        self.is_rife = description.interpolates
         self.picture = picture = sample_input(description, size)
         pair = (picture[3:6], picture[:3]) if self.is_rife else (picture, picture[:, ::-1, ::-1])
         self.pictures = [gpu.constant(np.ascontiguousarray(each)) for each in pair]
