@@ -27,11 +27,10 @@ class Operator:
 class GraphBuilder:
     """Tensors are names: each method adds nodes and returns the name of the result.
 
-    Weights and factors become constants of `dtype`, which is also the type of inputs and outputs.
+    Weights, factors, inputs and outputs are FP32.
     """
 
-    def __init__(self, dtype: DTypeLike = np.float32) -> None:
-        self.dtype = np.dtype(dtype)
+    def __init__(self) -> None:
         self.nodes: list[Operator] = []
         self.constants: dict[str, NDArray[Any]] = {}
         self.scope = ""
@@ -42,9 +41,9 @@ class GraphBuilder:
         self._inputs[name] = shape
         return name
 
-    def constant(self, value: ArrayLike, dtype: DTypeLike | None = None) -> str:
+    def constant(self, value: ArrayLike, dtype: DTypeLike = np.float32) -> str:
         name = f"constant_{len(self.constants)}"
-        self.constants[name] = np.asarray(value, self.dtype if dtype is None else dtype)
+        self.constants[name] = np.asarray(value, dtype)
         return name
 
     def ints(self, value: ArrayLike) -> str:
@@ -81,14 +80,13 @@ class GraphBuilder:
     def _resize(self, x: str, factor: float, **attributes: str) -> str:
         if factor == 1:
             return x
-        return self.op("Resize", x, "", self.constant([1, 1, factor, factor], np.float32), **attributes)
+        return self.op("Resize", x, "", self.constant([1, 1, factor, factor]), **attributes)
 
     def model(self, outputs: Mapping[str, tuple[str, Shape]]) -> "onnx.ModelProto":
         """Finish the graph. `outputs` maps each output's name to its tensor and its shape."""
-        from onnx import helper, numpy_helper
+        from onnx import TensorProto, helper, numpy_helper
 
         names = {tensor: name for name, (tensor, _) in outputs.items()}
-        element = helper.np_dtype_to_tensor_dtype(self.dtype)
         nodes = [
             helper.make_node(
                 node.op_type,
@@ -102,8 +100,8 @@ class GraphBuilder:
         graph = helper.make_graph(
             nodes,
             "vstrt",
-            [helper.make_tensor_value_info(name, element, shape) for name, shape in self._inputs.items()],
-            [helper.make_tensor_value_info(name, element, shape) for name, (_, shape) in outputs.items()],
+            [helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name, shape in self._inputs.items()],
+            [helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name, (_, shape) in outputs.items()],
             [numpy_helper.from_array(value, name) for name, value in self.constants.items()],
         )
         opsets = [helper.make_opsetid("", OPSET)]

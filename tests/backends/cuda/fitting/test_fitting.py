@@ -175,7 +175,7 @@ def test_the_choice_is_made_again_under_another_driver(machine, monkeypatch):
 @pytest.mark.parametrize(
     ("fused", "reason"),
     [
-        (VstrtError("NVRTC cannot compile conv.cu"), "cannot compile"),
+        (VstrtError("NVRTC cannot compile gemm.cu"), "cannot compile"),
         ({"spoil": cannot_launch}, "OUT_OF_RESOURCES"),
         ({"spoil": wrong}, "dB from its reference"),
         ({"spoil": one_bit_once}, "another result for the same input in 1 of 48"),
