@@ -18,7 +18,7 @@ LAYERS = [
     {"models", "timeline"},
     {"frames", "native"},
     {"options", "cache", "interpreter"},
-    {"errors", "reasons", "version"},
+    {"errors", "log", "reasons", "version"},
 ]
 LOWEST_WITH_PEERS = len(LAYERS) - 2
 

@@ -1,7 +1,6 @@
 """The disk cache, and files that appear under their name only when whole."""
 
 import hashlib
-import logging
 import os
 import secrets
 from collections.abc import Callable, Iterator
@@ -11,8 +10,7 @@ from pathlib import Path
 import platformdirs
 
 from vstrt.errors import VstrtError
-
-log = logging.getLogger("vstrt")
+from vstrt.log import log
 
 _PACKAGE = Path(__file__).parent
 _HEADER = b"vstrt-cache 1\n"

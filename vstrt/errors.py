@@ -1,7 +1,8 @@
 """The errors that reach users. Each message is one line that names the cause and the cure."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -11,6 +12,15 @@ class VstrtError(Exception):
 
 class UsageError(VstrtError, ValueError):
     """An argument that is wrong whatever the files hold. The command line exits with status 2."""
+
+
+@contextmanager
+def reading(name: object = None, cure: str = "") -> Iterator[None]:
+    """Turn a failure to read into an error that gives `name`, or else that of the file."""
+    try:
+        yield
+    except OSError as error:
+        raise VstrtError(f"cannot read {name or error.filename}: {error.strerror}{cure and '; '}{cure}") from error
 
 
 def reason_of(error: Exception) -> str:

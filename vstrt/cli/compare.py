@@ -1,6 +1,5 @@
 """`vstrt compare`."""
 
-import logging
 from pathlib import Path
 from typing import Annotated
 
@@ -8,12 +7,11 @@ import typer
 
 from vstrt.cli.common import with_options
 from vstrt.errors import UsageError, VstrtError
+from vstrt.log import log
 from vstrt.options import kinds
 from vstrt.options.declare import Option, Tag, parsed
 from vstrt.options.recipes import OPTIONS, Flags, RecipeOptions
 from vstrt.options.settings import Settings
-
-log = logging.getLogger("vstrt")
 
 
 def _is_not_taken(option: Option) -> bool:

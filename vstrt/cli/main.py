@@ -13,9 +13,8 @@ import typer
 
 from vstrt.cli.common import GroupedHelp
 from vstrt.errors import UsageError, VstrtError
+from vstrt.log import log
 from vstrt.version import __version__
-
-log = logging.getLogger("vstrt")
 
 # Modules of this folder. Each has a `command`: a function, or a `typer.Typer` if it has subcommands.
 COMMANDS = ["convert", "compare", "models", "inspect", "soak", "doctor", "build", "bench", "demo"]

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING
 from rich import progress as bars
 from rich.console import Console
 
+from vstrt.log import log
 from vstrt.options.settings import Progress
 
 if TYPE_CHECKING:
     from vstrt.conversion.batch import run as many
 
-log = logging.getLogger("vstrt")
 
 _BAR_SECONDS = 0.25
 _LOG_SECONDS = 60.0

@@ -1,26 +1,25 @@
 """A surveyed source with its plan, and the pipeline that makes the plan's frames."""
 
-import logging
 import os
 import shutil
 import time
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 from fractions import Fraction
 from functools import partial
-
-from av import VideoFrame
 
 from vstrt.backends.select import may_use_gpu
 from vstrt.conversion import pace
 from vstrt.conversion.deinterlace import Deinterlacers, deinterlacer
 from vstrt.conversion.encoder import Encoders
 from vstrt.conversion.plan import Machine, plan_conversion
+from vstrt.log import log
 from vstrt.media.decode.clip import Clip, Span
 from vstrt.media.decode.reader import Reading
 from vstrt.media.decode.source import Source
 from vstrt.media.encode import nvenc, trial
+from vstrt.media.encode.encoding import Frames
 from vstrt.media.encode.target import Target
 from vstrt.media.filters import graph
 from vstrt.media.pixels import FrameCanvas
@@ -30,12 +29,8 @@ from vstrt.models.store.locate import finding_once, lacks_default
 from vstrt.options.settings import Settings
 from vstrt.render.prepare import deinterlacing_job, job_for
 from vstrt.render.stream import Stream
-from vstrt.timeline.steps import Moment, SourceFrame
+from vstrt.timeline.steps import SourceFrame
 from vstrt.worker.host.session import Session
-
-log = logging.getLogger("vstrt")
-
-type Frames = Iterable[tuple[Moment, VideoFrame]]
 
 _BYTES_QUEUED = 2**27
 _MOST_QUEUED = 16

@@ -1,14 +1,12 @@
 """A plan in words, and as data."""
 
-import logging
 from fractions import Fraction
 from typing import Any
 
 from vstrt.conversion.plan import ConversionPlan
+from vstrt.log import log
 from vstrt.media.info import SourceInfo
 from vstrt.reasons import Reason
-
-log = logging.getLogger("vstrt")
 
 _OF_THE_OUTPUT = ("size", "rate", "encoder", "colour")
 

@@ -1,6 +1,5 @@
 """Converts one file: surveys it, plans, and follows the plan."""
 
-import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -15,14 +14,13 @@ from vstrt.conversion.resume.finding import plan_job
 from vstrt.conversion.resume.journal import Journal
 from vstrt.conversion.resume.segments import convert_in_segments
 from vstrt.errors import UsageError, VstrtError
+from vstrt.log import log
 from vstrt.media.decode import damage, dvd
 from vstrt.media.decode.clip import Span
 from vstrt.media.decode.source import Source
 from vstrt.media.encode.sinks import open_sink, writing
 from vstrt.media.encode.target import Target
 from vstrt.options.settings import Progress, Settings
-
-log = logging.getLogger("vstrt")
 
 
 def _ends(source_path: Path, target_path: Path, settings: Settings, *, literal: bool) -> tuple[Source, Target]:

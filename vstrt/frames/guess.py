@@ -1,19 +1,19 @@
 """The colour of a frame, from its tags and, where they are missing, from its size."""
 
-import logging
 from dataclasses import replace
 
 from vstrt.errors import VstrtError
 from vstrt.frames.colour import Colour
 from vstrt.frames.format import FrameFormat
+from vstrt.log import WarnOnce
 
 MATRIX_CODES = {"709": 1, "fcc": 4, "601": 6, "240m": 7, "2020": 9}
 """The H.273 code to tag each matrix with."""
 
 _MATRICES = {code: name for name, code in MATRIX_CODES.items()} | {5: "601"}
-_HDR_TRANSFERS = (16, 18)  # PQ and HLG.
+HDR_TRANSFERS = (16, 18)
+"""H.273's codes for PQ and HLG."""
 _UNTAGGED = (None, 0, 2, 3)  # Some sources leave RGB's 0 on YUV; 3 is reserved.
-_log = logging.getLogger("vstrt")
 
 
 def guess_matrix(width: int, height: int) -> str:
@@ -39,7 +39,7 @@ class ColourReader:
         self._form = form
         self._matrix = matrix
         self._known: dict[tuple[int | None, bool | None, int | None, int | None], Colour] = {}
-        self._guesses: dict[str, object] = {}
+        self._warn_once = WarnOnce()
 
     def read(
         self, matrix: int | None, full_range: bool | None, chroma_location: int | None, transfer: int | None = None
@@ -52,7 +52,7 @@ class ColourReader:
                 self._matrix or self._matrix_of(matrix),
                 self._form.family == "rgb" if full_range is None else bool(full_range),
                 chroma_location if chroma_location is not None and 0 <= chroma_location <= 5 else 0,
-                transfer in _HDR_TRANSFERS,
+                transfer in HDR_TRANSFERS,
             )
         return colour
 
@@ -68,7 +68,5 @@ class ColourReader:
                 f"the clip's matrix (H.273 code {code}) is not supported; "
                 "convert it to RGB first, or set matrix to 601, 709 or 2020 if the tag is wrong"
             )
-        mine = object()
-        if self._guesses.setdefault(guess, mine) is mine:  # Atomic, so one thread alone logs.
-            _log.warning("the clip has no matrix tag; guessing %s from its size, %dx%d", guess, width, height)
+        self._warn_once("the clip has no matrix tag; guessing %s from its size, %dx%d", guess, width, height)
         return guess

@@ -89,8 +89,8 @@ class _OfImage:
 
     def samples(self, image: Image) -> Array:
         if self.mode not in _DEEP_MODES:
-            return np.atleast_3d(image.convert("RGBA" if self.mode == "LA" else self.mode))
-        samples = np.atleast_3d(image)
+            return np.atleast_3d(np.asarray(image.convert("RGBA" if self.mode == "LA" else self.mode)))
+        samples = np.atleast_3d(np.asarray(image))
         if self.mode == "I" and not 0 <= samples.min() <= samples.max() < 2**16:
             raise UsageError("an image of mode I must have levels from 0 to 65535; scale them, or pass floats")
         return samples.astype("f4" if self.mode == "F" else "u2")

@@ -1,6 +1,5 @@
 """Static HDR metadata: the mastering display and the light levels."""
 
-import logging
 import struct
 from collections.abc import Buffer, Callable, Mapping
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from typing import Any, Self
 
 from av import VideoFrame
 
-log = logging.getLogger("vstrt")
+from vstrt.log import log
 
 _GREEN_BLUE_RED_WHITE = (("G", 2), ("B", 4), ("R", 0), ("WP", 6))
 _BRIGHTEST = 2**16 - 1

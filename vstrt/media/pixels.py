@@ -1,6 +1,5 @@
 """PyAV frames as the planes that a worker takes, and back."""
 
-import logging
 import re
 import threading
 from dataclasses import dataclass, replace
@@ -15,11 +14,10 @@ from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
 from vstrt.frames.colour import Colour, raw_peak
 from vstrt.frames.format import FrameFormat, Plane
 from vstrt.frames.guess import MATRIX_CODES, ColourReader
+from vstrt.log import WarnOnce
 from vstrt.media.clock import Timed
 from vstrt.media.filters import graph as filters
 from vstrt.timeline.steps import SourceFrame
-
-log = logging.getLogger("vstrt")
 
 UNTAGGED = 2
 """H.273's code for an unknown matrix, primaries or transfer."""
@@ -154,8 +152,7 @@ class Intake:
         else:
             code = 5 if (first.colorspace, colour.matrix) == (5, "601") else MATRIX_CODES[colour.matrix]
         self.tags = Tags(colour, code, first.color_primaries or UNTAGGED, first.color_trc or UNTAGGED)
-        self.warned: set[str] = set()
-        """What has been said, and is not said again."""
+        self.warn = WarnOnce()
 
     def _colour(self, frame: VideoFrame) -> Colour:
         name = frame.format.name
@@ -166,17 +163,12 @@ class Intake:
             full = family != "yuv" or "yuvj" in name
         return self._reader.read(frame.colorspace, full, frame.chroma_location - 1, frame.color_trc)
 
-    def _warn_once(self, message: str, *arguments: object) -> None:
-        if message not in self.warned:
-            self.warned.add(message)
-            log.warning(message, *arguments)
-
     def planes(self, frame: VideoFrame, *, alpha: bool = True) -> list[Plane]:
         form, colour, wanted = self.layout.form, self._colour(frame), self.tags.colour
         size = (form.width, form.height)
         resized = (frame.width, frame.height) != size
         if resized:
-            self._warn_once(filters.SIZE_CHANGES, frame.width, frame.height, *size)
+            self.warn(filters.SIZE_CHANGES, frame.width, frame.height, *size)
         recoloured = (colour.matrix, colour.full_range) != (wanted.matrix, wanted.full_range)
         if resized or recoloured or frame.format.name.replace("yuvj", "yuv") != self.layout.name:
             frame = reformat(frame, self.layout.name, size, colour, wanted)
@@ -186,7 +178,7 @@ class Intake:
         if alpha or not self.layout.alpha:
             return planes
         if self.layout.is_transparent(planes):
-            self._warn_once(LOSES_ALPHA)
+            self.warn(LOSES_ALPHA)
         return planes[:-1]
 
     def picture(self, index: int, timed: Timed, *, alpha: bool = True) -> SourceFrame:

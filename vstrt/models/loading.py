@@ -5,7 +5,7 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from vstrt.errors import VstrtError
+from vstrt.errors import VstrtError, reading
 from vstrt.models.architectures.layers import Mismatch
 from vstrt.models.architectures.rife_export import ExportedRife
 from vstrt.models.architectures.table import ARCHITECTURES, detect_architecture
@@ -23,6 +23,7 @@ log = logging.getLogger("vstrt.models")
 _ENGINE_MAGICS = (b"ftrt", b"ptrt", b"vtrt")
 _LARGEST_ONNX = 2**31
 """Protocol Buffers hold no more."""
+_CHECK = "check its path and permissions"
 _LOOKALIKES = {
     b"version https://git-lfs": "a Git LFS pointer; fetch the file itself with git lfs pull",
     b"<": "a web page; download the file that it links to",
@@ -38,11 +39,8 @@ def is_engine(path: Path) -> bool:
 
 def file_digest(path: Path) -> str:
     """SHA-256 of the content, in hexadecimal."""
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise _unreadable(path, error) from error
+    with reading(f"the model {path}", _CHECK), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def open_model(path: Path, flow_scale: float = 1.0, channels: int | None = None) -> ModelFile:
@@ -152,13 +150,11 @@ def _from_checkpoint(path: Path, container: Container, flow_scale: float) -> Net
 
 
 def _kind(path: Path) -> Container | Literal["onnx", "engine"]:
-    try:
+    with reading(f"the model {path}", _CHECK):
         if path.exists() and not path.is_file():
             raise VstrtError(f"{path} is not a file; name the model file itself")
         with path.open("rb") as file:
             head, size = file.read(64), path.stat().st_size
-    except OSError as error:
-        raise _unreadable(path, error) from error
     if head[4:9] == b"\0\0\0\0{":  # The length of a JSON header, then the header.
         return "safetensors"
     if head.startswith(_ENGINE_MAGICS):
@@ -179,7 +175,3 @@ def _kind(path: Path) -> Container | Literal["onnx", "engine"]:
     raise VstrtError(
         f"{path} is not a model; pass a checkpoint (.pkl, .pth, .safetensors), an ONNX file or a TensorRT engine"
     )
-
-
-def _unreadable(path: Path, error: OSError) -> VstrtError:
-    return VstrtError(f"cannot read the model {path} ({error.strerror}); check its path and permissions")

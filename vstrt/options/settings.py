@@ -1,6 +1,5 @@
 """What a conversion is asked to do. It imports nothing heavy, and crosses to a cluster's workers."""
 
-import logging
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -9,12 +8,11 @@ from pathlib import Path
 from typing import Literal, Self
 
 from vstrt.errors import UsageError
+from vstrt.log import log
 from vstrt.options import RifeOptions, RunOptions, kinds, remaster
 from vstrt.options.declare import COMMAND, CONVERTING, FrontEnd, Group, Tag, Topic, option
 from vstrt.options.remaster import PrefilterOptions
 from vstrt.options.tracks import TrackOptions
-
-log = logging.getLogger("vstrt")
 
 DISCARDABLE = ("alpha", "layers", "projection", "stereo", "tilt", "profile", "dolby-vision", "tracks", "chapters")
 DEFAULT_MODEL = "default"

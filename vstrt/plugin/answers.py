@@ -1,6 +1,5 @@
 """Python's answer to the shim for one output frame: its picture, and the properties that change."""
 
-import logging
 import weakref
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -12,6 +11,7 @@ import vapoursynth as vs
 from vstrt.errors import VstrtError
 from vstrt.frames.colour import Colour
 from vstrt.frames.guess import MATRIX_CODES, ColourReader, output_colour
+from vstrt.log import WarnOnce
 from vstrt.options.settings import Work
 from vstrt.plugin.clips import NearbyFrames, listed, planes_of
 from vstrt.plugin.rate import Rate
@@ -19,8 +19,6 @@ from vstrt.plugin.terms import Answer, Frames
 from vstrt.render.renderer import Drawn, Order, Renderer
 from vstrt.stages.job import Job
 from vstrt.worker.host.session import Input, Session
-
-_log = logging.getLogger("vstrt")
 
 GENERATED = "VstrtGenerated"
 _WIDEST_REMEMBERED = 24
@@ -48,18 +46,13 @@ class _Answerer:
         self._format = output.id
         self._session = watcher.get().session(job)
         self._colours = ColourReader(job.source, job.options.matrix)
-        self._warned: dict[str, object] = {}
+        self._warn_once = WarnOnce()
         self._resizes = (job.source.width, job.source.height) != (job.output.width, job.output.height)
         weakref.finalize(self, self._session.close, keep=True)
 
     def _blank(self) -> Drawn[vs.VideoFrame]:
         frame = vs.core.create_video_frame(self._format, self._job.output.width, self._job.output.height)
         return Drawn(frame, planes_of(frame))
-
-    def _warn_once(self, message: str) -> None:
-        mine = object()
-        if self._warned.setdefault(message, mine) is mine:
-            _log.warning(message)
 
     def _stale(self, window: NearbyFrames, own: int) -> list[str]:
         """The properties that do not fit the output."""

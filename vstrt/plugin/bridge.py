@@ -1,16 +1,14 @@
 """The Python side of the shim. Arguments arrive as keywords, and answers go back as dictionaries."""
 
-import logging
 from collections.abc import Callable
 from typing import Any
 
 import vapoursynth as vs
 
 from vstrt.errors import VstrtError
+from vstrt.log import log
 from vstrt.plugin import filters
 from vstrt.plugin.terms import FilterTerms
-
-_log = logging.getLogger("vstrt")
 
 # Before R80, the handler that vspipe and mpv install misspells `_parent`, and so raises on any thread of ours.
 if vs.__version__.release_major < 80:
@@ -64,7 +62,7 @@ def _explained(name: str, function: Callable[..., dict[str, Any]]) -> Callable[.
         except VstrtError as error:
             reason = str(error)
         except Exception as error:
-            _log.exception("vstrt.%s failed unexpectedly", name)
+            log.exception("vstrt.%s failed unexpectedly", name)
             reason = repr(error)
         return {"error": f"vstrt.{name}: {reason}".encode(errors="backslashreplace")}
 

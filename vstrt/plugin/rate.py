@@ -1,6 +1,5 @@
 """The rate and length of an interpolated clip, and the time properties of its frames."""
 
-import logging
 import math
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -11,12 +10,11 @@ from typing import Any
 import vapoursynth as vs
 
 from vstrt.errors import UsageError, VstrtError
+from vstrt.log import log
 from vstrt.options import RifeOptions
 from vstrt.plugin.clips import NearbyFrames
 from vstrt.plugin.terms import Answer
 from vstrt.timeline.steps import Moment, Timing
-
-_log = logging.getLogger("vstrt")
 
 _LONGEST_CLIP = 2**31 - 1
 _LONGEST_READ = 2**21
@@ -41,7 +39,7 @@ class Rate:
         elif clip.fps_num or clip.num_frames > _LONGEST_READ:
             self._timing = Timing(factor=options.fps * (self._nominal or next(_durations(clip[0]))))
         else:
-            _log.info("the clip has no rate, so the durations of its %d frame(s) are read first", clip.num_frames)
+            log.info("the clip has no rate, so the durations of its %d frame(s) are read first", clip.num_frames)
             self._timing = Timing(fps=options.fps)
             self._times = list(accumulate([*_durations(clip), Fraction(1)], initial=Fraction(0)))
             self.firsts = [self._timing.first(self._source(number)) for number in range(clip.num_frames)]

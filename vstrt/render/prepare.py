@@ -1,6 +1,5 @@
 """From the names of models to a job, on the host."""
 
-import logging
 from dataclasses import replace
 from fractions import Fraction
 from functools import lru_cache
@@ -10,6 +9,7 @@ from typing import Any
 from vstrt.backends.select import check_choice
 from vstrt.errors import UsageError
 from vstrt.frames.format import FrameFormat
+from vstrt.log import log
 from vstrt.models.description import ModelFile
 from vstrt.models.loading import file_digest, has_changed, is_engine, open_model
 from vstrt.models.store.catalogue import Role
@@ -20,8 +20,6 @@ from vstrt.stages.chain import make_deinterlacing_job, make_job
 from vstrt.stages.halving import check_halving_rate
 from vstrt.stages.job import Job
 from vstrt.worker.host.calls import call_in_worker
-
-log = logging.getLogger("vstrt")
 
 
 def find_models(work: Work) -> Work:

@@ -1,7 +1,6 @@
 """The demo: a short clip through `convert` with the built-in models, and pictures that show the difference."""
 
 import itertools
-import logging
 import math
 import tempfile
 from collections.abc import Generator, Iterable, Mapping
@@ -16,6 +15,7 @@ from PIL import Image, ImageDraw, ImageFont
 from vstrt.cache import atomic_path
 from vstrt.conversion.run import convert_file
 from vstrt.errors import VstrtError
+from vstrt.log import log
 from vstrt.media.decode.clip import Clip, Span
 from vstrt.media.decode.source import Source
 from vstrt.media.encode.sinks import writing
@@ -23,8 +23,6 @@ from vstrt.options import RifeOptions, RunOptions
 from vstrt.options.settings import Progress, Settings, Work
 from vstrt.tools.compare.samples import picture_of
 from vstrt.tools.scene import scene
-
-log = logging.getLogger("vstrt")
 
 _FOLDER = "vstrt-demo"
 _SCENE_SIZE, _SCENE_FRAMES, _SCENE_RATE = (320, 180), 30, 15

@@ -43,7 +43,10 @@ def survey_media(path: Path) -> Row:
     side, moves = info.side_data, not info.images or info.stated_end != info.period
     tracks = [
         {"index": it.index, "type": it.type, "codec": it.codec, "language": it.tags.get("language")}
-        | {"channels": it.sound and it.sound.layout, "title": it.tags.get("title") or it.tags.get("filename")}
+        | {
+            "channels": it.sounds[0].layout if it.sounds else None,
+            "title": it.tags.get("title") or it.tags.get("filename"),
+        }
         for it in info.contents.tracks
     ]
     return source_as_data(info) | {

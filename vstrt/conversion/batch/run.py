@@ -21,13 +21,12 @@ from vstrt.conversion.resume.facts import Facts
 from vstrt.conversion.resume.fingerprint import Fingerprint
 from vstrt.conversion.run import convert_file, plan_file
 from vstrt.errors import UsageError, VstrtError, reason_of
+from vstrt.log import log
 from vstrt.media.encode.target import Target
 from vstrt.media.filters import chain
 from vstrt.models.store.locate import finding_once
 from vstrt.options.settings import Progress, Settings
 from vstrt.reasons import Reason
-
-log = logging.getLogger("vstrt")
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """Subtitles that lie in files beside a video, such as `film.en.srt`. They follow it into the folder of outputs."""
 
 import io
-import logging
 import re
 import shutil
 from collections import defaultdict
@@ -16,10 +15,9 @@ from vstrt.cache import atomic_path
 from vstrt.conversion.batch.names import ENDINGS, IMAGE_ENDINGS
 from vstrt.conversion.plan import ConversionPlan
 from vstrt.errors import VstrtError
+from vstrt.log import log
 from vstrt.media.clock import exact, ticks
 from vstrt.media.encode.sinks import writing
-
-log = logging.getLogger("vstrt")
 
 _MUXERS = {".srt": "srt", ".ass": "ass", ".ssa": "ass", ".vtt": "webvtt", ".sup": "sup"}
 _ENDINGS = {*_MUXERS, ".idx", ".sub", ".smi", ".sami", ".ttml", ".scc"}

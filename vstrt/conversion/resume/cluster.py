@@ -1,6 +1,5 @@
 """Runs segments as Dask tasks. The source, the models and the output's folder must be shared under one path."""
 
-import logging
 import uuid
 from collections import Counter
 from collections.abc import Sequence
@@ -17,12 +16,11 @@ from vstrt.conversion.resume.facts import differences, facts_of
 from vstrt.conversion.resume.finding import follow
 from vstrt.conversion.resume.journal import Journal
 from vstrt.errors import VstrtError
+from vstrt.log import log
 from vstrt.media.decode.source import Source
 from vstrt.media.encode.target import Target
 from vstrt.options.settings import ModelName, Settings
 from vstrt.version import __version__
-
-log = logging.getLogger("vstrt")
 
 _GPU = "GPU"
 _RETRIES = 2

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import av
 
-from vstrt.conversion.conversion import Conversion, Frames
+from vstrt.conversion.conversion import Conversion
 from vstrt.conversion.resume import segment_file
 from vstrt.conversion.resume.journal import Journal
 from vstrt.conversion.resume.segment_file import Contents
 from vstrt.media.decode.clip import Span
-from vstrt.media.encode.encoding import Encoding
+from vstrt.media.encode.encoding import Encoding, Frames
 from vstrt.media.encode.sinks import writing
 from vstrt.media.encode.target import Target
 

@@ -1,25 +1,16 @@
 """Tells whether files have the content that they had, without always reading all of it."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from threading import Event
 from typing import Self
 
-from vstrt.errors import VstrtError
+from vstrt.errors import reading
 
 _BLOCK, _BLOCKS_SAMPLED = 2**18, 64
-
-
-@contextmanager
-def _reading() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise VstrtError(f"cannot read {error.filename}: {error.strerror}") from error
 
 
 def short_digest(value: object) -> str:
@@ -31,7 +22,7 @@ def whole_digest(files: Sequence[Path], stop: Event | None = None) -> str | None
     digests = hashlib.sha256()
     for path in files:
         digest = hashlib.sha256()
-        with _reading(), path.open("rb") as file:
+        with reading(), path.open("rb") as file:
             while block := file.read(16 * _BLOCK):
                 if stop and stop.is_set():
                     return None
@@ -78,14 +69,14 @@ class Fingerprint:
     @classmethod
     def of(cls, files: Sequence[Path]) -> Self:
         """It reads 16 MiB at most."""
-        with _reading():
+        with reading():
             (stamp, dates), sizes = _stamps(files), [path.stat().st_size for path in files]
             if sum(sizes) <= _BLOCK * _BLOCKS_SAMPLED:
                 return cls(stamp=stamp, dates=dates, whole=whole_digest(files))
             return cls(stamp=stamp, dates=dates, sample=_sampled_digest(files, sizes))
 
     def matches(self, files: Sequence[Path]) -> bool:
-        with _reading():
+        with reading():
             stamp, dates = _stamps(files)
         if stamp == self.stamp:
             return True

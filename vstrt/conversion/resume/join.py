@@ -1,7 +1,6 @@
 """Writes segments into the output without encoding them again, while later ones are still being made."""
 
 import heapq
-import logging
 import shutil
 from collections import deque
 from collections.abc import Iterator
@@ -16,9 +15,8 @@ from vstrt.conversion.conversion import Conversion
 from vstrt.conversion.resume import checks, segment_file
 from vstrt.conversion.resume.journal import Journal
 from vstrt.conversion.resume.segment_file import Contents
+from vstrt.log import log
 from vstrt.media.encode.sinks import Sink, open_sink
-
-log = logging.getLogger("vstrt")
 
 _SEGMENTS_OF_ROOM = 4
 _HAS_PALETTE, _IMAGE_FLAGS = 0x80, 17  # In a GIF's frame, they end its control block and its descriptor.

@@ -1,7 +1,6 @@
 """Converts a clip segment by segment, from those that a journal has."""
 
 import itertools
-import logging
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,9 +18,8 @@ from vstrt.conversion.resume.join import Joiner, ReordersMore, joining
 from vstrt.conversion.resume.journal import Journal
 from vstrt.conversion.resume.segment_file import Contents
 from vstrt.conversion.resume.side_by_side import encode_side_by_side
+from vstrt.log import log
 from vstrt.media.encode.sinks import writing
-
-log = logging.getLogger("vstrt")
 
 
 def convert_in_segments(conversion: Conversion, journal: Journal, tally: Tally) -> Mapping[str, int]:

@@ -6,7 +6,6 @@ packed alike, so what those releases always did is given here as values of today
 
 import hashlib
 import json
-import logging
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ from av.format import Flags
 from av.video.stream import VideoStream
 
 from vstrt.conversion.resume.facts import Facts, labelled
+from vstrt.log import log
 from vstrt.media.clock import DEFAULT_RATE, Clock, exact, intended_rate
 from vstrt.media.containers import has_flag
 from vstrt.media.decode.reader import Reading
@@ -26,8 +26,6 @@ from vstrt.media.encode.encoding import Encoding
 from vstrt.models.loading import file_digest
 from vstrt.models.store.catalogue import BUILTIN_FILES, Role, shipped_file
 from vstrt.options.settings import DISCARDABLE, Settings
-
-log = logging.getLogger("vstrt")
 
 _ALWAYS = {"keep_fields": True, "deinterlacer": "bwdif"}
 """Of options that are newer than those releases."""

@@ -4,7 +4,6 @@ PyAV shows only the streams that FFmpeg met while it opened the file. So the cen
 streams begin, and `Source.open(late=True)` lets FFmpeg read those first.
 """
 
-import logging
 import re
 import time
 from collections.abc import Callable, Sequence
@@ -14,11 +13,10 @@ import av
 from av.container import InputContainer
 from av.stream import Stream
 
+from vstrt.log import log
 from vstrt.media.complaints import native_complaints
 from vstrt.media.decode.demuxer import Demuxer
 from vstrt.media.decode.source import Source
-
-log = logging.getLogger("vstrt")
 
 UNLISTED = ("mpegts", "mpeg", "flv")
 """The containers in which a track may begin anywhere."""

@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Sequence
 from pathlib import Path
 
-from vstrt.errors import VstrtError
+from vstrt.errors import VstrtError, reading
 
 
 def _is_same_file(then: os.stat_result, now: os.stat_result) -> bool:
@@ -30,13 +30,11 @@ class FileStamp:
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self._held: int | None = None
-        try:
+        with reading():
             self._then = {path.absolute(): path.stat() for path in paths}
             if len(paths) == 1:
                 self._held = os.open(paths[0], os.O_RDONLY)
                 weakref.finalize(self, os.close, self._held)
-        except OSError as error:
-            raise VstrtError(f"cannot read {error.filename}: {error.strerror}") from error
 
     @property
     def size(self) -> int:

@@ -15,6 +15,7 @@ from av import VideoFrame
 
 from vstrt.errors import UsageError, VstrtError
 from vstrt.frames.format import Plane
+from vstrt.log import log
 from vstrt.media.clock import Timed
 from vstrt.media.decode import side_data
 from vstrt.media.decode.census import UNLISTED
@@ -42,8 +43,6 @@ from vstrt.timeline.steps import SourceFrame
 
 if TYPE_CHECKING:
     from vstrt.media.images.read.reader import ImageReader
-
-log = logging.getLogger("vstrt")
 
 
 @dataclass(frozen=True)
@@ -145,7 +144,7 @@ class Clip:
         if intake.layout.alpha and not self.info.is_transparent and not is_chosen:
             self.info = replace(self.info, is_transparent=source.is_pipe or self._becomes_transparent())
         if self.info.is_transparent or "alpha" in settings.discard:
-            intake.warned.add(LOSES_ALPHA)  # The plan says it.
+            intake.warn.mute(LOSES_ALPHA)  # The plan says it.
 
     def _becomes_transparent(self) -> bool:
         """It looks at every frame until one is. Many files have an alpha plane that is opaque throughout."""

@@ -1,7 +1,6 @@
 """Decoding on the GPU. It takes only what it gives bit for bit as the CPU does, and hands over at the first trouble."""
 
 import itertools
-import logging
 from collections.abc import Generator, Iterator
 from typing import Any
 
@@ -13,11 +12,10 @@ from av.video.reformatter import VideoReformatter
 from av.video.stream import VideoStream
 
 from vstrt.errors import VstrtError
+from vstrt.log import log
 from vstrt.media.clock import Timed
 from vstrt.media.decode.source import Source
 from vstrt.media.threads import Producer
-
-log = logging.getLogger("vstrt")
 
 _CODECS = ("h264", "hevc", "vp9")
 _PLANAR = {"nv12": "yuv420p", "p010le": "yuv420p10le"}

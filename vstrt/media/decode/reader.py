@@ -1,7 +1,6 @@
 """Decodes one video track from any time on, to frames with exact times and all the colour tags that the file has."""
 
 import itertools
-import logging
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
@@ -15,6 +14,7 @@ from av.container import InputContainer
 from av.video.stream import VideoStream
 
 from vstrt.errors import VstrtError
+from vstrt.log import log
 from vstrt.media import pulldown
 from vstrt.media.clock import Timed
 from vstrt.media.containers import packet_time
@@ -31,8 +31,6 @@ from vstrt.media.decode.video.shapes import Aspects, Shape
 from vstrt.media.decode.video.timestamps import Timestamps
 from vstrt.media.decode.video.watch import Watch
 from vstrt.media.filters.fields import Order, flagged_order
-
-log = logging.getLogger("vstrt")
 
 _PACKETS_A_CHECK = 256
 _ANY_KEY_FRAME = Fraction(-(2**40))

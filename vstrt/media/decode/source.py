@@ -15,7 +15,7 @@ from av.container import InputContainer
 from av.stream import Disposition
 from av.video.stream import VideoStream
 
-from vstrt.errors import UsageError, VstrtError
+from vstrt.errors import UsageError, VstrtError, reading
 from vstrt.media.clock import DEFAULT_RATE
 from vstrt.media.containers import is_cover
 from vstrt.media.decode import dvd, script
@@ -146,10 +146,8 @@ class Source:
     def _counted(self, pipe: int | Path, at_end: Callable[[], None] = lambda: None) -> Pipe:
         if self._spare:
             return self._spare
-        try:
+        with reading(self.name):
             self._pipe = Pipe.open(pipe, at_end)
-        except OSError as error:
-            raise VstrtError(f"cannot read {self.name}: {error.strerror}") from error
         self._spare = self._pipe.branch() if self.has_spare_reading else None
         return self._pipe
 

@@ -1,6 +1,5 @@
 """An encoder as it was chosen: opens it, and feeds it."""
 
-import logging
 import os
 import sys
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -16,6 +15,7 @@ from av.codec.context import Flags as CodecFlags
 from av.format import Flags
 
 from vstrt.errors import UsageError, VstrtError
+from vstrt.log import log
 from vstrt.media.clock import storable, ticks
 from vstrt.media.complaints import native_complaints
 from vstrt.media.containers import has_flag
@@ -25,8 +25,7 @@ from vstrt.media.hdr import Hdr
 from vstrt.media.pixels import Tags, family_of
 from vstrt.timeline.steps import Moment
 
-log = logging.getLogger("vstrt")
-
+type Frames = Iterable[tuple[Moment, VideoFrame]]
 type Writer = AbstractContextManager[Callable[[av.Packet[Any]], None]]
 
 _NOTICEABLE_DELAY = Fraction(1, 25)
@@ -108,9 +107,7 @@ class Encoding:
         """What makes a file of the packets, where that is not FFmpeg."""
         return None
 
-    def packets(
-        self, encoder: VideoCodecContext, frames: Iterable[tuple[Moment, VideoFrame]]
-    ) -> Generator[av.Packet[Any]]:
+    def packets(self, encoder: VideoCodecContext, frames: Frames) -> Generator[av.Packet[Any]]:
         """Encode the frames and drain the encoder."""
         durations: dict[int | None, int] = {}
         last, count, is_late = -self.least_step, 0, False

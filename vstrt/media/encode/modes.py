@@ -8,7 +8,7 @@ import av
 
 from vstrt.errors import UsageError
 from vstrt.frames.colour import Colour
-from vstrt.frames.guess import MATRIX_CODES, guess_matrix
+from vstrt.frames.guess import HDR_TRANSFERS, MATRIX_CODES, guess_matrix
 from vstrt.media.encode import nvenc
 from vstrt.media.encode.encoding import Encoding
 from vstrt.media.encode.levels import level_for, plays_as_h264
@@ -42,7 +42,6 @@ ONE_MATRIX = ("mjpeg", "libwebp", "libwebp_anim")
 _Y4M_FORMATS = [
     kind + depth for kind in ("yuv420p", "yuv422p", "yuv444p", "gray") for depth in ("", "10le", "12le", "16le")
 ]
-_HDR_TRANSFERS = (16, 18)
 _COARSE_CHROMA = ("411", "410")
 _EDITING_CODECS = ("prores", "prores_raw", "dnxhd", "cfhd", "hqx", "apv")
 _TAKE_H264 = ("mpegts", "flv", "nut", "3gp", "3g2")
@@ -64,7 +63,7 @@ def choose_mode(
 ) -> Mode:  # fmt: skip
     """The encoder, pixel format and options for frames in this layout."""
     form, asked = layout.form, settings.pix_fmt
-    deep = form.bits > 8 or clip.tags.transfer in _HDR_TRANSFERS
+    deep = form.bits > 8 or clip.tags.transfer in HDR_TRANSFERS
     beyond_h264 = "above 8 bits" if deep else ""
     if not (beyond_h264 or settings.encoder_options):  # Those may be x264's own.
         if asked and is_pixel_format(asked) and bits_of(asked) > 8:

@@ -1,6 +1,5 @@
 """Where encoded frames go: a container with the source's other tracks, a y4m stream, or image files."""
 
-import logging
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -13,6 +12,7 @@ from av import VideoCodecContext
 from av.video.stream import VideoStream
 
 from vstrt.errors import VstrtError
+from vstrt.log import log
 from vstrt.media.clock import storable
 from vstrt.media.encode import header
 from vstrt.media.encode.encoding import Encoding, Writer
@@ -20,8 +20,6 @@ from vstrt.media.encode.target import Target
 from vstrt.media.info import ClipInfo
 from vstrt.media.tracks.carry import Carrier, OpenTracks
 from vstrt.media.tracks.plan import TrackPlan
-
-log = logging.getLogger("vstrt")
 
 if sys.platform == "linux":
     import fcntl

@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import logging
 import os
 import shutil
 from collections.abc import Iterator, Sequence
@@ -15,11 +14,10 @@ from av.container import OutputContainer
 from av.format import Flags
 
 from vstrt.errors import UsageError, VstrtError
+from vstrt.log import log
 from vstrt.media.containers import MP4_FORMATS, has_flag
 from vstrt.media.images.kinds import FORMATS
 from vstrt.media.names import NUMBER, STANDARD_STREAM, numbered_files
-
-log = logging.getLogger("vstrt")
 
 _Y4M = "yuv4mpegpipe"
 _IMAGE_CODECS = {

@@ -1,6 +1,6 @@
 """`--post-vf`: the user's filter chain between the models and the encoder."""
 
-from collections.abc import Generator, Iterable
+from collections.abc import Generator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Self
@@ -10,11 +10,10 @@ from av import VideoFrame
 
 from vstrt.errors import UsageError, VstrtError
 from vstrt.media.clock import Timed
+from vstrt.media.encode.encoding import Frames
 from vstrt.media.filters.chain import Chain
 from vstrt.media.pixels import FrameCanvas, Layout, Tags
 from vstrt.timeline.steps import Moment
-
-type Frames = Iterable[tuple[Moment, VideoFrame]]
 
 _FLAG = "--post-vf"
 

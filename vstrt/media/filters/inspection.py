@@ -1,7 +1,6 @@
 """Looks at frames from across a file, for its fields."""
 
 import itertools
-import logging
 import math
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
@@ -9,12 +8,11 @@ from fractions import Fraction
 
 from av import VideoFrame
 
+from vstrt.log import log
 from vstrt.media.clock import Timed
 from vstrt.media.filters import fields
 from vstrt.media.filters import graph as filters
 from vstrt.media.filters.scan import BURST, Scan, scan_of
-
-log = logging.getLogger("vstrt")
 
 type Reader = Callable[[Fraction], Generator[Timed]]
 """Gives the frames from a key frame near a time on."""

@@ -1,7 +1,6 @@
 """Everything between the decoder and the models, in its order: fields, turns, crop, and the user's chain."""
 
 import itertools
-import logging
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from av import VideoFrame
 
 from vstrt.errors import UsageError
 from vstrt.frames.guess import MATRIX_CODES, ColourReader
+from vstrt.log import WarnOnce
 from vstrt.media.clock import Timed
 from vstrt.media.filters import fields
 from vstrt.media.filters import graph as filters
@@ -19,8 +19,6 @@ from vstrt.media.filters.recovery import REACH, Recovery
 from vstrt.media.filters.telecine import InverseTelecine
 from vstrt.media.pixels import UNTAGGED, Layout
 from vstrt.options.remaster import PrefilterOptions, Rectangle
-
-log = logging.getLogger("vstrt")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -173,10 +171,9 @@ class Prefilter:
         return self.chain(frames) if self.chain else frames
 
     def _alike(self, frames: Iterator[Timed], width: int, height: int, name: str) -> Iterator[Timed]:
-        warned = False
+        warn_once = WarnOnce()
         for like, run in itertools.groupby(frames, lambda timed: filters.likeness(timed.frame)):
-            if like[:2] != (width, height) and not warned:
-                warned = True
-                log.warning(filters.SIZE_CHANGES, *like[:2], width, height)
+            if like[:2] != (width, height):
+                warn_once(filters.SIZE_CHANGES, *like[:2], width, height)
             scaling = [f"scale={width}:{height}:interl=-1", f"format={name}"]
             yield from filters.apply_to_all(run, scaling * (like != (width, height, name)))

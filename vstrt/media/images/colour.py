@@ -15,8 +15,6 @@ type Curve = Callable[[NDArray[np.float64]], NDArray[np.float64]]
 
 SRGB_CHROMATICITIES = (0.3127, 0.329, 0.64, 0.33, 0.3, 0.6, 0.15, 0.06)
 """x and y of white, red, green and blue."""
-HDR_TRANSFERS = (16, 18)
-
 _WIDE_PRIMARIES = {
     9: (0.3127, 0.329, 0.708, 0.292, 0.17, 0.797, 0.131, 0.046),
     11: (0.314, 0.351, 0.68, 0.32, 0.265, 0.69, 0.15, 0.06),

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
 
-from vstrt.errors import VstrtError
+from vstrt.errors import VstrtError, reading
 
 _SIGNATURES = {
     "png": rb"\x89PNG\r\n\x1a\n",
@@ -23,11 +23,8 @@ _MOTION_JPEG = (".mjpeg", ".mjpg")
 
 def kind_of(path: Path) -> str | None:
     """By content, since endings are often wrong: png, jpeg, gif, webp, tiff, bmp, avif, heic, or None for the rest."""
-    try:
-        with path.open("rb") as file:
-            head = file.read(_HEAD)
-    except OSError as error:
-        raise VstrtError(f"cannot read {path}: {error.strerror}") from error
+    with reading(path), path.open("rb") as file:
+        head = file.read(_HEAD)
     if head[4:8] == b"ftyp":
         brands = {head[at : at + 4] for at in range(8, min(_HEAD, int.from_bytes(head[:4])), 4)}
         if brands & {b"avif", b"avis"}:

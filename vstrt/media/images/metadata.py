@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Self
 
+from vstrt.frames.guess import HDR_TRANSFERS
 from vstrt.media.images.chunks import Chunk
-from vstrt.media.images.colour import HDR_TRANSFERS
 
 APP13 = 0xED
 """The marker of a JPEG's segment with Photoshop's resources, of which IPTC is one."""

@@ -10,7 +10,7 @@ import onnx.inliner
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, numpy_helper
 
-from vstrt.errors import VstrtError
+from vstrt.errors import VstrtError, reading
 from vstrt.models.onnx.edit import STANDARD_DOMAINS, all_graphs, in_order, opset
 from vstrt.models.onnx.ends import with_plain_ends
 from vstrt.models.onnx.ints import unify_ints
@@ -32,9 +32,8 @@ def read_onnx(path: Path, content: bytes | None = None) -> tuple[ModelProto, lis
     With `content`, the path is only its name.
     """
     try:
-        model = ModelProto.FromString(path.read_bytes() if content is None else content)
-    except OSError as error:
-        raise VstrtError(f"cannot read {path} ({error.strerror}); check the path") from error
+        with reading(path, "check the path"):
+            model = ModelProto.FromString(path.read_bytes() if content is None else content)
     except DecodeError:
         model = ModelProto()
     if not model.graph.node or not opset(model):

@@ -17,6 +17,8 @@ from PIL import Image
 from vstrt.cache import atomic_path
 from vstrt.conversion.conversion import Conversion
 from vstrt.errors import UsageError, VstrtError, reason_of
+from vstrt.frames.guess import HDR_TRANSFERS
+from vstrt.log import log
 from vstrt.media.decode.clip import Clip
 from vstrt.media.decode.source import Source
 from vstrt.media.encode.sinks import writing
@@ -29,10 +31,7 @@ from vstrt.render.prepare import open_any_model
 from vstrt.tools.compare import page, trial
 from vstrt.tools.compare.samples import Sample, Shot, address_of, end_of, picture_of, take_samples
 
-log = logging.getLogger("vstrt")
-
 _OF_EITHER_ROLE = ("builtin", DEFAULT_MODEL)
-_HDR_TRANSFERS = (16, 18)
 
 
 @dataclass(frozen=True)
@@ -195,6 +194,6 @@ def _about(clip: Clip, end: Fraction) -> page.About:
     facts = f"{form.width}x{form.height}"
     if not clip.info.is_still:
         facts += f", {float(1 / clip.info.period):.5g} fps, {page.duration(float(end - clip.info.origin))}"
-    if clip.intake.tags.transfer in _HDR_TRANSFERS:
+    if clip.intake.tags.transfer in HDR_TRANSFERS:
         facts += ". It is HDR, and is shown here with no tone mapping, so it looks flat"
     return page.About(clip.source.path.name, facts)

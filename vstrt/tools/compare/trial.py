@@ -9,8 +9,9 @@ from fractions import Fraction
 
 from av import VideoFrame
 
-from vstrt.conversion.conversion import Conversion, Frames
+from vstrt.conversion.conversion import Conversion
 from vstrt.media.decode.clip import Span
+from vstrt.media.encode.encoding import Frames
 from vstrt.timeline.steps import Moment
 from vstrt.tools.compare.samples import Sample, Shot, address_of, picture_of_frame
 

@@ -1,6 +1,5 @@
 """Colour tags that the container has and the stream lacks."""
 
-import logging
 import math
 import struct
 from contextlib import suppress
@@ -9,9 +8,8 @@ from av import VideoFrame
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
+from vstrt.log import log
 from vstrt.media.pixels import UNTAGGED, family_of
-
-log = logging.getLogger("vstrt")
 
 _TAGGING_FORMATS = ("matroska", "mov", "mxf")
 _CODES = {"colorspace": "matrix", "color_primaries": "primaries", "color_trc": "transfer"}

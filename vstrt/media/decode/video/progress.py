@@ -1,14 +1,12 @@
 """Tells of a long look through a source, before the work."""
 
-import logging
 import time
 from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
 
+from vstrt.log import log
 from vstrt.media.clock import Timed
 from vstrt.media.decode.damage import clock_time
-
-log = logging.getLogger("vstrt")
 
 _SECONDS_A_LINE = 5
 

@@ -3,7 +3,6 @@
 import bisect
 import copy
 import itertools
-import logging
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
@@ -15,6 +14,7 @@ import numpy as np
 from av import VideoFrame
 
 from vstrt.errors import VstrtError
+from vstrt.log import WarnOnce
 from vstrt.media.clock import Clock, Timed, intended_rate
 from vstrt.media.decode.damage import Losses
 from vstrt.media.images.arrays import Pixels, colours, has_alpha, to_frame, to_unit, with_channels, with_type
@@ -25,8 +25,6 @@ from vstrt.media.images.read.animations import open_animation
 from vstrt.media.images.read.stills import Still, decoding, open_still
 from vstrt.media.images.several import in_parallel
 from vstrt.media.info import Adaptation, ImageInfo
-
-log = logging.getLogger("vstrt")
 
 _MOST_SAMPLED = 64
 _ROUNDING = Fraction(1, 100)
@@ -63,7 +61,7 @@ class ImageReader:
         self._adaptation = Adaptation()
         self._last: Pixels | None = None
         self._damaged = set(files if self._animation and first.header.is_damaged else ())
-        self._warned: set[str] = set()
+        self._warn_once = WarnOnce()
         self.info = ImageInfo(
             metadata=self.metadata, metadata_at=self._metadata_at, channels=self.channels,
             bits=first.header.bits if self.dtype == np.uint16 else 8 * self.dtype.itemsize,
@@ -125,11 +123,6 @@ class ImageReader:
         if still.header.is_damaged:
             self._damaged.add(path)
         return self._frame(pixels, still.header.metadata, path)
-
-    def _warn_once(self, message: str, path: Path) -> None:
-        if message not in self._warned:
-            self._warned.add(message)
-            log.warning(message, path)
 
     def _frame(self, pixels: Pixels, metadata: Metadata, path: Path) -> VideoFrame:
         profile, (_, converts, background) = metadata.any_profile, self._adaptation

@@ -1,10 +1,9 @@
 """Takes the place of FFmpeg's encoders and muxers. A packet is a whole image, or one frame of an animation."""
 
 import itertools
-import logging
 import tempfile
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -16,7 +15,8 @@ import pyvips
 from av import VideoCodecContext, VideoFrame
 
 from vstrt.errors import VstrtError
-from vstrt.media.encode.encoding import Encoding, Writer
+from vstrt.log import log
+from vstrt.media.encode.encoding import Encoding, Frames, Writer
 from vstrt.media.encode.target import Target
 from vstrt.media.images.arrays import Pixels, with_channels
 from vstrt.media.images.metadata import Metadata
@@ -25,8 +25,6 @@ from vstrt.media.images.write.animations import Spool, assemble, packed
 from vstrt.media.images.write.stills import ENCODERS, Style
 from vstrt.media.pixels import Layout
 from vstrt.timeline.steps import Moment
-
-log = logging.getLogger("vstrt")
 
 _LARGEST_PACKET = 2**31 - 2**10
 
@@ -56,9 +54,7 @@ class ImageEncoding(Encoding):
         """An encoder that only passes on a frame's times."""
         return Encoding.open(replace(self, codec="wrapped_avframe", options={}), target, again=True)
 
-    def packets(
-        self, encoder: VideoCodecContext, frames: Iterable[tuple[Moment, VideoFrame]]
-    ) -> Generator[av.Packet[Any]]:
+    def packets(self, encoder: VideoCodecContext, frames: Frames) -> Generator[av.Packet[Any]]:
         waiting: deque[tuple[Moment, VideoFrame]] = deque()
 
         def noted() -> Iterator[tuple[Moment, VideoFrame]]:
