@@ -63,18 +63,18 @@ def keywords() -> str:
 
 def _row(option: Option) -> str:
     name = option.flag if set(option.front_ends) == {"command"} else option.name
-    takers = [f"`{'convert' if each == 'command' else each}`" for each in EVERYWHERE if each in option.front_ends]
-    where = "all" if len(takers) == len(EVERYWHERE) else ", ".join(takers)
-    default = option.shown_default and f"`{option.shown_default}`"
-    kept = "yes" if option.shapes and "command" in option.front_ends else ""
-    return f"| `{name}` | {default} | {where} | {kept} | {option.help.replace('|', '&#124;')} |\n"
+    names = ["convert" if each == "command" else each for each in EVERYWHERE if each in option.front_ends]
+    takers = "all" if len(names) == len(EVERYWHERE) else ", ".join(names)
+    default = "" if option.default is False else option.shown_default and f" (`{option.shown_default}`)"
+    may_change = "†" if (not option.shapes or option.topic == Topic.TRACKS) and "command" in option.front_ends else ""
+    return f"| `{name}`{may_change} | {takers} | {option.help.replace('|', '&#124;')}{default} |\n"
 
 
 def reference(page: str) -> str:
     """Each topic's table follows a comment with its name."""
     every = [each for group in (RecipeOptions, *GROUPS) for each in group.own_options()]
     tables = {topic.name: [each for each in every if each.topic == topic] for topic in Topic}
-    head = "\n| Option | Default | Where | Kept | Meaning |\n|---|---|---|---|---|\n"
+    head = "\n| Option | For | Meaning (default) |\n|---|---|---|\n"
     return re.sub(
         r"(<!-- (\w+) -->\n)(\n(\|.*\n)+)?", lambda at: at[1] + head + "".join(map(_row, tables[at[2]])), page
     )

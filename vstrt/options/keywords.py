@@ -94,7 +94,6 @@ class ProcessKeywords(_CommonKeywords, DeinterlaceKeywords, total=False):
 class ConvertKeywords(ProcessKeywords, total=False):
     recipe: str | PathLike[str] | None
     save_recipe: str | PathLike[str] | None
-    post_vf: str | None
     rife: str | PathLike[str] | None
     upscale: str | PathLike[str] | Sequence[str | PathLike[str]]
     size: tuple[int, int] | str | None
@@ -114,6 +113,7 @@ class ConvertKeywords(ProcessKeywords, total=False):
     preset: str | None
     pix_fmt: str | None
     encoder_options: Mapping[str, object]
+    post_vf: str | None
     tracks_from: str | PathLike[str] | None
     audio: Literal["auto", "copy", "aac", "opus", "flac", "none"]
     subtitles: Literal["auto", "none"]

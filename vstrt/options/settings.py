@@ -143,9 +143,6 @@ class Settings(Group):
         None, kinds.RATE, "rate of numbered images, or of frames with no timestamps; 25 if not given",
         only=["process", "command"], tags=Tag.STREAM, topic=Topic.SOURCE,
     )  # fmt: skip
-    post_vf: str | None = option(
-        None, kinds.text("CHAIN"), "an FFmpeg filter chain to run after the models", topic=Topic.MODELS
-    )
     codec: str | None = option(
         None, kinds.text(), "x264, x265, svt-av1, ffv1, nvenc, or an FFmpeg encoder's name", tags=Tag.ENCODING,
         topic=Topic.ENCODING,
@@ -164,6 +161,9 @@ class Settings(Group):
         {}, kinds.ASSIGNMENTS, "any option of the FFmpeg encoder; may be repeated", spelling="encoder-option",
         tags=Tag.ENCODING, topic=Topic.ENCODING,
     )  # fmt: skip
+    post_vf: str | None = option(
+        None, kinds.text("CHAIN"), "an FFmpeg filter chain to run after the models", topic=Topic.ENCODING
+    )
     overwrite: bool = option(False, kinds.SWITCH, "replace OUT if it exists", shapes=False)
     container: str | None = option(
         None, kinds.text("EXT"), "the ending of a folder's outputs, such as mp4; old kinds become mkv if not given",

@@ -1,4 +1,4 @@
-"""The recipes of docs/convert.md, as they are written but for a model whose result can be foretold."""
+"""The commands of docs/guide.md, as they are written but for a model whose result can be foretold."""
 
 import re
 import shlex
@@ -12,7 +12,7 @@ from tests.media.filters.footage import interlaced, pan, played, shown, telecine
 from tests.support import ROOT
 from vstrt.models.store.catalogue import read_catalogue
 
-RECIPES = (ROOT / "docs/convert.md").read_text().partition("## Recipes")[2].partition("\n## ")[0]
+GUIDE = (ROOT / "docs/guide.md").read_text("utf-8")
 DVD = "-c:v mpeg2video -q:v 2 -flags +ildct+ilme -top 1 -aspect 16:9"
 SOUND = "-f lavfi -i sine=r=48000:d={}"
 
@@ -20,7 +20,7 @@ SOUND = "-f lavfi -i sine=r=48000:d={}"
 @pytest.fixture
 def recipe(convert):
     def run(source):
-        (line,) = re.findall(f"^vstrt convert ({source} .*)", RECIPES, re.MULTILINE)
+        (line,) = re.findall(f"^vstrt convert ({source} .*)", GUIDE, re.MULTILINE)
         words = ["@double" if word in read_catalogue() else word for word in shlex.split(line)]
         return convert(*words, "--preset ultrafast", "--rife @blend" if "--slow" in words else "")
 
