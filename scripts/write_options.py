@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from vstrt.options.declare import EVERYWHERE, FILTERS, Option, Topic
+from vstrt.options.declare import EVERYWHERE, FILTERS, Group, Option, Topic
 from vstrt.options.recipes import RecipeOptions
 from vstrt.options.settings import Settings, Work
 from vstrt.plugin.signatures import GROUPS, arguments_of
@@ -43,7 +43,7 @@ def _typed_dicts(members: dict[str, list[str]]) -> Iterator[str]:
         bases = [base for base, its in within.items() if not any(its < other for other in within.values())]
         own = [line for line in lines if not any(line in its for its in within.values())]
         yield f"\n\nclass {name}({', '.join(bases) or 'TypedDict'}, total=False):\n" + ("".join(own) or "    pass\n")
-        written[name] = set(lines)
+        written |= {name: set(lines)} if own else {}
 
 
 def keywords() -> str:
@@ -72,7 +72,8 @@ def _row(option: Option) -> str:
 
 def reference(page: str) -> str:
     """Each topic's table follows a comment with its name."""
-    every = [each for group in (RecipeOptions, *GROUPS) for each in group.own_options()]
+    groups: list[type[Group]] = [RecipeOptions, *GROUPS]
+    every = [each for group in groups for each in group.own_options()]
     tables = {topic.name: [each for each in every if each.topic == topic] for topic in Topic}
     head = "\n| Option | For | Meaning (default) |\n|---|---|---|\n"
     return re.sub(

@@ -67,7 +67,7 @@ class DeinterlaceKeywords(_CommonKeywords, total=False):
     pass
 
 
-class ProcessKeywords(_CommonKeywords, DeinterlaceKeywords, total=False):
+class ProcessKeywords(_CommonKeywords, total=False):
     restore: str | PathLike[str] | Sequence[str | PathLike[str]]
     color_fix: bool | None
     strength: float
