@@ -18,7 +18,7 @@ LAYERS = [
     {"models", "timeline"},
     {"frames", "native"},
     {"options", "cache", "interpreter"},
-    {"errors", "log", "reasons", "version"},
+    {"errors", "log", "reasons", "threads", "version"},
 ]
 LOWEST_WITH_PEERS = len(LAYERS) - 2
 

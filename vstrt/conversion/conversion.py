@@ -23,12 +23,12 @@ from vstrt.media.encode.encoding import Frames
 from vstrt.media.encode.target import Target
 from vstrt.media.filters import graph
 from vstrt.media.pixels import FrameCanvas
-from vstrt.media.threads import Producer, interruptibly
 from vstrt.media.tracks.plan import containers_to_try
 from vstrt.models.store.locate import finding_once, lacks_default
 from vstrt.options.settings import Settings
 from vstrt.render.prepare import deinterlacing_job, job_for
 from vstrt.render.stream import Stream
+from vstrt.threads import Producer, interruptibly
 from vstrt.timeline.steps import SourceFrame
 from vstrt.worker.host.session import Session
 

@@ -15,7 +15,7 @@ from vstrt.errors import VstrtError
 from vstrt.log import log
 from vstrt.media.clock import Timed
 from vstrt.media.decode.source import Source
-from vstrt.media.threads import Producer
+from vstrt.threads import Producer
 
 _CODECS = ("h264", "hevc", "vp9")
 _PLANAR = {"nv12": "yuv420p", "p010le": "yuv420p10le"}

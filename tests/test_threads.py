@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from vstrt.media.threads import Producer
+from vstrt.threads import Producer
 
 
 @pytest.mark.parametrize("depth", [1, 2, 5, 16])
