@@ -1,14 +1,17 @@
-"""Runs each stage of a conversion in its own thread, and measures which of them sets the pace."""
+"""Threads that work ahead of their consumer: one for a stage of a pipeline, or several for like tasks."""
 
 import math
+import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from typing import Any
 
 _LONGEST_WAIT = 10.0
+_MOST_THREADS = 8
 _GATHERING = 0.005
 """Seconds for which a consumer lets items gather."""
 
@@ -135,3 +138,23 @@ def interruptibly[T](call: Callable[[], T]) -> T:
     """Make the call in another thread. FFmpeg does not return from a read of a silent pipe for Ctrl-C."""
     (result,) = Producer("opening", (call() for _ in range(1)), 1)
     return result
+
+
+def in_parallel[T, R](work: Callable[[T], R], items: Iterable[T]) -> Generator[R]:
+    """The results in order, of work that lets go of the GIL, as the image libraries do.
+
+    It works further ahead with each result that is taken, so a look at the first two costs little.
+    """
+    threads = min(_MOST_THREADS, os.cpu_count() or 1)
+    pool, depth = ThreadPoolExecutor(threads, "vstrt-parallel"), 1
+    line: deque[Future[R]] = deque()
+    try:
+        for item in items:
+            line.append(pool.submit(work, item))
+            if len(line) >= depth:
+                yield line.popleft().result()
+                depth = min(depth + 1, threads)
+        while line:
+            yield line.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -5,12 +5,9 @@ import http.client
 import itertools
 import logging
 import os
-import queue
 import signal
 import ssl
 import sys
-import threading
-import time
 import urllib.request
 from collections.abc import Generator
 from contextlib import closing
@@ -23,6 +20,7 @@ from vstrt.cache import atomic_path, cache_folder
 from vstrt.errors import VstrtError
 from vstrt.models.loading import file_digest
 from vstrt.models.store.catalogue import CatalogueModel, user_folder
+from vstrt.threads import Producer
 
 log = logging.getLogger("vstrt.models")
 
@@ -102,43 +100,27 @@ def _download(entry: CatalogueModel) -> None:
             raise _Failure(f"the download has the SHA-256 {digest.hexdigest()}, not {entry.sha256}")
 
 
+def _read(url: str) -> Generator[tuple[bytes, int | None]]:
+    """Each piece with the announced length of the whole. The last piece is empty."""
+    if sys.platform != "win32":
+        # vspipe leaves SIGPIPE at its default, so a dropped connection could end it without a word.
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGPIPE})
+    # Windows fetches a root certificate only when its own verifier asks for it.
+    context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    with urllib.request.urlopen(url, timeout=2 * STALL_SECONDS, context=context) as response:
+        total, chunk = response.length, b"start"
+        while chunk:
+            yield (chunk := response.read(STALL_BYTES)), total
+
+
 def _chunks(url: str) -> Generator[tuple[bytes, int | None]]:
-    """Each piece with the announced length of the whole. The last piece is empty.
-
-    A thread does the reading, as a socket's timeout covers neither a name look-up nor a server that drips.
-    """
-    pieces: queue.SimpleQueue[tuple[bytes, int | None] | Exception] = queue.SimpleQueue()
-    abandoned = threading.Event()
-
-    def read() -> None:
-        if sys.platform != "win32":
-            # vspipe leaves SIGPIPE at its default, so a dropped connection could end it without a word.
-            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGPIPE})
-        try:
-            # Windows fetches a root certificate only when its own verifier asks for it.
-            context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-            with urllib.request.urlopen(url, timeout=2 * STALL_SECONDS, context=context) as response:
-                total, chunk = response.length, b"start"
-                while chunk and not abandoned.is_set():
-                    chunk = response.read1(2**18)
-                    pieces.put((chunk, total))
-        except (OSError, ValueError, http.client.HTTPException) as error:
-            pieces.put(error)
-
-    threading.Thread(target=read, name="vstrt-download", daemon=True).start()
-    deadline, gained = time.monotonic() + STALL_SECONDS, 0
+    """`_read` in a thread, as a socket's timeout covers neither a name look-up nor a server that drips."""
+    pieces = Producer("download", _read(url), 64, patience=STALL_SECONDS)
     try:
-        while True:
-            piece = pieces.get(timeout=max(0, deadline - time.monotonic()))
-            if isinstance(piece, Exception):
-                raise _Failure(f"the download failed ({' '.join(str(piece).split())})") from piece
-            yield piece
-            if not piece[0]:
-                return
-            gained += len(piece[0])
-            if gained >= STALL_BYTES:
-                deadline, gained = time.monotonic() + STALL_SECONDS, 0
-    except queue.Empty:
+        yield from pieces
+    except TimeoutError:
         raise _Failure(f"the download stalled for {STALL_SECONDS:g} s") from None
+    except (OSError, ValueError, http.client.HTTPException) as error:
+        raise _Failure(f"the download failed ({' '.join(str(error).split())})") from error
     finally:
-        abandoned.set()
+        pieces.stop()

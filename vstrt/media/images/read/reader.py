@@ -23,8 +23,8 @@ from vstrt.media.images.kinds import kind_of
 from vstrt.media.images.metadata import Metadata
 from vstrt.media.images.read.animations import open_animation
 from vstrt.media.images.read.stills import Still, decoding, open_still
-from vstrt.media.images.several import in_parallel
 from vstrt.media.info import Adaptation, ImageInfo
+from vstrt.threads import in_parallel
 
 _MOST_SAMPLED = 64
 _ROUNDING = Fraction(1, 100)

@@ -20,10 +20,10 @@ from vstrt.media.encode.encoding import Encoding, Frames, Writer
 from vstrt.media.encode.target import Target
 from vstrt.media.images.arrays import Pixels, with_channels
 from vstrt.media.images.metadata import Metadata
-from vstrt.media.images.several import in_parallel
 from vstrt.media.images.write.animations import Spool, assemble, packed
 from vstrt.media.images.write.stills import ENCODERS, Style
 from vstrt.media.pixels import Layout
+from vstrt.threads import in_parallel
 from vstrt.timeline.steps import Moment
 
 _LARGEST_PACKET = 2**31 - 2**10
