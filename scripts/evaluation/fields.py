@@ -43,7 +43,8 @@ def _woven(truths: Planar) -> Planar:
 
 def woven_clip(truths: Planar) -> vs.VideoNode:
     frames, (height, width) = _woven(truths), truths[0][0].shape
-    blank = vs.core.std.BlankClip(width=width, height=height, format=vs.YUV420P8, length=len(frames))
+    core: Any = vs.core
+    blank = core.std.BlankClip(width=width, height=height, format=vs.YUV420P8, length=len(frames))
 
     def fill(n: int, f: vs.VideoFrame) -> vs.VideoFrame:
         frame = f.copy()
@@ -51,7 +52,8 @@ def woven_clip(truths: Planar) -> vs.VideoNode:
             np.copyto(np.asarray(frame[index]), plane)
         return frame
 
-    return blank.std.ModifyFrame(blank, fill).std.SetFieldBased(2)
+    woven: vs.VideoNode = blank.std.ModifyFrame(blank, fill).std.SetFieldBased(2)
+    return woven
 
 
 def _bwdif(truths: Planar) -> Planar:

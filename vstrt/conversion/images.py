@@ -4,11 +4,9 @@ from fractions import Fraction
 from pathlib import Path
 
 from vstrt.errors import UsageError, VstrtError
-from vstrt.media.encode.encoding import Encoding
 from vstrt.media.encode.target import Target
-from vstrt.media.images.kinds import AVIF, GIF, PNG, ImageFormat, image_libraries
+from vstrt.media.images.kinds import AVIF, GIF, PNG, ImageFormat
 from vstrt.media.info import Adaptation, ClipInfo
-from vstrt.media.pixels import Layout
 from vstrt.options.settings import Settings, Work
 from vstrt.reasons import Reasons
 
@@ -76,16 +74,6 @@ def is_written_by_libraries(clip: ClipInfo, target: Target, settings: Settings, 
     if flags and (lost := images.metadata.names(animation=images.is_animation)):
         why.warn("encoder", f"with {flags[0]} FFmpeg writes {target.name}, so it will lack: {', '.join(lost)}")
     return not flags
-
-
-def encoding_for(
-    clip: ClipInfo, target: Target, settings: Settings, layout: Layout, aspect: Fraction, rate: Fraction, why: Reasons,
-    *, still: bool,
-) -> tuple[Encoding, Adaptation]:  # fmt: skip
-    with image_libraries():
-        from vstrt.media.images.write.plan import plan_images
-    why.say("encoder", "as the name asks")
-    return plan_images(clip, target, settings, layout, aspect, rate, why, still=still)
 
 
 def adaptation_for_ffmpeg(clip: ClipInfo, target: Target, codec: str, *, alpha: bool) -> Adaptation:

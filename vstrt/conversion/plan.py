@@ -16,6 +16,7 @@ from vstrt.media.encode.encoding import Encoding
 from vstrt.media.encode.target import Target
 from vstrt.media.filters.after import PostFilter
 from vstrt.media.filters.choice import with_rate_for_fields
+from vstrt.media.images.kinds import image_libraries
 from vstrt.media.info import Adaptation, ClipInfo
 from vstrt.media.pixels import Layout, Tags, has_alpha
 from vstrt.media.tracks.plan import TrackPlan, plan_tracks
@@ -92,7 +93,9 @@ def plan_conversion(clip: ClipInfo, settings: Settings, target: Target, machine:
     still = is_one_picture or target.is_sequence
     images.check_limits(target, layout.form.width, layout.form.height, None if still else rate)
     if images.is_written_by_libraries(clip, target, settings, why, still=still):
-        encoding, adaptation = images.encoding_for(clip, target, settings, layout, aspect, rate, why, still=still)
+        with image_libraries():
+            from vstrt.media.images.write.plan import plan_images
+        encoding, adaptation = plan_images(clip, target, settings, layout, aspect, rate, why, still=still)
     else:
         encoding = plan_encoding(clip, target, settings, layout, aspect, rate, machine.encoders, why)
         adaptation = images.adaptation_for_ffmpeg(clip, target, encoding.codec, alpha=has_alpha(encoding.pix_fmt))

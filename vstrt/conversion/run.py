@@ -116,7 +116,7 @@ def _convert_whole(conversion: Conversion, tally: Tally) -> Mapping[str, int]:
     plan, target, clip, encoding = conversion.plan, conversion.target, conversion.plan.clip, conversion.plan.encoding
     tick = float(encoding.time_base / encoding.slow)
     with (
-        open_sink(clip, conversion.clip.track_source, target, encoding, plan.tracks) as sink,
+        open_sink(clip, conversion.clip.track_source.open, target, encoding, plan.tracks) as sink,
         conversion.running(Span(clip.origin), lambda frames: encoding.packets(sink.encoder, frames)) as packets,
     ):
         for packet in packets:

@@ -1,10 +1,11 @@
-"""Small questions about FFmpeg's containers, streams and packets, for readers and writers alike."""
+"""Small tools for FFmpeg's containers, streams and packets, for readers and writers alike."""
 
 from fractions import Fraction
 from typing import Any
 
 import av
 from av.format import Flags
+from av.rational import AVRational
 from av.stream import Disposition
 
 from vstrt.media.clock import exact
@@ -19,6 +20,16 @@ def has_flag(form: av.ContainerFormat, flag: Flags) -> bool:
 def packet_time(packet: av.Packet[Any]) -> Fraction | None:
     timestamp = packet.dts if packet.pts is None else packet.pts
     return None if timestamp is None else timestamp * exact(packet.time_base)
+
+
+def new_packet(
+    data: bytes, time_base: Fraction | AVRational, pts: int | None = None, dts: int | None = None,
+    duration: int | None = 0, *, is_keyframe: bool = True,
+) -> av.Packet[Any]:  # fmt: skip
+    packet: av.Packet[Any] = av.Packet(data)
+    packet.time_base, packet.pts, packet.dts, packet.duration = time_base, pts, dts, duration
+    packet.is_keyframe = is_keyframe
+    return packet
 
 
 def is_cover(stream: av.stream.Stream) -> bool:

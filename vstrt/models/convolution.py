@@ -17,8 +17,8 @@ class Geometry(NamedTuple):
     after: int = 1
 
     @staticmethod
-    def centred(taps: int, stride: int = 1) -> "Geometry":
-        return Geometry(taps, stride, 1, taps // 2, taps // 2)
+    def centred(taps: int) -> "Geometry":
+        return Geometry(taps, 1, 1, taps // 2, taps // 2)
 
     @property
     def span(self) -> int:

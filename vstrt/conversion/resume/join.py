@@ -5,7 +5,7 @@ import shutil
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from threading import Event
 from typing import Any
 
@@ -16,6 +16,7 @@ from vstrt.conversion.resume import checks, segment_file
 from vstrt.conversion.resume.journal import Journal
 from vstrt.conversion.resume.segment_file import Contents
 from vstrt.log import log
+from vstrt.media.containers import new_packet
 from vstrt.media.encode.sinks import Sink, open_sink
 
 _SEGMENTS_OF_ROOM = 4
@@ -37,9 +38,7 @@ def _as_later_gif_frames(packets: Iterator[av.Packet[Any]]) -> Iterator[av.Packe
             palette, data = bytes(data[13:end]), data[end:]
         if not data[_IMAGE_FLAGS] & _HAS_PALETTE:
             data[_IMAGE_FLAGS : _IMAGE_FLAGS + 1] = bytes([data[_IMAGE_FLAGS] | flags]) + palette
-        frame = av.Packet(bytes(data))
-        frame.pts, frame.duration, frame.time_base = packet.pts, packet.duration, packet.time_base
-        yield frame
+        yield new_packet(bytes(data), packet.time_base, packet.pts, duration=packet.duration, is_keyframe=False)
 
 
 class Joiner:
@@ -115,9 +114,8 @@ class Joiner:
 def joining(conversion: Conversion, journal: Journal, reorder: int) -> Iterator[Joiner]:
     """The target's scratch is whole when the block ends without an error, and after `finish`."""
     plan = conversion.plan
-    with open_sink(plan.clip, conversion.clip.track_source, plan.target, plan.encoding, plan.tracks) as sink:
-        joiner = Joiner(conversion, journal, sink, reorder)
-        try:
-            yield joiner
-        finally:
-            joiner.close()
+    with (
+        open_sink(plan.clip, conversion.clip.track_source.open, plan.target, plan.encoding, plan.tracks) as sink,
+        closing(Joiner(conversion, journal, sink, reorder)) as joiner,
+    ):
+        yield joiner

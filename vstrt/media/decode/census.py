@@ -5,7 +5,6 @@ streams begin, and `Source.open(late=True)` lets FFmpeg read those first.
 """
 
 import re
-import time
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
@@ -13,17 +12,17 @@ import av
 from av.container import InputContainer
 from av.stream import Stream
 
-from vstrt.log import log
 from vstrt.media.complaints import native_complaints
+from vstrt.media.containers import packet_time
 from vstrt.media.decode.demuxer import Demuxer
 from vstrt.media.decode.source import Source
+from vstrt.media.decode.video.progress import looking
 
 UNLISTED = ("mpegts", "mpeg", "flv")
 """The containers in which a track may begin anywhere."""
 
 _WINDOW = 2**22
 """Bytes; enough for a key frame, and for the header of any sound."""
-_SECONDS_A_LINE = 5
 
 
 class Listener(Protocol):
@@ -59,20 +58,17 @@ def census[T: Sequence[Listener]](source: Source, listeners_for: Callable[[Input
 def _read(source: Source, container: InputContainer, listeners: Sequence[Listener]) -> tuple[list[range], bool]:
     """The stretches in which streams begin, and whether the container knew all of those streams."""
     skipped = sum(map(len, source.lead_in))
-    size, met, told = (container.size or 0) - skipped, len(container.streams), time.monotonic()
+    size, met = (container.size or 0) - skipped, len(container.streams)
     edges, marked, seen = [0], {0}, set[Stream]()
 
     def close_window(edge: int) -> None:
-        nonlocal met, told
+        nonlocal met
         if (now := len(streams_met(container))) > met:
             met = now
             marked.add(len(edges) - 1)
         edges.append(edge)
-        if time.monotonic() > told + _SECONDS_A_LINE:
-            told = time.monotonic()
-            log.info("looking through %s for its tracks: %d%%", source.name, 100 * edge // size)
 
-    for packet in (demuxer := Demuxer(container)):
+    for packet in looking(demuxer := Demuxer(container), "tracks", packet_time):
         if packet.stream and packet.stream not in seen:
             seen.add(packet.stream)
             marked.add(len(edges) - 1)

@@ -5,12 +5,11 @@ import itertools
 import logging
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
-import av
 from av import VideoFrame
 
 from vstrt.errors import UsageError, VstrtError
@@ -21,7 +20,7 @@ from vstrt.media.decode import side_data
 from vstrt.media.decode.census import UNLISTED
 from vstrt.media.decode.damage import Losses
 from vstrt.media.decode.nvdec import Nvdec
-from vstrt.media.decode.reader import Reader, Reading, emptying
+from vstrt.media.decode.reader import Reader, Reading, decoding, emptying
 from vstrt.media.decode.source import Source
 from vstrt.media.decode.video.progress import looking_at_frames
 from vstrt.media.decode.video.shapes import change_of_light, light_of
@@ -151,7 +150,7 @@ class Clip:
         if self.info.is_still:
             return False
         decoded = self._reader.frames(*self._reading(self.info.origin, 1), Losses(), steady=False)
-        with self._decoding(), closing(decoded):
+        with decoding(self.source), closing(decoded):
             frames = looking_at_frames(self._trimmed(self._prefilter(decoded)), "transparency")
             return any(self.intake.layout.is_transparent(self.intake.planes(timed.frame)) for timed in frames)
 
@@ -171,7 +170,7 @@ class Clip:
         if start is not None:  # A frame that is shown before it counts only if it stays well past it.
             slack = self._prefilter.period * Fraction(3, 2)
             frames = itertools.dropwhile(lambda it: it.time < start and it.time + it.duration < start + slack, frames)
-        with self._decoding():
+        with decoding(self.source):
             opening = list(itertools.islice(frames, 2))
         if not self.source.is_pipe:
             decoded.close()
@@ -187,13 +186,6 @@ class Clip:
             return self._reader.clock.anchor, 1
         seconds, lead = self._prefilter.lead(frames)
         return time - seconds, lead
-
-    @contextmanager
-    def _decoding(self) -> Iterator[None]:
-        try:
-            yield
-        except av.FFmpegError as error:
-            raise VstrtError(f"decoding {self.source.name} failed: {error.strerror}") from error
 
     def _minded(self, frames: Iterator[Timed]) -> Iterator[Timed]:
         """Warns of what only begins in mid-stream."""
@@ -224,7 +216,7 @@ class Clip:
             reading = self._reading(span.start, before + 1)
             decoded = self._adapted(adaptation).frames(*reading, self.losses, steady=span.steady, nvdec=self._nvdec)
         frames = self._trimmed(self._pipe or self._prefilter(self._replay or self._minded(decoded), bob))
-        with self._decoding():
+        with decoding(self.source):
             early: deque[Timed] = deque(maxlen=before + 2)
             for timed in frames:
                 early.append(timed)
@@ -250,7 +242,7 @@ class Clip:
         """Frames as they are stored, from the middle where that can be reached, since many clips open in black."""
         if self.source.is_pipe or self.info.likely_end is None:
             return [self.first] * count
-        with self._decoding(), closing(self._reader.near((self.info.origin + self.info.likely_end) / 2)) as frames:
+        with decoding(self.source), closing(self._reader.near((self.info.origin + self.info.likely_end) / 2)) as frames:
             return [timed.frame for timed in itertools.islice(frames, count)] or [self.first] * count
 
     def has_rate(self, rate: Fraction) -> bool:

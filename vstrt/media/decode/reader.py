@@ -3,7 +3,7 @@
 import itertools
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from fractions import Fraction
 from functools import partial
 from typing import Any, NamedTuple
@@ -200,15 +200,13 @@ class Reader:
             stamped = self.clock.stamp(map(self._completed, frames), by_pts=timebase.by_arrival)
             if timebase.may_repeat:
                 stamped = pulldown.even_out(stamped, unflagged=timebase.in_cadence)
-            try:
+            with decoding(self._source):
                 for timed in stamped:
                     watch.frame(timed)
                     if self._may_begin_with_fields:
                         self._may_begin_with_fields = False
                         self._first_field = flagged_order(timed.frame) if weave.is_field(timed.frame) else None
                     yield timed
-            except av.FFmpegError as error:
-                raise VstrtError(f"decoding {self._source.name} failed: {error.strerror}") from error
 
     def _decoded(
         self, streams: list[VideoStream], packets: Iterator[av.Packet[Any]], watch: Watch, decoder: _Decoder
@@ -279,6 +277,15 @@ class Reader:
                     timestamps.add(packet)
         self._source.has_jumps = demuxer.jumped
         return timestamps
+
+
+@contextmanager
+def decoding(source: Source) -> Iterator[None]:
+    """Turn a failure of FFmpeg's into an error that names the source."""
+    try:
+        yield
+    except av.FFmpegError as error:
+        raise VstrtError(f"decoding {source.name} failed: {error.strerror}") from error
 
 
 def emptying[T](items: list[T] | deque[T]) -> Iterator[T]:

@@ -26,7 +26,8 @@ from vstrt.media.pixels import Tags, family_of
 from vstrt.timeline.steps import Moment
 
 type Frames = Iterable[tuple[Moment, VideoFrame]]
-type Writer = AbstractContextManager[Callable[[av.Packet[Any]], None]]
+type Write = Callable[[av.Packet[Any]], None]
+type Writer = AbstractContextManager[Write]
 
 _NOTICEABLE_DELAY = Fraction(1, 25)
 

@@ -150,6 +150,7 @@ def _nvenc_codecs(target: Target, *, deep: bool) -> list[str]:
 
 
 def _nvenc_modes(target: Target, codecs: list[str], settings: Settings, layout: Layout, rate: Fraction) -> list[Mode]:
+    """Best first: the codec gives way before the pixel format does."""
     form, asked = layout.form, settings.pix_fmt
     if asked is None:
         formats = nvenc.pixel_formats(form)
@@ -163,7 +164,7 @@ def _nvenc_modes(target: Target, codecs: list[str], settings: Settings, layout: 
         controls = nvenc.rate_controls(codec, settings.crf, given, form.width, form.height, rate)
         return [control | usual for control in controls]
 
-    return list(nvenc.modes(codecs, formats, options))
+    return [Mode(codec, pix_fmt, each) for pix_fmt in formats for codec in codecs for each in options(codec)]
 
 
 def _mind_players(mode: Mode, settings: Settings, width: int, height: int, rate: Fraction, why: Reasons) -> None:

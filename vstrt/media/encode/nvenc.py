@@ -1,6 +1,6 @@
 """Chooses what NVENC encodes, by opening it. FFmpeg lists the formats of every card, and asks the driver only then."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -85,13 +85,6 @@ def rate_controls(
     # Only when forced does a card with several engines share a frame among them at our preset. H.264 cannot.
     split = [each | {"split_encode_mode": "forced"} for each in limited if codec != H264 and height >= _LEAST_SPLIT]
     return [*split, *limited, *([] if limited and (control or "cq" in given) else [constant])]
-
-
-def modes(
-    codecs: Sequence[str], formats: Sequence[str], options: Callable[[str], Sequence[dict[str, str]]]
-) -> Iterator[Mode]:
-    """Best first: the codec gives way before the pixel format does."""
-    return (Mode(codec, pix_fmt, each) for pix_fmt in formats for codec in codecs for each in options(codec))
 
 
 def choose(candidates: Sequence[Mode], refusal: Refusal, size: str, why: Reasons) -> Mode:

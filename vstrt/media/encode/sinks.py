@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from fractions import Fraction
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import av
 from av import VideoCodecContext
@@ -15,7 +15,7 @@ from vstrt.errors import VstrtError
 from vstrt.log import log
 from vstrt.media.clock import storable
 from vstrt.media.encode import header
-from vstrt.media.encode.encoding import Encoding, Writer
+from vstrt.media.encode.encoding import Encoding, Write
 from vstrt.media.encode.target import Target
 from vstrt.media.info import ClipInfo
 from vstrt.media.tracks.carry import Carrier, OpenTracks
@@ -27,14 +27,12 @@ if sys.platform == "linux":
 _Y4M_SITING = {0: "mpeg2", 2: "paldv"}
 _CHAPTER_TICK = Fraction(1, 1000)
 
-
-class TrackSource(Protocol):
-    def open(self, plan: TrackPlan) -> AbstractContextManager[OpenTracks | None]: ...
+type TrackOpener = Callable[[TrackPlan], AbstractContextManager[OpenTracks | None]]
 
 
 class Sink(NamedTuple):
     encoder: VideoCodecContext
-    write: Callable[[av.Packet[Any]], None]
+    write: Write
 
 
 @contextmanager
@@ -50,27 +48,23 @@ def writing(name: str) -> Iterator[None]:
 
 @contextmanager
 def open_sink(
-    clip: ClipInfo, track_source: TrackSource, target: Target, encoding: Encoding, tracks: TrackPlan
+    clip: ClipInfo, open_tracks: TrackOpener, target: Target, encoding: Encoding, tracks: TrackPlan
 ) -> Iterator[Sink]:
     """What is written is whole, in the target's scratch, when the block ends without an error."""
-    if own := encoding.own_writer(target):
-        opened = _own(own, encoding.open(target))
-    elif target.is_y4m:
-        opened = _y4m(target, encoding)
-    else:
-        opened = _images(target, encoding) if target.is_images else _movie(clip, track_source, target, encoding, tracks)
-    with writing(target.name), opened as sink:
-        yield sink
+    writer = encoding.own_writer(target)
+    if not writer and target.only_codec:
+        writer = _y4m(target, encoding) if target.is_y4m else _images(target)
+    with writing(target.name):
+        if writer:
+            with writer as write:
+                yield Sink(encoding.open(target), write)
+        else:
+            with _movie(clip, open_tracks, target, encoding, tracks) as sink:
+                yield sink
 
 
 @contextmanager
-def _own(writer: Writer, encoder: VideoCodecContext) -> Iterator[Sink]:
-    with writer as write:
-        yield Sink(encoder, write)
-
-
-@contextmanager
-def _y4m(target: Target, encoding: Encoding) -> Iterator[Sink]:
+def _y4m(target: Target, encoding: Encoding) -> Iterator[Write]:
     """Written here, since PyAV cannot give FFmpeg's y4m muxer an aspect ratio."""
     kind = encoding.pix_fmt.removeprefix("yuv").removesuffix("le").removesuffix("p").replace("gray", "mono")
     if kind == "420":
@@ -81,7 +75,7 @@ def _y4m(target: Target, encoding: Encoding) -> Iterator[Sink]:
         f"A{aspect.numerator}:{aspect.denominator} C{kind} "
         f"XCOLORRANGE={'FULL' if encoding.tags.colour.full_range else 'LIMITED'}\n"
     )
-    place = os.dup(sys.stdout.fileno()) if target.is_standard else target.path if target.is_stream else target.scratch
+    place = os.dup(sys.stdout.fileno()) if target.is_standard else target.written
     # Unbuffered, so that closing after an error or Ctrl-C never waits for a reader.
     with open(place, "wb", buffering=0) as file:  # noqa: PTH123
 
@@ -101,27 +95,26 @@ def _y4m(target: Target, encoding: Encoding) -> Iterator[Sink]:
             put(parts[1][max(0, written - len(parts[0])) :])
 
         put(memoryview(header.encode()))
-        yield Sink(encoding.open(target), write)
+        yield write
 
 
 @contextmanager
-def _images(target: Target, encoding: Encoding) -> Iterator[Sink]:
+def _images(target: Target) -> Iterator[Write]:
     count = 0
 
     def write(packet: av.Packet[Any]) -> None:
         nonlocal count
         count += 1
-        single = target.path if target.is_stream else target.scratch
-        (target.scratch / target.image_name(count) if target.is_sequence else single).write_bytes(packet)
+        (target.scratch / target.image_name(count) if target.is_sequence else target.written).write_bytes(packet)
 
     if target.is_sequence:
         target.scratch.mkdir()
-    yield Sink(encoding.open(target), write)
+    yield write
 
 
 @contextmanager
 def _movie(
-    clip: ClipInfo, track_source: TrackSource, target: Target, encoding: Encoding, plan: TrackPlan
+    clip: ClipInfo, open_tracks: TrackOpener, target: Target, encoding: Encoding, plan: TrackPlan
 ) -> Iterator[Sink]:
     late = header.late_header(clip, target, encoding, plan)
     reached = 0
@@ -132,8 +125,7 @@ def _movie(
             options["movflags"] = "+frag_keyframe+delay_moov" if target.is_stream else "+faststart"
             options["movflags"] += "+use_metadata_tags" * plan.has_free_tags
             options["use_stream_ids_as_track_ids"] = "1"
-        path = target.path if target.is_stream else target.scratch
-        output = av.open(path.absolute(), "w", target.format, container_options=options)
+        output = av.open(target.written.absolute(), "w", target.format, container_options=options)
         stack.enter_context(_abandoned_on_error(output, target))
         video = output.add_stream(encoding.codec, storable(encoding.rate))
         assert isinstance(video, VideoStream)
@@ -142,7 +134,7 @@ def _movie(
         if target.is_mp4:
             video.id = 1
         _label(output, video, late.with_room(plan) if late else plan)
-        source = stack.enter_context(track_source.open(plan))
+        source = stack.enter_context(open_tracks(plan))
         tracks = source and Carrier(plan, source, output)
         output.start_encoding()
 

@@ -67,6 +67,7 @@ class Target:
         self.folder = self.path.parent / f"{name}.vstrt"
         self.scratch = self.folder / "output.part"
         """A file, or a folder of numbered images."""
+        self.written = self.path if self.is_stream else self.scratch
 
     def _guess(self, suffix: str) -> str:
         named = _Named()

@@ -4,8 +4,11 @@ Measures are taken on blocks of luma, in levels of 255, so that a moving mouth i
 """
 
 import itertools
+import math
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Literal, Self
 
 import av
@@ -27,6 +30,9 @@ BOB_REACH = 2
 SMALLEST_SIDE = 16
 """A smaller frame has too few lines to measure."""
 
+CONTEXT = 2
+"""Runs of frames on each side of one that take part in its verdicts."""
+_EARLY = Fraction(3, 8)  # No frame of video or of film begins so long before a run, so rounding cannot move one.
 _BLOCK = (8, 16)  # Rows of a field, and columns.
 _FAINTEST_COMB = 4.0
 _TAGS = ("colorspace", "color_range", "color_primaries", "color_trc", "chroma_location")
@@ -155,3 +161,20 @@ def with_neighbours[T](items: Iterable[T]) -> Iterator[tuple[T | None, T, T | No
         if now is not None:
             yield before, now, after
         before, now = now, after
+
+
+def in_runs[T](
+    frames: Iterable[T], position: Callable[[T], Fraction], length: int
+) -> Iterator[tuple[int, list[T], range]]:
+    """Runs of `length` frames' time, counted from the file's start, so that any reading finds the same.
+
+    Each comes as its number, its frames amid those of its `CONTEXT`, and its own places among these.
+    """
+    numbered = itertools.groupby(frames, lambda frame: math.floor((position(frame) + _EARLY) / length))
+    runs = ((number, list(run)) for number, run in numbered)
+    before, ahead = deque[list[T]](maxlen=CONTEXT), deque(itertools.islice(runs, CONTEXT))
+    while ahead:
+        ahead.extend(itertools.islice(runs, 1))
+        (number, own), first = ahead.popleft(), sum(map(len, before))
+        yield number, [*itertools.chain(*before, own, *(run for _, run in ahead))], range(first, first + len(own))
+        before.append(own)

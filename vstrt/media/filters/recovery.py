@@ -22,9 +22,6 @@ from vstrt.media.filters.scan import BURST, shown_orders
 
 _BLOCK = 10
 """Frames that are judged together."""
-_CONTEXT = 2
-"""Blocks on each side of one that take part in its verdicts."""
-_EARLY = Fraction(3, 8)  # No frame of video or of film begins so long before a block, so rounding cannot move one.
 _SHORTEST_VIDEO = 3
 """Fewer lone fields in a row are what an edit has left of a film's frames."""
 _LEAST_MOTION = 0.15
@@ -32,7 +29,7 @@ _MOST_STRAYS = 4
 """So many frames in a row may have wrong times."""
 _SAME_LENGTH = Fraction(1, 16)
 
-REACH = (_CONTEXT + 2) * _BLOCK + _MOST_STRAYS + 2
+REACH = (fields.CONTEXT + 2) * _BLOCK + _MOST_STRAYS + 2
 """How many frames must be read ahead of one for it to come out right."""
 
 
@@ -116,18 +113,11 @@ class Recovery:
                 yield timed, examine(timed.frame)
 
     def _fields(self, frames: Iterable[Timed]) -> Iterator[_Field]:
-        def number_of(examined: tuple[Timed, Evidence]) -> int:
-            return math.floor(((examined[0].time - self.anchor) / self.stored + _EARLY) / _BLOCK)
-
-        blocks = (list(block) for _, block in itertools.groupby(self._examined(frames), number_of))
-        before: deque[list[tuple[Timed, Evidence]]] = deque(maxlen=_CONTEXT)
-        ahead = deque(itertools.islice(blocks, _CONTEXT))
-        while ahead:
-            ahead.extend(itertools.islice(blocks, 1))
-            stored, window = zip(*itertools.chain(*before, *ahead), strict=True)
-            first, places = sum(map(len, before)), self._places(window)
-            before.append(ahead.popleft())
-            for number in range(first, first + len(before[-1])):
+        runs = fields.in_runs(self._examined(frames), lambda it: (it[0].time - self.anchor) / self.stored, _BLOCK)
+        for _, examined, own in runs:
+            stored, window = zip(*examined, strict=True)
+            places = self._places(window)
+            for number in own:
                 around = stored[max(0, number - BOB_REACH) : number + BOB_REACH + 1]
                 for half, place in enumerate(places[number]):
                     yield _Field(stored[number], half, place, window[number].motion >= _LEAST_MOTION, around)

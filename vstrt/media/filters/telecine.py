@@ -7,9 +7,7 @@ That is why we match fields ourselves. FFmpeg's `fieldmatch` and `decimate` coun
 segments would differ from an unbroken run. They also take 8 bits only, and must be told the field order.
 """
 
-import itertools
 import math
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from typing import NamedTuple
@@ -20,11 +18,8 @@ from vstrt.media.clock import Timed
 from vstrt.media.filters import cadence, fields
 from vstrt.media.filters.cadence import OWN, Measure, Verdict
 
-_CONTEXT = 2
-"""Cycles on each side of one that take part in its verdicts."""
 _UNLIKE = 255.0
 _SAME_LENGTH = Fraction(1, 8)
-_EARLY = Fraction(3, 8)  # No frame of video or of film begins so long before a cycle, so rounding cannot move one.
 
 
 class _Frame(NamedTuple):
@@ -48,7 +43,7 @@ class InverseTelecine:
         if self.drops and (23.9 < rate < 30.1 or 59.9 < rate < 60.1):  # Film, video, a mix of them, or fields.
             self._video = Fraction(1, 30) if rate in (24, 30, 60) else Fraction(1001, 30000)
         self.period = self._video * Fraction(5, 4) if self.drops else period
-        self.reach = (_CONTEXT + 2) * 5 * math.ceil(self._video / period)
+        self.reach = (fields.CONTEXT + 2) * 5 * math.ceil(self._video / period)
         """How many frames must be read ahead of one for it to come out right."""
         self._anchor = anchor
         self._order = order
@@ -79,19 +74,10 @@ class InverseTelecine:
     def _judged(self, frames: Iterable[Timed]) -> Iterator[tuple[int, list[tuple[_Frame, Verdict]], bool]]:
         """Each cycle's number, its frames, and whether it is the last."""
 
-        def number_of(frame: _Frame) -> int:
-            return math.floor(((frame.timed.time - self._anchor) / self._video + _EARLY) / 5)
-
-        cycles: Iterator[list[_Frame]] = (list(it) for _, it in itertools.groupby(self._measured(frames), number_of))
-        before: deque[list[Measure]] = deque(maxlen=_CONTEXT)
-        ahead = deque(itertools.islice(cycles, _CONTEXT))
-        while ahead:
-            ahead.extend(itertools.islice(cycles, 1))
-            window = [*itertools.chain(*before), *(frame.measure for cycle in ahead for frame in cycle)]
-            cycle, first = ahead.popleft(), sum(map(len, before))
-            verdicts = cadence.judge(window, range(first, first + len(cycle)), pulldown=self.drops)
-            before.append([frame.measure for frame in cycle])
-            yield number_of(cycle[0]), list(zip(cycle, verdicts, strict=True)), not ahead
+        cycles = fields.in_runs(self._measured(frames), lambda it: (it.timed.time - self._anchor) / self._video, 5)
+        for number, window, own in cycles:
+            verdicts = cadence.judge([frame.measure for frame in window], own, pulldown=self.drops)
+            yield number, list(zip(window[own.start : own.stop], verdicts, strict=True)), own.stop == len(window)
 
     def _measured(self, frames: Iterable[Timed]) -> Iterator[_Frame]:
         luma = fields.Luma()

@@ -10,6 +10,7 @@ import av
 from av.bitstream import BitStreamFilterContext
 from av.subtitles.stream import SubtitleStream
 
+from vstrt.media.containers import new_packet
 from vstrt.options.remaster import Rectangle
 
 CODECS = ("dvd_subtitle", "hdmv_pgs_subtitle", "dvb_subtitle")
@@ -105,10 +106,7 @@ class Placer:
     def recode(self, packet: av.Packet[Any]) -> Iterator[av.Packet[Any]]:
         tick = packet.time_base
         for whole in self._merging.filter(packet) if self._merging else [packet]:
-            placed = av.Packet(self._place(whole))
-            placed.time_base, placed.pts, placed.dts, placed.duration = tick, whole.pts, whole.dts, whole.duration
-            placed.is_keyframe = True
-            yield placed
+            yield new_packet(self._place(whole), tick, whole.pts, whole.dts, whole.duration)
 
     def _dvd(self, packet: av.Packet[Any]) -> bytes:
         data, (width, height, *_) = bytes(packet), self._placing.on(self._canvas)

@@ -14,7 +14,7 @@ from av.container import OutputContainer
 from av.filter import Graph
 
 from vstrt.media.clock import exact
-from vstrt.media.containers import MP4_FORMATS
+from vstrt.media.containers import MP4_FORMATS, new_packet
 from vstrt.media.tracks.info import Excerpt
 
 JITTER = Fraction(1, 25)
@@ -147,10 +147,8 @@ class GapFiller:
             count, self._owed = divmod(time - reached + self._owed, length)
             step = min(length, (time - reached) / max(count, 1))
             for number in range(count):
-                silence: av.Packet[Any] = av.Packet(data)
-                silence.time_base, silence.is_keyframe, silence.duration = tick, True, round(length / tick)
-                silence.pts = silence.dts = round((reached + number * step) / tick)
-                yield silence
+                start = round((reached + number * step) / tick)
+                yield new_packet(data, tick, start, start, round(length / tick))
         yield packet
 
 

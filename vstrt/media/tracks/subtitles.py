@@ -10,6 +10,7 @@ import av
 from av.container import OutputContainer
 from av.subtitles.stream import SubtitleStream
 
+from vstrt.media.containers import new_packet
 from vstrt.media.tracks.info import Cue
 from vstrt.media.tracks.placing import dvd_commands
 
@@ -32,10 +33,9 @@ class TextEncoding(NamedTuple):
 
     def packet(self, cue: Cue) -> av.Packet[Any]:
         text = (html.escape(cue.text, quote=False) if self.codec == "webvtt" else cue.text).encode()
-        packet: av.Packet[Any] = av.Packet(len(text).to_bytes(2) + text if self.codec == "mov_text" else text)
-        packet.time_base, packet.is_keyframe = Fraction(1, 1000), True
-        packet.pts, packet.duration = round(1000 * cue.start), round(1000 * cue.end) - round(1000 * cue.start)
-        return packet
+        data = len(text).to_bytes(2) + text if self.codec == "mov_text" else text
+        start, end = round(1000 * cue.start), round(1000 * cue.end)
+        return new_packet(data, Fraction(1, 1000), start, duration=end - start)
 
 
 class TextRecoder:
@@ -80,8 +80,7 @@ def slowed_packet(packet: av.Packet[Any], codec: str, slow: Fraction) -> av.Pack
     """A packet of anything but sound. The times that a subtitle holds within are slowed too."""
     slowed = packet
     if change := _INNER_TIMES.get(codec):
-        slowed = av.Packet(change(bytes(packet), slow))
-        slowed.time_base, slowed.is_keyframe = packet.time_base, packet.is_keyframe
+        slowed = new_packet(change(bytes(packet), slow), packet.time_base, is_keyframe=packet.is_keyframe)
     slowed.pts, slowed.dts = (None if it is None else round(it * slow) for it in (packet.pts, packet.dts))
     slowed.duration = round((packet.duration or 0) * slow)
     return slowed

@@ -5,6 +5,7 @@ from typing import Any
 
 import av
 
+from vstrt.media.containers import new_packet
 from vstrt.media.decode.video import nal
 
 _BEGINNINGS = {
@@ -30,11 +31,8 @@ def codec_of(packet: av.Packet[Any], usual: str) -> str:
 def beginning_in(previous: av.Packet[Any], codec: str) -> av.Packet[Any] | None:
     """The first frame in a new codec, without a time, if the old codec's parser has joined it to its last."""
     data = bytes(previous)
-    if (found := _BEGINNINGS[codec].search(data, 1)) is None:
-        return None
-    packet: av.Packet[Any] = av.Packet(data[found.start() :])
-    packet.time_base, packet.is_keyframe = previous.time_base, True
-    return packet
+    found = _BEGINNINGS[codec].search(data, 1)
+    return new_packet(data[found.start() :], previous.time_base) if found else None
 
 
 def mpeg_size(packet: av.Packet[Any]) -> bytes | None:

@@ -10,6 +10,7 @@ import av
 from av.container import InputContainer
 
 from vstrt.media.clock import exact
+from vstrt.media.containers import new_packet
 from vstrt.media.decode.video import headers
 
 _MPEG = ("mpeg1video", "mpeg2video")
@@ -39,10 +40,8 @@ class HeldPacket(NamedTuple):
         )
 
     def packet(self, container: InputContainer) -> av.Packet[Any]:
-        packet: av.Packet[Any] = av.Packet(self.data)
-        packet.stream, packet.time_base = container.streams[self.mark[0]], self.tick
-        packet.pts, packet.dts, packet.duration = self.pts, self.mark[1], self.duration
-        packet.is_keyframe = self.is_keyframe
+        packet = new_packet(self.data, self.tick, self.pts, self.mark[1], self.duration, is_keyframe=self.is_keyframe)
+        packet.stream = container.streams[self.mark[0]]
         return packet
 
 

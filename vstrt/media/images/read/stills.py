@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import av
@@ -164,13 +165,9 @@ def _jpeg(path: Path, header: Header) -> pyvips.Image:
     return image
 
 
-def _plain(loader: str) -> Callable[[Path, Header], pyvips.Image]:
-    def open_it(path: Path, header: Header) -> pyvips.Image:
-        image = load(path, loader)
-        add_blobs(header, image)
-        return image
-
-    return open_it
+def _plain(loader: str, path: Path, header: Header) -> pyvips.Image:
+    add_blobs(header, image := load(path, loader))
+    return image
 
 
 def _bmp(path: Path, header: Header) -> pyvips.Image:
@@ -274,4 +271,5 @@ def _heif(path: Path, kind: str, header: Header) -> Still:
     return Still(path, header, channels, np.dtype(np.uint8 if bits <= 8 else np.uint16), stored)
 
 
-_OPENERS = {"png": _png, "jpeg": _jpeg, "tiff": _tiff, "bmp": _bmp, "gif": _plain("gif"), "webp": _plain("webp")}
+_OPENERS: dict[str, Callable[[Path, Header], pyvips.Image]] = {"png": _png, "jpeg": _jpeg, "tiff": _tiff, "bmp": _bmp}
+_OPENERS |= {loader: partial(_plain, loader) for loader in ("gif", "webp")}

@@ -16,7 +16,8 @@ from av import VideoCodecContext, VideoFrame
 
 from vstrt.errors import VstrtError
 from vstrt.log import log
-from vstrt.media.encode.encoding import Encoding, Frames, Writer
+from vstrt.media.containers import new_packet
+from vstrt.media.encode.encoding import Encoding, Frames, Write, Writer
 from vstrt.media.encode.target import Target
 from vstrt.media.images.arrays import Pixels, with_channels
 from vstrt.media.images.metadata import Metadata
@@ -68,10 +69,7 @@ class ImageEncoding(Encoding):
             data = self.encode(with_channels(np.dstack(planes), self.style.channels), self.metadata_at(moment.time))
             if len(data) > _LARGEST_PACKET:
                 raise VstrtError("the image is past the limit of 2 GB; give a smaller --size, or fewer bits")
-            packet = av.Packet(data)
-            packet.pts = packet.dts = times.pts
-            packet.duration, packet.time_base, packet.is_keyframe = times.duration, self.time_base, True
-            return packet
+            return new_packet(data, self.time_base, times.pts, times.pts, times.duration)
 
         with closing(super().packets(encoder, noted())) as timed:
             yield from in_parallel(encode, ((packet, *waiting.popleft()) for packet in timed))
@@ -86,9 +84,8 @@ class ImageEncoding(Encoding):
         return None if target.is_sequence else self._one_file(target)
 
     @contextmanager
-    def _one_file(self, target: Target) -> Iterator[Callable[[av.Packet[Any]], None]]:
+    def _one_file(self, target: Target) -> Iterator[Write]:
         """The file is put together when the block ends."""
-        path = target.path if target.is_stream else target.scratch
         times: list[Fraction] = []
         end, dropped, shortest = Fraction(0), 0, self.style.form.shortest_delay
         with tempfile.TemporaryFile(dir=None if target.is_stream else target.folder) as scratch:
@@ -106,7 +103,7 @@ class ImageEncoding(Encoding):
 
             yield write
             delays = [max(until - since, shortest) for since, until in itertools.pairwise([*times, end])]
-            with path.open("wb") as file, _encoding(self.style):
+            with target.written.open("wb") as file, _encoding(self.style):
                 if self.is_animation:
                     assemble(file, spool, delays, (self.width, self.height), self.style, self.metadata_at(self.zero))
                 else:

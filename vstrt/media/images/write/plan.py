@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from vstrt.errors import UsageError
 from vstrt.media.clock import time_base_for
+from vstrt.media.encode.encoding import Encoding
 from vstrt.media.encode.target import Target
 from vstrt.media.images.arrays import planar_format
 from vstrt.media.images.colour import profile_of_codes, space_of
@@ -123,10 +124,11 @@ def _name_losses(target: Target, style: Style, metadata: Metadata, aspect: Fract
 def plan_images(
     clip: ClipInfo, target: Target, settings: Settings, layout: Layout, aspect: Fraction, rate: Fraction, why: Reasons,
     *, still: bool,
-) -> tuple[ImageEncoding, Adaptation]:  # fmt: skip
+) -> tuple[Encoding, Adaptation]:  # fmt: skip
     """`layout` has the output's size. `still` is for one picture, or numbered ones."""
     form, images = target.image_format, clip.source.images
     assert form is not None
+    why.say("encoder", "as the name asks")
     style = _style(clip, target, form, settings, why, still=still)
     first = images.metadata if images else _of_video(clip)
     _name_losses(target, style, first, aspect, why)
