@@ -31,14 +31,14 @@ from vstrt.options.kinds import RATIO, Expected
 from vstrt.options.remaster import PrefilterOptions
 from vstrt.options.settings import DEFAULT_MODEL, ModelName, Settings, Work
 from vstrt.render.prepare import job_for
-from vstrt.render.stream import Canvas, Stream, timing_for
+from vstrt.render.stream import Canvas, ClipStream, timing_for
 from vstrt.timeline.steps import Moment, SourceFrame, Timing
 from vstrt.worker.host.session import Session
 
 type Ratio = int | float | Fraction | AVRational
 
 
-class Results[T]:
+class Processed[T]:
     """The processed frames, in order. Leaving the `with` block ends the work."""
 
     def __init__(self, frames: Generator[T]) -> None:
@@ -65,7 +65,7 @@ def process[T: (VideoFrame, Image, Array)](
     size: tuple[int, int] | str | None = None,
     pix_fmt: str | None = None,
     **options: Unpack[ProcessKeywords],
-) -> Results[T]:
+) -> Processed[T]:
     """Interpolate or upscale frames, or both. Use it as `with process(frames) as results: for frame in results`.
 
     Frames are PyAV's, PIL images, or arrays and CPU tensors: gray, RGB or RGBA, with channels last or first, in uint8,
@@ -79,7 +79,7 @@ def process[T: (VideoFrame, Image, Array)](
     rates = {"factor": _ratio("factor", factor), "fps": _ratio("fps", fps)}
     work = _work({"rife": rife, "upscale": upscale, "size": size, **rates, **options}, pix_fmt)
     check_without_file(work.prefilter)
-    return Results(_process(_iterate(frames), work.lean(), _ratio("source_fps", source_fps), pix_fmt))
+    return Processed(_process(_iterate(frames), work.lean(), _ratio("source_fps", source_fps), pix_fmt))
 
 
 def between[T: (VideoFrame, Image, Array)](
@@ -144,7 +144,7 @@ def _picture_at(position: Fraction, given: list[Any], work: Work, pix_fmt: str |
     like = (_Frames if isinstance(given[0], VideoFrame) else _Arrays)(given[0], work, pix_fmt)
     frames = [SourceFrame(n, Fraction(n), Fraction(1), like.planes(n, each)) for n, each in enumerate(given)]
     with Session(like.job) as session:
-        result = Stream(session, work, Timing(), like.colour, like.canvas).frame_at(position, frames)
+        result = ClipStream(session, work, Timing(), like.colour, like.canvas).frame_at(position, frames)
         session.close(keep=True)
     return result
 
@@ -197,7 +197,7 @@ def _render(
 ) -> Generator[tuple[Moment, Any]]:
     first = list(itertools.islice(pictures, int(work.loop)))
     with Session(like.job) as session:
-        stream = Stream(session, work, timing, like.colour, like.canvas, exposed=True)
+        stream = ClipStream(session, work, timing, like.colour, like.canvas, exposed=True)
         yield from stream.frames(itertools.chain(first, pictures), wrap=first[0].planes if first else None)
         session.close(keep=True)
 
@@ -285,7 +285,7 @@ class _Arrays:
         self.canvas: Canvas[Any] = _ArrayCanvas(shape, dtype, self.colour, self._pictures)
 
     def planes(self, number: int, picture: object) -> list[Plane]:
-        """They are copies, since a caller may fill one buffer many times."""
+        """Copies of a picture's planes, since a caller may fill one buffer many times."""
         return [plane.copy() for plane in _channels(self._pictures.samples(number, picture)[self._kept])]
 
 

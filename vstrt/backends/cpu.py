@@ -176,7 +176,7 @@ class _CpuRunner(Runner, Walk[Image, Any]):
 
 
 class _CpuDeinterlacer(_CpuRunner):
-    """Its pictures are frames as they came."""
+    """The runner of a deinterlacing job, whose pictures are frames as they came."""
 
     def take(self, frame: SharedFrame) -> Any:
         return [plane.copy() for plane in self.job.source.view(self._memory, frame.offset)]
@@ -202,7 +202,7 @@ def _through_luma(model: _TiledModel, rgb: Image, colour: Colour) -> Image:
 
 
 class CpuBackend(Backend):
-    """Always FP32, whatever `precision` says."""
+    """ONNX Runtime on the CPU. It is always FP32, whatever `precision` says."""
 
     name = "cpu"
 

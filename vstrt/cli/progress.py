@@ -133,13 +133,13 @@ def _filtering(test: Callable[[logging.LogRecord], bool]) -> Iterator[None]:
 
 
 @contextmanager
-def progress_of_many() -> Iterator["many.Watcher"]:
+def progress_of_many() -> Iterator["many.BatchProgress"]:
     with _bar() as bar, _filtering((files := _Files(bar)).name_the_file):
         yield files.tell
 
 
 def warning_once() -> AbstractContextManager[None]:
-    """For a command that opens one file again and again."""
+    """Lets each warning through once, for a command that opens one file again and again."""
     said: set[str] = set()
 
     def is_new(record: logging.LogRecord) -> bool:

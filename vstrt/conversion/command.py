@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Unpack
 
 from vstrt.conversion.batch.plan import is_many, pair_files
-from vstrt.conversion.batch.run import Place, Watcher, convert_many, plan_many
+from vstrt.conversion.batch.run import BatchProgress, Place, convert_many, plan_many
 from vstrt.conversion.plan import ConversionPlan
 from vstrt.conversion.progress import Summary
 from vstrt.conversion.run import convert_file, plan_file
@@ -18,7 +18,7 @@ from vstrt.options.settings import Progress, Settings
 type Name = str | os.PathLike[str]
 
 
-class _Stopped(BaseException):
+class _CallerStopped(BaseException):
     """Carries a caller's exception, its cause, past all that would take it for a failure of the file."""
 
 
@@ -43,11 +43,11 @@ def convert(
             try:
                 progress(before + done, total and place.total_of_all(before, total))
             except Exception as error:
-                raise _Stopped from error
+                raise _CallerStopped from error
 
     try:
         return convert_files(sources, *_names([target]), settings=settings, watch=watch)
-    except _Stopped as stopped:
+    except _CallerStopped as stopped:
         error = stopped.__cause__ or stopped
     raise error
 
@@ -59,7 +59,7 @@ def _names(given: Iterable[object]) -> list[str]:
     return [os.fsdecode(each) for each in names]  # type: ignore[arg-type]
 
 
-def convert_files(sources: Sequence[str], target: str, *, settings: Settings, watch: Watcher) -> Summary:
+def convert_files(sources: Sequence[str], target: str, *, settings: Settings, watch: BatchProgress) -> Summary:
     if is_many(sources, target):
         return convert_many(pair_files(sources, target, settings), settings, watch)
     place = Place(Path(sources[0]))

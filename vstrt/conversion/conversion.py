@@ -27,7 +27,7 @@ from vstrt.media.tracks.plan import containers_to_try
 from vstrt.models.store.locate import finding_once, lacks_default
 from vstrt.options.settings import Settings
 from vstrt.render.prepare import deinterlacing_job, job_for
-from vstrt.render.stream import Stream
+from vstrt.render.stream import ClipStream
 from vstrt.threads import Producer, interruptibly
 from vstrt.timeline.steps import SourceFrame
 from vstrt.worker.host.session import Session
@@ -119,7 +119,7 @@ class Conversion:
             if job.stages:
                 session.infos()  # An engine's build is no part of any stage's pace.
             drawing = FrameCanvas(plan.drawn, canvas.tags, plan.drawn.name) if plan.post_filter else canvas
-            stream = Stream(session, plan.work, plan.timing, plan.clip.tags.colour, drawing)
+            stream = ClipStream(session, plan.work, plan.timing, plan.clip.tags.colour, drawing)
             began = time.perf_counter()
             self.waited += began - asked
             wrap = clip.first_planes(plan.adaptation) if plan.work.loop else None

@@ -33,7 +33,7 @@ def is_one_picture(clip: ClipInfo, target: Target, work: Work) -> bool:
 
 
 def check_limits(target: Target, width: int, height: int, rate: Fraction | None) -> None:
-    """`rate` is None for a still."""
+    """Refuse a size or a rate that the image format cannot hold. `rate` is None for a still."""
     if (form := target.image_format) is None:
         return
     if form.longest_side and max(width, height) > form.longest_side:
@@ -60,7 +60,7 @@ def _for_ffmpeg_alone(form: ImageFormat, settings: Settings) -> list[str]:
 
 
 def is_written_by_libraries(clip: ClipInfo, target: Target, settings: Settings, why: Reasons, *, still: bool) -> bool:
-    """They write images from images, and from video what FFmpeg cannot."""
+    """Whether the image libraries write the output: images from images, and from video what FFmpeg cannot."""
     if (form := target.image_format) is None:
         return False
     flags = _for_ffmpeg_alone(form, settings)
@@ -77,7 +77,7 @@ def is_written_by_libraries(clip: ClipInfo, target: Target, settings: Settings, 
 
 
 def adaptation_for_ffmpeg(clip: ClipInfo, target: Target, codec: str, *, alpha: bool) -> Adaptation:
-    """Its encoders take H.273 codes at most, so an image's other colours become sRGB."""
+    """How images are read for FFmpeg. Its encoders take H.273 codes at most, so other colours become sRGB."""
     if (images := clip.source.images) is None:
         return Adaptation()
     is_image = target.is_images or target.image_format is not None

@@ -11,7 +11,7 @@ _CLEAR_LEAD = 1.5
 
 
 def advice(busy: Mapping[str, float], plan: ConversionPlan, settings: Settings) -> str | None:
-    """`busy` has the time that each stage has worked. There is no advice while two are about level."""
+    """What would help, given the time that each stage has been `busy`; None while two are about level."""
     slowest, second = sorted(busy, key=busy.__getitem__, reverse=True)[:2]
     if busy[slowest] < _CLEAR_LEAD * busy[second]:
         return None

@@ -18,7 +18,7 @@ from vstrt.media.filters.after import PostFilter
 from vstrt.media.filters.choice import with_rate_for_fields
 from vstrt.media.images.kinds import image_libraries
 from vstrt.media.info import Adaptation, ClipInfo
-from vstrt.media.pixels import Layout, Tags, has_alpha
+from vstrt.media.pixels import Layout, has_alpha
 from vstrt.media.tracks.plan import TrackPlan, plan_tracks
 from vstrt.models.store.catalogue import DEFAULTS, Role
 from vstrt.options.settings import DEFAULT_MODEL, ModelName, Settings, Work
@@ -43,7 +43,6 @@ class Machine(NamedTuple):
     encoders: Encoders
     free_bytes: int | None
     """On the disk of the output, if that is a file."""
-    try_filters: Callable[[str, Layout, Tags, Fraction, Fraction], PostFilter] = PostFilter.tried
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,7 +85,7 @@ def plan_conversion(clip: ClipInfo, settings: Settings, target: Target, machine:
     layout, aspect = Layout(clip.layout.name, job.output), _sample_aspect(clip, work, job)
     post_filter = None
     if settings.post_vf is not None:
-        post_filter = machine.try_filters(settings.post_vf, layout, clip.tags, rate, aspect)
+        post_filter = PostFilter.tried(settings.post_vf, layout, clip.tags, rate, aspect)
         layout, aspect = replace(layout, form=job.output.resized(*post_filter.size)), post_filter.output_aspect
         clip = replace(clip, stateful=clip.stateful or post_filter.stateful)
         why.say("step", "--post-vf {}, which gives {}x{}".format(settings.post_vf, *post_filter.size))

@@ -72,7 +72,7 @@ def source_as_data(source: SourceInfo) -> dict[str, Any]:
 
 
 def as_data(plan: ConversionPlan) -> dict[str, Any]:
-    """For JSON. A rate or a ratio is text, such as "60000/1001"."""
+    """The plan for JSON. A rate or a ratio is text, such as "60000/1001"."""
     made = plan.encoding
     return {
         "source": source_as_data(plan.clip.source),

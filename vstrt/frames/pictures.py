@@ -24,7 +24,7 @@ def is_array(value: object) -> bool:
 
 
 def as_array(value: Any) -> Array:
-    """With no copy, where its owner allows that."""
+    """The value as NumPy's array, with no copy where its owner allows that."""
     try:
         return np.asarray(value) if hasattr(value, "__array__") else np.from_dlpack(value)
     except (TypeError, RuntimeError, BufferError, ValueError) as error:
@@ -111,7 +111,7 @@ class Pictures:
         self._like = describe(first)
 
     def samples(self, number: int, picture: object) -> Array:
-        """It may be a view."""
+        """A picture's samples, which may be a view of it."""
         picture = as_array(picture) if is_array(picture) else picture
         if describe(picture) != self._like:
             raise UsageError(f"frame {number} is {describe(picture)}, but the first was {self._like}; make them alike")

@@ -37,7 +37,7 @@ def every(body: bytes, wanted: int) -> list[bytes]:
 
 
 def element(name: int, body: bytes, width: int = 0) -> bytes:
-    """`width` is that of its length, if it is not to be the shortest."""
+    """An element's bytes. `width` is that of its length, if it is not to be the shortest."""
     width = width or -(-(len(body) + 1).bit_length() // 7)
     return name.to_bytes(-(-name.bit_length() // 8)) + (1 << 7 * width | len(body)).to_bytes(width) + body
 

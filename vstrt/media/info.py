@@ -44,7 +44,7 @@ class Captions(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class ImageInfo:
-    """Of a source that the image libraries read."""
+    """What is known of a source that the image libraries read."""
 
     metadata: "Metadata"
     metadata_at: "Callable[[Fraction], Metadata]"

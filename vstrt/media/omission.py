@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Omission(NamedTuple):
-    """`words` read after "the source has"."""
+    """A thing that an output will lack. `words` read after "the source has"."""
 
     words: str
     choice: str | None = None

@@ -15,7 +15,7 @@ from vstrt.log import WarnOnce
 from vstrt.options.settings import Work
 from vstrt.plugin.clips import NearbyFrames, listed, planes_of
 from vstrt.plugin.rate import Rate
-from vstrt.plugin.terms import Answer, Frames
+from vstrt.plugin.terms import Answer, ShimFrames
 from vstrt.render.renderer import Drawn, Order, Renderer
 from vstrt.stages.job import Job
 from vstrt.worker.host.session import Input, Session
@@ -77,7 +77,7 @@ class PictureAnswerer(_Answerer):
         around = rate.span + timeline.margin if rate else 0
         self.rules, self.before, self.after = timeline.rules, max(timeline.before, around), max(timeline.after, around)
 
-    def __call__(self, number: int, first: int, frames: Frames, facts: list[int]) -> Answer:
+    def __call__(self, number: int, first: int, frames: ShimFrames, facts: list[int]) -> Answer:
         window, rate = NearbyFrames(first, frames, facts, self._colours), self._rate
         own = rate.own(number) if rate else number
         position, leads = (rate.position(number), rate.own(number - 1) < own) if rate else (Fraction(number), True)
@@ -148,7 +148,7 @@ class FieldAnswerer(_Answerer):
         super().__init__(job, output)
         self._rate, self._tff = rate, tff
 
-    def __call__(self, number: int, first: int, frames: Frames, facts: list[int]) -> Answer:
+    def __call__(self, number: int, first: int, frames: ShimFrames, facts: list[int]) -> Answer:
         window, own, (before, after) = NearbyFrames(first, frames, facts, self._colours), number // 2, self._job.reach
         tff = {1: False, 2: True}.get(window.prop(own, "_FieldBased") or 0) if self._tff is None else self._tff
         if tff is None:
@@ -179,7 +179,7 @@ class RawAnswerer(_Answerer):
         super().__init__(job, output)
         self._prefix = prefix
 
-    def __call__(self, number: int, first: int, frames: Frames, facts: list[int]) -> Answer:
+    def __call__(self, number: int, first: int, frames: ShimFrames, facts: list[int]) -> Answer:
         sources = listed(frames)
         made = [self._blank() for _ in range(self._job.output.raw_planes if self._prefix else 1)]
         given, planes = [it for frame in sources for it in planes_of(frame)], [it for _, own in made for it in own]

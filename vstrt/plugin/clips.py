@@ -9,7 +9,7 @@ import vapoursynth as vs
 from vstrt.errors import UsageError
 from vstrt.frames.format import FrameFormat, Plane, Planes
 from vstrt.frames.guess import ColourReader
-from vstrt.plugin.terms import ABSENT, NO_INTEGER, Frames
+from vstrt.plugin.terms import ABSENT, NO_INTEGER, ShimFrames
 from vstrt.render.renderer import Sources
 from vstrt.timeline.likeness import Likeness
 from vstrt.worker.host.session import Input
@@ -48,7 +48,7 @@ def planes_of(frame: vs.VideoFrame) -> list[Plane]:
     return [np.asarray(frame[index]) for index in range(len(frame))]
 
 
-def listed(frames: Frames) -> list[vs.VideoFrame]:
+def listed(frames: ShimFrames) -> list[vs.VideoFrame]:
     return frames if isinstance(frames, list) else [frames]
 
 
@@ -59,7 +59,7 @@ class NearbyFrames(Sources):
     it holds for any frame with equal facts.
     """
 
-    def __init__(self, first: int, frames: Frames, facts: list[int], colours: ColourReader) -> None:
+    def __init__(self, first: int, frames: ShimFrames, facts: list[int], colours: ColourReader) -> None:
         self._first, self._frames, self._facts, self._colours = first, listed(frames), facts, colours
         self.was_measured = False
 

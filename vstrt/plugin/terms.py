@@ -19,7 +19,7 @@ type Answer = dict[str, Any]
 - any other key is a property to set
 """
 
-type Frames = vs.VideoFrame | list[vs.VideoFrame]
+type ShimFrames = vs.VideoFrame | list[vs.VideoFrame]
 """VapourSynth passes a list of one as its element."""
 
 ABSENT, NO_INTEGER = -(2**63), -(2**63) + 1
@@ -38,7 +38,7 @@ class FilterTerms:
     """
 
     clips: list[vs.VideoNode]
-    render: Callable[[int, int, Frames, list[int]], Answer]
+    render: Callable[[int, int, ShimFrames, list[int]], Answer]
     format: vs.VideoFormat
     width: int
     height: int

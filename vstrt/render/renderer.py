@@ -89,7 +89,7 @@ class Renderer[T]:
         self._filled: Recent[int, Planes] = Recent(3 + sum(job.reach))
 
     def order(self, position: Fraction, sources: Sources, leads: bool = False) -> Order:
-        """It looks at the frames that the timeline names, and no others. `leads` is as for `Timeline.pick`."""
+        """What a position is made of, from only the frames that the timeline names. `leads` is as in its `pick`."""
         pick = self.timeline.pick(position, sources, leads)
         left = self._with_neighbours(pick.left, sources)
         colour = self._recolour(left.colour)

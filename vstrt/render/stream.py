@@ -64,7 +64,7 @@ class _StreamSources(Sources):
         return Input(number, frame.planes, colour if frame.field is None else replace(colour, field=frame.field))
 
 
-class Stream[T]:
+class ClipStream[T]:
     """One clip, whose frames all have `colour`. `exposed` is as for `Renderer`."""
 
     def __init__(
@@ -122,6 +122,6 @@ class Stream[T]:
         return [(moment, self._canvas.finish(blank.frame)) for (moment, _), blank in zip(run, blanks, strict=True)]
 
 
-def deinterlacing_stream[T](session: Session, colour: Colour, canvas: Canvas[T]) -> Stream[T]:
+def deinterlacing_stream[T](session: Session, colour: Colour, canvas: Canvas[T]) -> ClipStream[T]:
     """A result for each source frame, which names its `field`. The deinterlacer notices cuts by itself."""
-    return Stream(session, Work(rife_options=RifeOptions(scene_threshold=0)), Timing(), colour, canvas)
+    return ClipStream(session, Work(rife_options=RifeOptions(scene_threshold=0)), Timing(), colour, canvas)

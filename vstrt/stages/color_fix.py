@@ -36,7 +36,7 @@ class ColorFix(ResultFix):
 
 
 def fix_colour(source: Image, made: Image) -> Image:
-    """`made` is a whole number of times as large as `source`."""
+    """`made` with the coarse colour of `source`. It is a whole number of times as large."""
     _, height, width = source.shape
     scale = made.shape[2] // width
     own = _cell_means(made, CELL * scale)

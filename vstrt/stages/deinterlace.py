@@ -48,7 +48,7 @@ def at_ends(window: Window[Any]) -> tuple[bool, bool, bool]:
 
 
 def deinterlace(window: Window[Planes], form: FrameFormat, midway: Callable[[Image, Image], Image]) -> Planes:
-    """`window` has the frames that hold the fields of `WINDOW`. A whole frame comes back as it is."""
+    """The whole frame of a field, from the frames that hold those of `WINDOW`. A whole one comes back as it is."""
     if (field := window.colour.field) is None:
         return window.pictures[3]
     whole, zeros = scaling(form)

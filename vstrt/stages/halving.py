@@ -16,7 +16,7 @@ _FINEST = 256
 
 
 def check_halving_rate(model: ModelFile, factor: Fraction | None, *, dedup: bool = False) -> None:
-    """`factor` is output frames per source frame, or None where that is not yet known."""
+    """Refuse what halving cannot reach. `factor` is output frames per source frame, or None if not yet known."""
     if not model.description.halves_only:
         return
     if dedup:

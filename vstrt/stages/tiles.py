@@ -22,7 +22,7 @@ _LEAST_PADDING_STEP = 8
 
 @dataclass(frozen=True)
 class Limits:
-    """None is no limit. `max_bytes` is for the model's inner tensors, at `element_bytes` each."""
+    """How large a tile may be; None is no limit. `max_bytes` is for inner tensors, at `element_bytes` an element."""
 
     max_volume: int | None = VOLUME_LIMIT
     max_bytes: int | None = None

@@ -42,7 +42,7 @@ def rules(form: FrameFormat, threshold: float, *, drawings: bool) -> bytes:
 
 
 def likeness(packed_rules: bytes, a: Planes, b: Planes) -> Likeness:
-    """Both frames must have the format that the rules were made for."""
+    """How alike two frames are. Both must have the format that the rules were made for."""
     return Likeness(library().likeness(packed_rules, described(a), described(b)))
 
 

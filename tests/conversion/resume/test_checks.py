@@ -37,7 +37,7 @@ def version_1(**wrong):
 
 def test_every_flipped_bit_and_every_cut_of_a_segment_is_noticed(tmp_path):
     segment_file.write(path := tmp_path / "segment", packets(), lambda: {"lost": 2})
-    assert segment_file.contents(path) == segment_file.Contents(4, 1, 0, 4, {"lost": 2})
+    assert segment_file.contents(path) == segment_file.SegmentInfo(4, 1, 0, 4, {"lost": 2})
     whole = path.read_bytes()
     for place in range(len(whole)):
         flipped = (whole[:place] + bytes([whole[place] ^ 1 << bit]) + whole[place + 1 :] for bit in range(8))
@@ -50,7 +50,7 @@ def test_every_flipped_bit_and_every_cut_of_a_segment_is_noticed(tmp_path):
 
 def test_version_1_is_read_and_its_counts_are_checked(tmp_path):
     (path := tmp_path / "segment").write_bytes(version_1())
-    assert segment_file.contents(path) == segment_file.Contents(4, 1, 0, 4, {"lost": 2})
+    assert segment_file.contents(path) == segment_file.SegmentInfo(4, 1, 0, 4, {"lost": 2})
     assert [(it.pts, bytes(it)) for it in segment_file.read(path, Fraction(1))] == [(pts, b"data") for pts in SHOWN]
     for wrong in {"frames": 3}, {"frames": 5}, {"reorder": 0}, {"checksum": 1}, {"losses": {"lost": "2"}}:
         path.write_bytes(version_1(**wrong))

@@ -6,7 +6,7 @@ import pytest
 
 from tests.media.filters.footage import VIDEO, pan, pulldown, telecined, timed
 from vstrt.errors import UsageError
-from vstrt.media.filters.chain import STATELESS, WINDOWS, Link, parse
+from vstrt.media.filters.chain import STATELESS, WINDOWS, Filter, parse
 from vstrt.media.filters.graph import with_palette
 from vstrt.media.filters.prefilter import Prefilter
 from vstrt.options.remaster import PrefilterOptions
@@ -100,7 +100,7 @@ def test_a_very_low_rate():
 
 def test_quoting_is_ffmpegs():
     assert parse(r" hue@a=h='mod(t,2)' , crop=min(iw\,8):8,hflip") == [
-        Link("hue", "h=mod(t,2)"), Link("crop", "min(iw,8):8"), Link("hflip", ""),
+        Filter("hue", "h=mod(t,2)"), Filter("crop", "min(iw,8):8"), Filter("hflip", ""),
     ]  # fmt: skip
 
 

@@ -8,13 +8,13 @@ from vstrt.worker.host.policy import (
     MAX_EXTRA_PADDING,
     Action,
     Fault,
-    History,
+    FaultHistory,
     call_deadline,
     recover,
     start_deadline,
 )
 
-FRESH = History()
+FRESH = FaultHistory()
 
 
 def actions(faults, history=FRESH, *, frames_done=0, needed=True, retries=3, has_peers=False):
@@ -39,7 +39,7 @@ def test_hangs_that_are_hours_apart_escalate_too_but_never_give_up():
 
 
 def test_a_remedy_that_is_in_force_or_impossible_is_skipped():
-    warm = History(keep_warm=True)
+    warm = FaultHistory(keep_warm=True)
     assert actions([Fault.HANG] * 2, warm) == [Action.RESTART, Action.PAD]
     assert actions([Fault.HANG] * 3, replace(warm, can_pad=False)) == [Action.RESTART] * 3
 

@@ -44,7 +44,7 @@ def has_record(output: Path) -> bool:
 
 @dataclass(frozen=True, kw_only=True)
 class Record:
-    """Its fields are those of the file."""
+    """How one output was made. Its fields are those of the file."""
 
     version: int = VERSION
     output: str
@@ -64,7 +64,7 @@ class Record:
 
     @classmethod
     def read(cls, output: Path) -> Self | None:
-        """None for an output that has none, as those of earlier releases."""
+        """An output's record; None if it has none, as those of earlier releases."""
         path = _place(output)
         try:
             record = json.loads(path.read_text("utf-8"))

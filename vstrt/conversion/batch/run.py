@@ -46,7 +46,7 @@ class Place:
         return max(frames_before + total, round((frames_before + total) / (self.before + self.weight)))
 
 
-type Watcher = Callable[[Place, int, int | None], object]
+type BatchProgress = Callable[[Place, int, int | None], object]
 """Told as each file begins, and then as its `Progress` would be."""
 
 
@@ -96,7 +96,7 @@ class _BriefLog:
                 log.warning("%s", each.text)
 
 
-def convert_many(batch: Batch, settings: Settings, watch: Watcher) -> Summary:
+def convert_many(batch: Batch, settings: Settings, watch: BatchProgress) -> Summary:
     with ExitStack() as stack, _running(batch, settings) as (tasks, outcome):
         marker = record.unfinished_overwrite(batch.folder, settings)
         run = stack.enter_context(record.overwriting(marker)) if settings.overwrite else None

@@ -8,7 +8,7 @@ import av
 from vstrt.conversion.conversion import Conversion
 from vstrt.conversion.resume import segment_file
 from vstrt.conversion.resume.journal import Journal
-from vstrt.conversion.resume.segment_file import Contents
+from vstrt.conversion.resume.segment_file import SegmentInfo
 from vstrt.errors import VstrtError
 
 _LONGEST_OVERLAP = Fraction(1, 10)
@@ -16,7 +16,7 @@ _LONGEST_OVERLAP = Fraction(1, 10)
 
 
 def check_spans(conversion: Conversion, journal: Journal) -> None:
-    """They follow from the source and the settings, which have been compared already."""
+    """Refuse spans other than those that follow from the source and the settings, which have been compared."""
     origin, seconds = conversion.plan.clip.origin, conversion.settings.segment_seconds
     starts = [origin + number * seconds for number in range(len(journal.spans) or 1)]
     if [(span.start, span.end) for span in journal.spans] != list(zip(starts, [*starts[1:], None], strict=True)):
@@ -26,7 +26,7 @@ def check_spans(conversion: Conversion, journal: Journal) -> None:
         )
 
 
-def finished(conversion: Conversion, journal: Journal, number: int) -> Contents | None:
+def finished(conversion: Conversion, journal: Journal, number: int) -> SegmentInfo | None:
     """What a segment holds, if it is unharmed and lies in its own span."""
     found, span, encoding = (
         segment_file.contents(journal.segment(number)),
@@ -40,7 +40,7 @@ def finished(conversion: Conversion, journal: Journal, number: int) -> Contents 
     return None if early or late else found
 
 
-def check_join(conversion: Conversion, journal: Journal, segments: Sequence[Contents]) -> None:
+def check_join(conversion: Conversion, journal: Journal, segments: Sequence[SegmentInfo]) -> None:
     """The last segment must begin where those before it end. If not, both sides are deleted, to be made again."""
     encoding, last = conversion.plan.encoding, len(segments) - 1
     if not segments[last].frames:

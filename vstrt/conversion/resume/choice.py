@@ -25,7 +25,7 @@ _SEGMENTS_OF_ROOM = 4
 def in_segments(
     clip: ClipInfo, target: Target, settings: Settings, encoding: Encoding, free: int | None, why: Reasons
 ) -> bool:
-    """`free` is the room for the output in bytes, if it is a file."""
+    """Whether the job runs in segments. `free` is the room for the output in bytes, if it is a file."""
     seconds = None if clip.likely_end is None else max(Fraction(0), clip.likely_end - clip.origin)
     is_tight = _check_room(target, settings, encoding, seconds, free, why) if free is not None and seconds else False
     if settings.in_segments:

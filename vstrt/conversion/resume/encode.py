@@ -11,7 +11,7 @@ import av
 from vstrt.conversion.conversion import Conversion
 from vstrt.conversion.resume import segment_file
 from vstrt.conversion.resume.journal import Journal
-from vstrt.conversion.resume.segment_file import Contents
+from vstrt.conversion.resume.segment_file import SegmentInfo
 from vstrt.media.decode.clip import Span
 from vstrt.media.encode.encoding import Encoding, Frames
 from vstrt.media.encode.sinks import writing
@@ -20,7 +20,7 @@ from vstrt.media.encode.target import Target
 type Made = Callable[[int, float], None]
 """Told of so many more frames, and how many more seconds of the clip they are."""
 
-type Segments = Generator[tuple[int, Contents]]
+type Segments = Generator[tuple[int, SegmentInfo]]
 """Each one's number and what it holds, as it is finished."""
 
 

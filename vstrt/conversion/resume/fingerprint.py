@@ -68,7 +68,7 @@ class Fingerprint:
 
     @classmethod
     def of(cls, files: Sequence[Path]) -> Self:
-        """It reads 16 MiB at most."""
+        """That of these files, from 16 MiB of them at most."""
         with reading():
             (stamp, dates), sizes = _stamps(files), [path.stat().st_size for path in files]
             if sum(sizes) <= _BLOCK * _BLOCKS_SAMPLED:

@@ -14,7 +14,7 @@ import av
 from vstrt.conversion.conversion import Conversion
 from vstrt.conversion.resume import checks, segment_file
 from vstrt.conversion.resume.journal import Journal
-from vstrt.conversion.resume.segment_file import Contents
+from vstrt.conversion.resume.segment_file import SegmentInfo
 from vstrt.log import log
 from vstrt.media.containers import new_packet
 from vstrt.media.encode.sinks import Sink, open_sink
@@ -49,16 +49,16 @@ class Joiner:
 
     def __init__(self, conversion: Conversion, journal: Journal, sink: Sink, reorder: int) -> None:
         self._conversion, self._journal, self._sink, self._reorder = conversion, journal, sink, reorder
-        self.segments: list[Contents] = []
+        self.segments: list[SegmentInfo] = []
         """Those that have had their turn."""
-        self._waiting: dict[int, Contents] = {}
+        self._waiting: dict[int, SegmentInfo] = {}
         self._times: list[int] | None = None
         self._sizes: dict[int, int] = {}
         self._largest, self._gives_way, self._is_in_vain = 0, False, False
         self._thread, self._stop = ThreadPoolExecutor(1, "vstrt-joining"), Event()
         self._writes: deque[Future[None]] = deque()
 
-    def add(self, number: int, contents: Contents) -> None:
+    def add(self, number: int, contents: SegmentInfo) -> None:
         self._waiting[number] = contents
         while (turn := len(self.segments)) in self._waiting:
             self.segments.append(segment := self._waiting.pop(turn))
@@ -97,7 +97,7 @@ class Joiner:
         self._largest = max(self._largest, self._sizes[number])
         self._make_room(self.segments[number])
 
-    def _make_room(self, written: Contents) -> None:
+    def _make_room(self, written: SegmentInfo) -> None:
         """On a disk that holds the video once but not twice, the segments give way to the output."""
         plan, free = self._conversion.plan, shutil.disk_usage(self._journal.folder).free
         if not self._gives_way and written.end and free < _SEGMENTS_OF_ROOM * self._largest:

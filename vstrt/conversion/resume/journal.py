@@ -64,7 +64,7 @@ def _choices(conversion: Conversion) -> dict[str, Any]:
 
 @dataclass(kw_only=True)
 class Journal:
-    """Its fields are those of the file. One of an earlier version is read into the same."""
+    """A job's record. Its fields are those of the file, and one of an earlier version is read into the same."""
 
     path: Path
     version: int = VERSION
@@ -133,7 +133,7 @@ class Journal:
             stale.unlink(missing_ok=True)
 
     def forget_if_empty(self) -> None:
-        """With no finished segment there is nothing to go on from."""
+        """Delete the journal if no segment is finished, since there is nothing to go on from."""
         if not self.segments():
             self.path.unlink(missing_ok=True)
             with suppress(OSError):

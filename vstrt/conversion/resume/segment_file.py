@@ -37,8 +37,8 @@ _ALPHA: Final = "matroska_block_additional"
 
 
 @dataclass
-class Contents:
-    """Times are in the encoder's ticks."""
+class SegmentInfo:
+    """What a segment holds. Times are in the encoder's ticks."""
 
     frames: int = 0
     reorder: int = 0
@@ -56,8 +56,8 @@ class Contents:
         self._recent.append(pts)
 
 
-def write(path: Path, packets: Iterable[av.Packet[Any]], losses: Callable[[], Mapping[str, int]]) -> Contents:
-    made, checksum = Contents(), 0
+def write(path: Path, packets: Iterable[av.Packet[Any]], losses: Callable[[], Mapping[str, int]]) -> SegmentInfo:
+    made, checksum = SegmentInfo(), 0
     with atomic_path(path) as scratch, scratch.open("wb") as file:
 
         def put(*parts: bytes | av.Packet[Any]) -> None:
@@ -78,9 +78,9 @@ def write(path: Path, packets: Iterable[av.Packet[Any]], losses: Callable[[], Ma
     return made
 
 
-def contents(path: Path) -> Contents | None:
-    """None unless the file is there, whole and unharmed. It reads all of it."""
-    found = Contents()
+def contents(path: Path) -> SegmentInfo | None:
+    """What a segment holds; None unless the file is there, whole and unharmed. It reads all of it."""
+    found = SegmentInfo()
     try:
         deque(_packets(path, found), maxlen=0)
     except VstrtError:
@@ -90,12 +90,12 @@ def contents(path: Path) -> Contents | None:
 
 def read(path: Path, time_base: Fraction) -> Iterator[av.Packet[Any]]:
     """The packets, with no decoding times. Damage raises an error, after the last packet at the latest."""
-    for packet in _packets(path, Contents()):
+    for packet in _packets(path, SegmentInfo()):
         packet.time_base = time_base
         yield packet
 
 
-def _packets(path: Path, found: Contents) -> Iterator[av.Packet[Any]]:
+def _packets(path: Path, found: SegmentInfo) -> Iterator[av.Packet[Any]]:
     try:
         with path.open("rb") as file:
             yield from _checked(file, found)
@@ -123,7 +123,7 @@ def _ending(file: BinaryIO) -> tuple[int, dict[str, Any], bytes, int]:
     return end, summary, tail, int.from_bytes(checksum, "little")
 
 
-def _checked(file: BinaryIO, found: Contents) -> Iterator[av.Packet[Any]]:
+def _checked(file: BinaryIO, found: SegmentInfo) -> Iterator[av.Packet[Any]]:
     left, summary, tail, expected = _ending(file)
     checksum = file.seek(0)
     while left:

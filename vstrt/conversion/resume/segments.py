@@ -16,7 +16,7 @@ from vstrt.conversion.resume.encode import Made, Segments, encode_segments
 from vstrt.conversion.resume.fingerprint import whole_digest
 from vstrt.conversion.resume.join import Joiner, ReordersMore, joining
 from vstrt.conversion.resume.journal import Journal
-from vstrt.conversion.resume.segment_file import Contents
+from vstrt.conversion.resume.segment_file import SegmentInfo
 from vstrt.conversion.resume.side_by_side import encode_side_by_side
 from vstrt.log import log
 from vstrt.media.encode.sinks import writing
@@ -51,7 +51,7 @@ def _find_spans(conversion: Conversion, journal: Journal) -> None:
     journal.save()
 
 
-def _finished(conversion: Conversion, journal: Journal) -> dict[int, Contents]:
+def _finished(conversion: Conversion, journal: Journal) -> dict[int, SegmentInfo]:
     if journal.spans:
         checks.check_spans(conversion, journal)
     found = {number: checks.finished(conversion, journal, number) for number in range(len(journal.spans))}
@@ -91,7 +91,9 @@ def _make(conversion: Conversion, journal: Journal, missing: Sequence[int], made
         yield from render_on_cluster(conversion, journal, missing, made)
 
 
-def _assemble(conversion: Conversion, journal: Journal, found: dict[int, Contents], made: Segments) -> list[Contents]:
+def _assemble(
+    conversion: Conversion, journal: Journal, found: dict[int, SegmentInfo], made: Segments
+) -> list[SegmentInfo]:
     segments = dict(found)
     try:
         with joining(conversion, journal, max((each.reorder for each in found.values()), default=0)) as joiner:
@@ -103,6 +105,6 @@ def _assemble(conversion: Conversion, journal: Journal, found: dict[int, Content
         return _assemble(conversion, journal, segments, made)
 
 
-def _join(joiner: Joiner) -> list[Contents]:
+def _join(joiner: Joiner) -> list[SegmentInfo]:
     joiner.finish()
     return joiner.segments

@@ -12,7 +12,7 @@ from vstrt.conversion.resume import v1
 from vstrt.conversion.resume.encode import Made, Segments, encode_segments
 from vstrt.conversion.resume.finding import follow
 from vstrt.conversion.resume.journal import Journal
-from vstrt.conversion.resume.segment_file import Contents
+from vstrt.conversion.resume.segment_file import SegmentInfo
 
 
 class _Progress(NamedTuple):
@@ -27,7 +27,7 @@ def encode_side_by_side(conversion: Conversion, journal: Journal, numbers: Seque
     sources = (v1.source_as_read(journal.version, path, settings) for _ in range(count - 1))
     others = [follow(journal, source, conversion.target, settings, trusts_rate=True) for source in sources]
     waiting, stop = deque([*numbers, *[None] * count]), Event()
-    news: SimpleQueue[_Progress | tuple[int, Contents] | Future[None]] = SimpleQueue()
+    news: SimpleQueue[_Progress | tuple[int, SegmentInfo] | Future[None]] = SimpleQueue()
 
     def report(frames: int, seconds: float) -> None:
         if stop.is_set():

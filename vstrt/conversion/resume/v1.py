@@ -76,7 +76,7 @@ def _built_in(option: str, digests: list[str]) -> dict[str, Any]:
 
 
 def source_as_read(version: int, path: Path, settings: Settings) -> Source:
-    """They took the first part of a DVD's film alone."""
+    """The source as a journal's version reads it. The old ones took the first part of a DVD's film alone."""
     return Source(path, settings.source_fps, whole_film=version > 2)
 
 

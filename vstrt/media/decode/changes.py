@@ -42,7 +42,7 @@ class FileStamp:
 
     @property
     def stamp(self) -> tuple[tuple[int, ...], ...]:
-        """It differs wherever the content may."""
+        """A value that differs wherever the content may."""
         return tuple((it.st_ino, it.st_size, it.st_mtime_ns, it.st_ctime_ns) for it in self._then.values())
 
     def check(self, *, by_name: bool = False) -> None:

@@ -38,7 +38,7 @@ class _Note(NamedTuple):
 
 
 class Losses:
-    """Each loss has a time, so that segments that decode some frames twice still count it once.
+    """What a source has lost. Each loss has a time, so that segments that decode some frames twice count it once.
 
     Times are on the source's clock, on which a player shows `zero` as 0.
     """

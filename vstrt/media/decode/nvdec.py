@@ -27,7 +27,7 @@ class _Trouble(Exception):
 
 
 class Nvdec:
-    """For one source, whose `first` frame came from the CPU."""
+    """The GPU's decoder for one source, whose `first` frame came from the CPU."""
 
     def __init__(self, source: Source, codec: str, first: VideoFrame, device: int) -> None:
         self._source, self._device = source, device
@@ -64,7 +64,7 @@ class Nvdec:
             raise _Trouble(f"GPU {self._device} cannot be used ({cause}); see vstrt doctor") from error
 
     def frames(self, stream: VideoStream, packets: Iterator[av.Packet[Any]]) -> Iterator[VideoFrame]:
-        """`stream` is of a container from `open`."""
+        """The packets' frames, in host memory. `stream` is of a container from `open`."""
         decoder, scaler = stream.cctx, VideoReformatter()
         decoder.thread_count = 1  # Each thread would take surfaces of its own.
         for packet in itertools.chain(packets, [None]):

@@ -24,7 +24,7 @@ def _chunks(file: io.FileIO, at_end: Callable[[], None]) -> Iterator[bytes]:
 
 
 class Pipe:
-    """It counts its bytes, since FFmpeg takes a y4m frame that is cut short for the end, and does not tell."""
+    """One reading of a pipe. It counts its bytes, since FFmpeg silently takes a cut y4m frame for the end."""
 
     def __init__(self, name: str, chunks: Iterator[bytes], lock: "threading.Lock") -> None:
         self.name, self.count = name, 0
@@ -32,7 +32,7 @@ class Pipe:
 
     @classmethod
     def open(cls, pipe: int | Path, at_end: Callable[[], None]) -> Self:
-        """`at_end` is called once, when all has been read, and may raise."""
+        """Open a file descriptor or a named pipe. `at_end` is called once, when all has been read, and may raise."""
         file = io.FileIO(os.dup(pipe) if isinstance(pipe, int) else pipe)
         if sys.platform == "linux":  # Each read takes the GIL.
             with suppress(OSError):

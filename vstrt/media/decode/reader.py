@@ -30,7 +30,7 @@ from vstrt.media.decode.video.route import Route
 from vstrt.media.decode.video.shapes import Aspects, Shape
 from vstrt.media.decode.video.timestamps import Timestamps
 from vstrt.media.decode.video.watch import Watch
-from vstrt.media.filters.fields import Order, flagged_order
+from vstrt.media.filters.fields import FieldOrder, flagged_order
 
 _PACKETS_A_CHECK = 256
 _ANY_KEY_FRAME = Fraction(-(2**40))
@@ -69,7 +69,7 @@ class Reader:
             route.codec,
             stream.cctx.name,
         )
-        self._first_field: Order | None = None
+        self._first_field: FieldOrder | None = None
         self.canvas: Shape | None = None
         """Once it is set, every frame is fitted to it, but for those of `opening` and `piped`."""
         self.timestamps: Timestamps | None = None

@@ -34,7 +34,7 @@ _TICK = Fraction(1, 1000)
 
 
 class RunningScript:
-    """Its frames come from the file descriptor `output`. It ends when this object is freed."""
+    """A script's process, whose frames come from the file descriptor `output`. It ends when this object is freed."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._folder = path, tempfile.TemporaryDirectory()

@@ -89,7 +89,7 @@ class Source:
                 raise VstrtError(f"{self.name} has no image {expected}, and goes on with {path.name}; number them anew")
 
     def open(self, hwaccel: HWAccel | None = None, *, late: bool = False) -> InputContainer:
-        """With `late` it has the streams that a census found too. If there is a `lead_in`, never seek in that."""
+        """Its container. With `late` it has what a census found too; if there is a `lead_in`, never seek in that."""
         # As in the ffmpeg program, missing timestamps are left to the decoder, which knows the order of frames.
         options = {"fflags": "-genpts", "protocol_whitelist": "file"}
         try:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 class Spliced(io.RawIOBase):
-    """Each piece is a file and a range of its bytes."""
+    """A file made of pieces, each of which is a file and a range of its bytes."""
 
     def __init__(self, pieces: Sequence[tuple[Path, range]]) -> None:
         self._pieces, self._place = pieces, 0

@@ -114,7 +114,7 @@ class Timebase:
 
     @classmethod
     def of(cls, container: InputContainer, stream: VideoStream, *, may_read: bool) -> Self:
-        """It uses up the container's first packets if it `may_read`."""
+        """That of a stream. It uses up the container's first packets if it `may_read`."""
         tick = Fraction(0) if has_flag(container.format, Flags.no_timestamps) else exact(stream.time_base)
         is_avi = container.format.name == "avi"
         stamps, by_arrival = _first_stamps(container, stream) if may_read else ([], is_avi)
@@ -164,7 +164,7 @@ class Arrivals:
             yield packet
 
     def timed(self, frames: Iterable[VideoFrame]) -> Iterator[VideoFrame]:
-        """`frames` come from the `numbered` packets. Each gets its time as its pts."""
+        """The frames of the `numbered` packets, each with its time as its pts."""
         place, rest = -1, iter(frames)
         opening = list(itertools.islice(rest, 1))
         if opening and opening[0].dts is None:  # All come as the decoder is drained, so they are the last.

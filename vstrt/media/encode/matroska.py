@@ -76,7 +76,7 @@ def _rewrite(file: BinaryIO, place: range, body: bytes) -> None:
 def complete_header(
     path: Path, picture: Picture, languages: Sequence[str] = (), editions: bytes = b"", links: Sequence[Element] = ()
 ) -> None:
-    """`languages` are the tracks' in turn. `links` need room in the file's title, and `editions` in a chapter's."""
+    """Rewrite the header. `languages` are by track; `links` need room in its title, and `editions` in a chapter's."""
     with editing(path) as file:
         sections = ebml.sections(file)
         first, *entries = ebml.every(ebml.read(file, sections[ebml.TRACKS]), ebml.TRACK)

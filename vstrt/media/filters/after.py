@@ -11,7 +11,7 @@ from av import VideoFrame
 from vstrt.errors import UsageError, VstrtError
 from vstrt.media.clock import Timed
 from vstrt.media.encode.encoding import Frames
-from vstrt.media.filters.chain import Chain
+from vstrt.media.filters.chain import FilterChain
 from vstrt.media.pixels import FrameCanvas, Layout, Tags
 from vstrt.timeline.steps import Moment
 
@@ -25,11 +25,11 @@ def _black(layout: Layout, tags: Tags) -> VideoFrame:
     return frame
 
 
-def _chain(text: str, first: VideoFrame, rate: Fraction, aspect: Fraction) -> Chain:
+def _chain(text: str, first: VideoFrame, rate: Fraction, aspect: Fraction) -> FilterChain:
     """A last filter gives the frames their first format and colour again."""
     name = first.format.name
     colour = f":color_spaces={int(first.colorspace)}:color_ranges={int(first.color_range)}" * name.startswith("yuv")
-    return Chain(text, first, 1 / rate, aspect, Fraction(0), flag=_FLAG, last=f"format={name}{colour}")
+    return FilterChain(text, first, 1 / rate, aspect, Fraction(0), flag=_FLAG, last=f"format={name}{colour}")
 
 
 @dataclass(frozen=True, kw_only=True)

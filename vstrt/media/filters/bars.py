@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from vstrt.media.clock import Timed
 from vstrt.media.filters import graph as filters
-from vstrt.media.filters.fields import Luma
+from vstrt.media.filters.fields import LumaReader
 from vstrt.options.remaster import Rectangle
 from vstrt.reasons import Reasons
 
@@ -105,7 +105,7 @@ def find_picture(
     The `samples` come from across the file. While they show bars, each of the frames to be `converted` is looked at.
     Without those, the result is that of a job that an earlier release began.
     """
-    luma = Luma()
+    luma = LumaReader()
 
     def displayed(frames: Iterable[Timed]) -> Iterator[NDArray[np.uint8]]:
         return (luma(timed.frame) for timed in filters.apply_to_all(frames, turns))

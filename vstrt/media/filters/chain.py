@@ -49,12 +49,12 @@ _STAND_INS = {"hqdn3d": ["atadenoise", "nlmeans"], "eq": ["curves", "hue"], "zsc
 _SAME_SHAPE = Fraction(1, 50)
 
 
-class Link(NamedTuple):
+class Filter(NamedTuple):
     name: str
     arguments: str
 
 
-def parse(text: str, flag: str = "--vf") -> list[Link]:
+def parse(text: str, flag: str = "--vf") -> list[Filter]:
     """Split at commas, and undo one level of quoting as FFmpeg does. PyAV has no call for that."""
     parts, place = [""], 0
     while place < len(text):
@@ -68,7 +68,9 @@ def parse(text: str, flag: str = "--vf") -> list[Link]:
         else:
             parts[-1] += "".join(token.groups(""))
         place = token.end()
-    links = [Link(name.partition("@")[0].strip(), rest.strip()) for name, _, rest in (p.partition("=") for p in parts)]
+    links = [
+        Filter(name.partition("@")[0].strip(), rest.strip()) for name, _, rest in (p.partition("=") for p in parts)
+    ]
     for name, _ in links:
         if not name:
             raise UsageError(f"{flag} has a filter with no name in {text!r}")
@@ -97,13 +99,13 @@ def deinterlaces(text: str) -> bool:
     return any(link.name in _DEINTERLACERS for link in parse(text))
 
 
-def _keeps_state(link: Link) -> bool:
+def _keeps_state(link: Filter) -> bool:
     starts_late = link.name == "fps" and sum("=" not in part for part in link.arguments.split(":")) > 1
     return link.name not in STATELESS | WINDOWS.keys() or starts_late or bool(_COUNTING.search(link.arguments))
 
 
-class Chain:
-    """It is tried on `first` as it is made, which shows the `period` and the `sample_aspect` of what it gives.
+class FilterChain:
+    """The user's filters. A trial on `first` shows the `period` and the `sample_aspect` of what they give.
 
     Its filters see `anchor` as time 0, wherever the reading began.
     """
@@ -133,7 +135,7 @@ class Chain:
                 reason = " ".join(" ".join(line[2].split()) for line in lines[:2]) or error
                 raise UsageError(f"FFmpeg refuses {flag} {text!r}: {reason}") from error
 
-    def _graph(self, like: VideoFrame, links: Sequence[Link]) -> Graph:
+    def _graph(self, like: VideoFrame, links: Sequence[Filter]) -> Graph:
         graph, aspect = Graph(), self._aspect
         source = graph.add(
             "buffer", video_size=f"{like.width}x{like.height}", pix_fmt=like.format.name, time_base=str(self._tick),
@@ -148,7 +150,7 @@ class Chain:
         graph.link_nodes(*nodes, graph.add("buffersink")).configure()
         return graph
 
-    def _trial(self, first: VideoFrame, *more: Link) -> Iterator[VideoFrame]:
+    def _trial(self, first: VideoFrame, *more: Filter) -> Iterator[VideoFrame]:
         """What the chain makes of a film that stands still."""
         graph, step = self._graph(first, [*self._links, *more]), ticks(1 / self._rate, self._tick)
         for number in range(_MOST_PROBED):
@@ -171,7 +173,7 @@ class Chain:
     def _spelt(self, first: VideoFrame, ratio: str, likely: Fraction) -> Fraction:
         """The result's `sar` or `dar`. PyAV tells neither, so a last filter spells it as a frame's size."""
         spelling = f"w=1+floor({ratio}*256):h=1+round(mod({ratio}*256,1)*1024):flags=neighbor"
-        for frame in self._trial(first, Link("scale", spelling)):
+        for frame in self._trial(first, Filter("scale", spelling)):
             found = (frame.width - 1 + Fraction(frame.height - 1, 1024)) / 256
             return likely if abs(found - likely) < 1e-5 else found.limit_denominator(1000) or likely
         return likely

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from vstrt.media.clock import Timed
 from vstrt.media.filters import graph as filters
 
-type Order = Literal["tff", "bff"]
+type FieldOrder = Literal["tff", "bff"]
 type Blocks = NDArray[np.float32]
 type Bob = Callable[[Iterable[Timed], str], Iterator[Timed]]
 """A deinterlacer that is called as `bob` is."""
@@ -47,7 +47,7 @@ def _top_down(frame: VideoFrame) -> VideoFrame:
     return filters.apply(frame, "copy") if frame.planes[0].line_size < 0 else frame
 
 
-class Luma:
+class LumaReader:
     """Gives a frame of any format as height x width in uint8, with black at 0."""
 
     def __init__(self) -> None:
@@ -131,7 +131,7 @@ def weave(top: VideoFrame, bottom: VideoFrame) -> VideoFrame:
     return woven
 
 
-def flagged_order(frame: VideoFrame) -> Order | None:
+def flagged_order(frame: VideoFrame) -> FieldOrder | None:
     """PyAV tells only whether a frame is interlaced, so a filter is asked which field is first."""
     if not frame.interlaced_frame:
         return None

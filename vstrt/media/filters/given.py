@@ -35,7 +35,7 @@ def _likely_period(frames: list[VideoFrame], tick: Fraction) -> Fraction:
 def prefiltered(
     frames: Iterator[VideoFrame], options: PrefilterOptions, period: Fraction | None, matrix: str | None
 ) -> Given:
-    """There must be a frame. `period` is their nominal duration, if that is known."""
+    """The frames, timed and filtered; there must be one. `period` is their nominal duration, if that is known."""
     retimes = options.ivtc or options.bob or options.vf is not None
     opening = list(itertools.islice(frames, 1 + _STEPS_MEASURED * (retimes and not period)))
     first = opening[0]

@@ -14,7 +14,7 @@ from vstrt.media.filters import fields
 from vstrt.media.filters import graph as filters
 from vstrt.media.filters.scan import BURST, Scan, scan_of
 
-type Reader = Callable[[Fraction], Generator[Timed]]
+type Seeker = Callable[[Fraction], Generator[Timed]]
 """Gives the frames from a key frame near a time on."""
 
 _PLACES_FOR_SCAN = range(4, 33)
@@ -24,7 +24,7 @@ _PIPE_STRIDE, _PIPE_PLACES = 256, 8
 _TALLEST_INTERLACED = 1200
 
 
-def bursts(read: Reader, times: Sequence[Fraction], length: int, spare: float) -> Iterator[list[Timed]]:
+def bursts(read: Seeker, times: Sequence[Fraction], length: int, spare: float) -> Iterator[list[Timed]]:
     """`length` frames from the key frame at each time.
 
     Times that share a key frame are reached by decoding on, which passes over `spare` frames in all at most.
@@ -64,7 +64,7 @@ class Inspection:
     """Samples of a file's frames. `extent` gives the times of the first and the last. A pipe has no `read`."""
 
     def __init__(
-        self, first: VideoFrame, period: Fraction, read: Reader | None, extent: Callable[[], tuple[Fraction, Fraction]]
+        self, first: VideoFrame, period: Fraction, read: Seeker | None, extent: Callable[[], tuple[Fraction, Fraction]]
     ) -> None:
         self._first, self._period, self._read, self._extent = first, period, read, extent
         self._like = filters.likeness(first)

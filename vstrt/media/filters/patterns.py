@@ -18,14 +18,14 @@ from av import VideoFrame
 from numpy.typing import NDArray
 
 from vstrt.media.filters import fields
-from vstrt.media.filters.fields import Blocks, Fields, Order
+from vstrt.media.filters.fields import Blocks, FieldOrder, Fields
 
-type Kind = Literal["progressive", "interlaced", "telecined", "shifted"]
+type Cadence = Literal["progressive", "interlaced", "telecined", "shifted"]
 """Shifted is progressive video whose fields are each stored with one of the next picture."""
 type Costs = NDArray[np.float64]
 
-KINDS: tuple[Kind, ...] = ("progressive", "interlaced", "telecined", "shifted")
-ORDERS: tuple[Order, Order] = ("tff", "bff")
+KINDS: tuple[Cadence, ...] = ("progressive", "interlaced", "telecined", "shifted")
+ORDERS: tuple[FieldOrder, FieldOrder] = ("tff", "bff")
 
 _PATTERNS = (2,), (2, 3), (1,), (2, 3, 3, 2)
 _MOST_COLUMNS = 384
@@ -68,18 +68,18 @@ _OUTRIGHT = 1.5
 """A cost grows faster above this, since to weave two moments is worse than any break."""
 
 
-class Place(NamedTuple):
+class Phase(NamedTuple):
     """A field's place in a pattern."""
 
-    order: Order
+    order: FieldOrder
     pattern: tuple[int, ...]
     picture: int
     """Which of the pattern's pictures it shows."""
     field: int
     """How many fields of that picture come before it."""
 
-    def kind(self, half: int) -> Kind:
-        """`half` is 0 for a frame's first field, and 1 for its second."""
+    def kind(self, half: int) -> Cadence:
+        """The kind of video that it belongs to. `half` is 0 for a frame's first field, and 1 for its second."""
         if self.pattern == (2,):
             return "progressive" if self.field == half else "shifted"
         return "interlaced" if self.pattern == (1,) else "telecined"
@@ -91,14 +91,14 @@ class Place(NamedTuple):
         return sum(self.pattern[: self.picture]) + self.field - even
 
     @property
-    def following(self) -> "Place":
+    def following(self) -> "Phase":
         if self.field + 1 < self.pattern[self.picture]:
             return self._replace(field=self.field + 1)
         return self._replace(picture=(self.picture + 1) % len(self.pattern), field=0)
 
 
 _PLACES = [
-    Place(order, pattern, picture, field)
+    Phase(order, pattern, picture, field)
     for order, pattern in itertools.product(ORDERS, _PATTERNS)
     for picture, length in enumerate(pattern)
     for field in range(length)
@@ -109,12 +109,12 @@ _KIND_OF = np.array([[place.kind(half) for place in _PLACES] for half in (0, 1)]
 _RARITY = np.array([len(place.pattern) > 2 for place in _PLACES])
 
 
-def _prices(place: Place, half: int) -> _Votes:
+def _prices(place: Phase, half: int) -> _Votes:
     joins, joined = place.field > 0, _BEFORE[place].field > 0
     return _PRICES[(joins, joined) if half else (joined, joins)]
 
 
-def _step(before: Place, place: Place, half: int) -> float:
+def _step(before: Phase, place: Phase, half: int) -> float:
     """Both places must agree on whether the earlier field joins the one before it."""
     if (before.field > 0) != (_BEFORE[place].field > 0):
         return np.inf
@@ -207,7 +207,7 @@ class Examiner:
     """Gives the evidence of frames of one size that are shown to it in a row."""
 
     def __init__(self) -> None:
-        self._luma = fields.Luma()
+        self._luma = fields.LumaReader()
         self._last: _Frame | None = None
 
     def __call__(self, frame: VideoFrame) -> Evidence:
@@ -235,13 +235,13 @@ def _totals(window: Iterable[Evidence], steps: Costs, bias: Costs | float) -> It
             yield ways, totals
 
 
-def misfit(window: Sequence[Evidence], kinds: Collection[Kind] = KINDS) -> float:
+def misfit(window: Sequence[Evidence], kinds: Collection[Cadence] = KINDS) -> float:
     """The cost of the cheapest path, if each field of any other kind counts as a break."""
     steps = np.maximum(_STEPS, _BREAK * ~np.isin(_KIND_OF, list(kinds))[..., None])
     return max((float(totals.min()) for _, totals in _totals(window, steps, 0)), default=0)
 
 
-def places(window: Sequence[Evidence], kind: Kind, order: Order | None) -> list[tuple[Place, Place]]:
+def places(window: Sequence[Evidence], kind: Cadence, order: FieldOrder | None) -> list[tuple[Phase, Phase]]:
     """Those of each frame's two fields on the cheapest path, where `kind` and `order` are expected."""
     bias = _UNEXPECTED * (1.0 * (kind != _KIND_OF) + (np.array(ORDERS)[_ORDER_OF] != order) + _RARITY)
     steps = list(_totals(window, _STEPS, bias))

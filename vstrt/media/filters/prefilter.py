@@ -14,7 +14,7 @@ from vstrt.log import WarnOnce
 from vstrt.media.clock import Timed
 from vstrt.media.filters import fields
 from vstrt.media.filters import graph as filters
-from vstrt.media.filters.chain import Chain, parse
+from vstrt.media.filters.chain import FilterChain, parse
 from vstrt.media.filters.recovery import REACH, Recovery
 from vstrt.media.filters.telecine import InverseTelecine
 from vstrt.media.pixels import UNTAGGED, Layout
@@ -111,13 +111,15 @@ class Prefilter:
             self.reshapes = options.crop[:2] != (upright.width, upright.height)
         if options.crop or options.vf is not None:
             self._filters += _matrix_filters(first, matrix)
-        self.chain: Chain | None = None
+        self.chain: FilterChain | None = None
         self._reach = self._telecine.reach if self._telecine else fields.BOB_REACH * (options.bob or deinterlace)
         self._reach += REACH * bool(self.recovery)
         self._longest = max(period, self.period)
         if options.vf is not None:
             self._filters += ["setfield=prog"] * self.joins_fields
-            self.chain = Chain(options.vf, filters.apply(first, *self._filters), self.period, sample_aspect, anchor)
+            self.chain = FilterChain(
+                options.vf, filters.apply(first, *self._filters), self.period, sample_aspect, anchor
+            )
             self.period, self.sample_aspect = self.chain.period, self.chain.sample_aspect
             self.reshapes |= self.chain.reshapes
             self.joins_fields |= self.chain.deinterlaces

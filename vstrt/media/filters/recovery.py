@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 from vstrt.media.clock import Timed
 from vstrt.media.filters import fields, patterns
-from vstrt.media.filters.fields import BOB_REACH, Bob, Order
-from vstrt.media.filters.patterns import WHOLE, Evidence, Examiner, Kind, Place
+from vstrt.media.filters.fields import BOB_REACH, Bob, FieldOrder
+from vstrt.media.filters.patterns import WHOLE, Cadence, Evidence, Examiner, Phase
 from vstrt.media.filters.scan import BURST, shown_orders
 
 _BLOCK = 10
@@ -37,7 +37,7 @@ class _Field(NamedTuple):
     stored: Timed
     half: int
     """0 for a frame's first field, and 1 for its second."""
-    place: Place
+    place: Phase
     moves: bool
     around: Sequence[Timed]
     """The frames that a deinterlacer reads for it."""
@@ -59,12 +59,12 @@ class _Picture(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Recovery:
-    """`stored` is the duration of a frame of two fields, and `anchor` the time of the file's first frame."""
+    """Maps stored frames to their pictures. `stored` is a frame's duration, and `anchor` the first one's time."""
 
     stored: Fraction
     anchor: Fraction
-    expected: Kind
-    order: Order
+    expected: Cadence
+    order: FieldOrder
     """It and `expected` decide where the pictures do not."""
     period: Fraction
     """The nominal duration of the pictures that it gives."""
@@ -122,12 +122,12 @@ class Recovery:
                 for half, place in enumerate(places[number]):
                     yield _Field(stored[number], half, place, window[number].motion >= _LEAST_MOTION, around)
 
-    def _places(self, window: Sequence[Evidence]) -> list[tuple[Place, Place]]:
+    def _places(self, window: Sequence[Evidence]) -> list[tuple[Phase, Phase]]:
         """Where progressive video is expected, it takes proof to touch a frame."""
         if all(each is WHOLE for each in window) or (
             self.expected == "progressive" and not shown_orders(list(itertools.batched(window, BURST)))
         ):
-            return [(Place(self.order, (2,), 0, 0), Place(self.order, (2,), 0, 1))] * len(window)
+            return [(Phase(self.order, (2,), 0, 0), Phase(self.order, (2,), 0, 1))] * len(window)
         return patterns.places(window, self.expected, self.order)
 
     def _pictures(self, every: Iterable[_Field]) -> Iterator[_Picture]:
@@ -205,7 +205,7 @@ def _woven(picture: _Shown) -> Timed:
     return Timed(top if top is bottom else fields.weave(top, bottom), picture.time, picture.duration)
 
 
-def _deinterlaced(run: Iterable[_Shown], order: Order, bob: Bob) -> Iterator[Timed]:
+def _deinterlaced(run: Iterable[_Shown], order: FieldOrder, bob: Bob) -> Iterator[Timed]:
     """A frame from each of these lone fields."""
     pictures, ahead = itertools.tee(run)
 

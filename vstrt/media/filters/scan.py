@@ -11,11 +11,11 @@ import numpy as np
 
 from vstrt.media.clock import Timed
 from vstrt.media.filters import patterns
-from vstrt.media.filters.fields import Order
-from vstrt.media.filters.patterns import KINDS, Evidence, Examiner, Kind, misfit
+from vstrt.media.filters.fields import FieldOrder
+from vstrt.media.filters.patterns import KINDS, Cadence, Evidence, Examiner, misfit
 from vstrt.media.filters.telecine import is_pal
 
-type ScanKind = Kind | Literal["unknown", "mixed"]
+type ScanKind = Cadence | Literal["unknown", "mixed"]
 
 BURST = 12
 """Frames in a row that show a whole pattern of pulldown twice."""
@@ -27,7 +27,7 @@ _OUTWEIGHS = 4
 _LEAST_GAIN, _SURE_GAIN = 1.0, 4.0
 """By how much a kind must cheapen the path through a burst to count, and through all of them to be proof."""
 _LEAST_SHARE = 0.05
-_WEIGHTS: dict[Kind, float] = {"progressive": 4, "interlaced": 1, "telecined": 1.5, "shifted": 4}
+_WEIGHTS: dict[Cadence, float] = {"progressive": 4, "interlaced": 1, "telecined": 1.5, "shifted": 4}
 """With these, a burst of any kind gains about as much."""
 
 
@@ -35,11 +35,11 @@ class Scan(NamedTuple):
     """How a video's fields lie in time."""
 
     kind: ScanKind = "unknown"
-    order: Order | None = None
+    order: FieldOrder | None = None
     """Which field is first, if the pictures are combed."""
-    flag: Order | None = None
+    flag: FieldOrder | None = None
     """Which the file says is first, if it says that there are fields."""
-    commonest: Kind = "progressive"
+    commonest: Cadence = "progressive"
     period: Fraction | None = None
     """The duration of the combed frames. Under soft pulldown the others last longer."""
     is_sampled: bool = False
@@ -70,13 +70,13 @@ def _is_combed(window: Sequence[Evidence], least: float) -> bool:
     return _surplus(window) >= least and misfit(window, ["progressive"]) > misfit(window) + _SURE_GAIN / 2
 
 
-def _gain(window: Sequence[Evidence], kind: Kind) -> float:
+def _gain(window: Sequence[Evidence], kind: Cadence) -> float:
     """How much worse the pictures are explained without a kind."""
     gain = misfit(window, set(KINDS) - {kind}) - misfit(window)
     return gain if gain >= _LEAST_GAIN else 0
 
 
-def shown_orders(bursts: Sequence[Sequence[Evidence]]) -> list[Order]:
+def shown_orders(bursts: Sequence[Sequence[Evidence]]) -> list[FieldOrder]:
     """The field orders of which there is proof, the commonest first. Progressive video has none."""
     every = list(itertools.chain(*bursts))
     if not every or _is_striped(every):

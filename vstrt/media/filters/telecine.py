@@ -22,7 +22,7 @@ _UNLIKE = 255.0
 _SAME_LENGTH = Fraction(1, 8)
 
 
-class _Frame(NamedTuple):
+class _Measured(NamedTuple):
     timed: Timed
     bottoms: tuple[Timed, Timed, Timed]
     """The frame before, itself, and the frame after; itself where there is none."""
@@ -65,13 +65,13 @@ class InverseTelecine:
                 last = Timed(self._picture(frame, verdict), start + place * self.period, self.period)
                 yield last
 
-    def _kept(self, cycle: list[tuple[_Frame, Verdict]], *, at_edge: bool) -> list[tuple[_Frame, Verdict]]:
+    def _kept(self, cycle: list[tuple[_Measured, Verdict]], *, at_edge: bool) -> list[tuple[_Measured, Verdict]]:
         """Four frames at most. A cycle that the clip's start or end cuts short loses only a sure repeat."""
         by_worth = sorted(range(len(cycle)), key=lambda place: cycle[place][1].worth)
         spare = at_edge and not cycle[by_worth[0]][1].worth[0]
         return [cycle[place] for place in sorted(by_worth[max(len(cycle) - 4, spare) :])]
 
-    def _judged(self, frames: Iterable[Timed]) -> Iterator[tuple[int, list[tuple[_Frame, Verdict]], bool]]:
+    def _judged(self, frames: Iterable[Timed]) -> Iterator[tuple[int, list[tuple[_Measured, Verdict]], bool]]:
         """Each cycle's number, its frames, and whether it is the last."""
 
         cycles = fields.in_runs(self._measured(frames), lambda it: (it.timed.time - self._anchor) / self._video, 5)
@@ -79,8 +79,8 @@ class InverseTelecine:
             verdicts = cadence.judge([frame.measure for frame in window], own, pulldown=self.drops)
             yield number, list(zip(window[own.start : own.stop], verdicts, strict=True)), own.stop == len(window)
 
-    def _measured(self, frames: Iterable[Timed]) -> Iterator[_Frame]:
-        luma = fields.Luma()
+    def _measured(self, frames: Iterable[Timed]) -> Iterator[_Measured]:
+        luma = fields.LumaReader()
         changes: tuple[fields.Blocks, fields.Blocks] | None = None
         for before, now, after in fields.with_neighbours((it, fields.Fields.of(luma(it.frame))) for it in frames):
             own, three = now[1], (before or now, now, after or now)
@@ -90,10 +90,10 @@ class InverseTelecine:
             top, bottom = (_UNLIKE, _UNLIKE) if changes is None else (math.sqrt(it.max()) for it in changes)
             combed = [fields.combed_blocks(own, it[1], weave, motion) for it, weave in zip(three, weaves, strict=True)]
             measure = Measure(fields.excess(*weaves), combed, motion.size, top, bottom)
-            yield _Frame(now[0], (three[0][0], now[0], three[2][0]), measure)
+            yield _Measured(now[0], (three[0][0], now[0], three[2][0]), measure)
             changes = coming
 
-    def _picture(self, frame: _Frame, verdict: Verdict) -> VideoFrame:
+    def _picture(self, frame: _Measured, verdict: Verdict) -> VideoFrame:
         own = frame.timed.frame
         # A frame of another length was stored whole: as film with soft pulldown is, or video at 59.94.
         if self.drops and abs(frame.timed.duration / self._video - 1) > _SAME_LENGTH and not own.interlaced_frame:

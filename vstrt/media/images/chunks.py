@@ -53,7 +53,7 @@ def avif_plays(data: bytes) -> int:
 
 
 def set_avif_plays(data: memoryview, plays: int) -> None:
-    """In a file that plays for ever."""
+    """Set how often the animation is played, in a file that plays for ever."""
     for edits in boxes(data, "moov/trak/edts/elst") if plays else ():
         edits[3] = plays > 1
         whole = plays * int.from_bytes(_field(edits, 8, 8))
@@ -73,7 +73,7 @@ def set_avif_codes(data: memoryview, primaries: int, transfer: int) -> None:
 
 
 def put_codes_for_profile(data: memoryview, primaries: int, transfer: int) -> None:
-    """In a still of full range and BT.601's matrix. The room that is left becomes a last property, which none uses."""
+    """Put codes where a full-range BT.601 still has its profile. The room left becomes a last, unused property."""
     properties, profile = (next(boxes(data, f"meta/iprp/{path}")) for path in ("ipco", "ipco/colr"))
     old = (8 + len(profile)).to_bytes(4) + b"colr" + profile
     new = struct.pack(">I8s3HB", 19, b"colrnclx", primaries, transfer, 6, 0x80)

@@ -82,7 +82,7 @@ def matrix_profile(name: str, chromaticities: Sequence[float], curve: Curve) -> 
 
 
 def profile_of_codes(primaries: int, transfer: int) -> bytes | None:
-    """None for what viewers show as sRGB, which includes the colours of SD and HD video."""
+    """The ICC profile for H.273 codes; None for what viewers show as sRGB, as they do SD and HD video."""
     if primaries not in _WIDE_PRIMARIES and transfer not in _CURVES:
         return None
     chromaticities = _WIDE_PRIMARIES.get(primaries, SRGB_CHROMATICITIES)
@@ -95,7 +95,7 @@ def space_of(profile: bytes | None) -> bytes | None:
 
 
 def profiled_to_srgb(image: pyvips.Image, profile: bytes) -> pyvips.Image:
-    """`image` has no alpha, and integer samples."""
+    """The image in sRGB. It has no alpha, and integer samples."""
     image = image.copy()
     image.set_type(pyvips.GValue.blob_type, "icc-profile-data", profile)
     return image.icc_transform("srgb", embedded=True, intent="perceptual", depth=8 if image.format == "uchar" else 16)
@@ -108,7 +108,7 @@ def srgb_profile() -> bytes:
 
 
 def to_srgb(pixels: Pixels, profile: bytes) -> Pixels:
-    """With the same channels and type. Floats are clipped."""
+    """The pixels in sRGB, with the same channels and type. Floats are clipped."""
     given = with_channels(colours(pixels), 1 if space_of(profile) == b"GRAY" else 3)
     given = with_type(given, np.dtype(np.uint16)) if given.dtype.kind == "f" else given
     shown = with_type(from_vips(profiled_to_srgb(to_vips(given), profile)), pixels.dtype)

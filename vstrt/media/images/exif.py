@@ -73,7 +73,7 @@ class Exif:
                 self.data[at : at + _ENTRY] = self._entry(tag, np.array([sizes[TAG(tag)]], "u4"))
 
     def erase_thumbnail(self) -> None:
-        """It may show what a crop was to hide. `change` then leaves its directory out."""
+        """Blank the thumbnail, which may show what a crop was to hide. `change` then leaves its directory out."""
         second = self._places(max(self._places(4).values(), default=len(self.data)) + _ENTRY)
         if TAG.JpegIFOffset in second and TAG.JpegIFByteCount in second:
             start, size = (self._number(second[tag] + 8) for tag in (TAG.JpegIFOffset, TAG.JpegIFByteCount))

@@ -47,7 +47,7 @@ class OpenTracks(NamedTuple):
 
 
 @dataclass
-class _Track:
+class _CarriedTrack:
     fate: Fate
     stream: Stream
     recoder: SoundRecoder | TextRecoder | Placer | None = None
@@ -67,7 +67,7 @@ class Carrier:
     def __init__(self, plan: TrackPlan, source: OpenTracks, output: OutputContainer) -> None:
         self._excerpt, self._source, self._output = plan.excerpt, source, output
         self._tracks = [self._add(fate) for fate in plan.muxed]
-        self._fed: defaultdict[int, list[_Track]] = defaultdict(list)
+        self._fed: defaultdict[int, list[_CarriedTrack]] = defaultdict(list)
         """By the source's stream. A copy comes last, since it uses the packet up."""
         self._decoders: dict[int, SoundDecoder] = {}
         self._decoded: tuple[av.Packet[Any] | None, list[tuple[av.AudioFrame, Fraction | None]]] = None, []
@@ -83,24 +83,24 @@ class Carrier:
         self._sound: Fraction | None = None
         self._has_sound = any(track.stream.type == "audio" for track in self._tracks)
         self._least_step = 0 if has_flag(output.format, Flags.ts_nonstrict) else 1
-        self._held: list[tuple[av.Packet[Any], _Track]] | None = []
+        self._held: list[tuple[av.Packet[Any], _CarriedTrack]] | None = []
         """What was ready before the header."""
         self._start()
 
-    def _add(self, fate: Fate) -> _Track:
+    def _add(self, fate: Fate) -> _CarriedTrack:
         source = None if fate.track.cues else self._source.container.streams[fate.track.index]
         if isinstance(encoding := fate.encoding, SoundEncoding):
             sound = encoding.add_to(self._output)
-            track = _Track(fate, sound, SoundRecoder(sound, self._excerpt))
+            track = _CarriedTrack(fate, sound, SoundRecoder(sound, self._excerpt))
         elif isinstance(encoding, TextEncoding):
             text = encoding.add_to(self._output)
-            track = _Track(fate, text, TextRecoder(source, text) if isinstance(source, SubtitleStream) else None)
+            track = _CarriedTrack(fate, text, TextRecoder(source, text) if isinstance(source, SubtitleStream) else None)
         elif isinstance(source, SubtitleStream):
             subtitles = self._output.add_stream_from_template(source, opaque=True)
-            track = _Track(fate, subtitles, encoding and Placer(source, subtitles, encoding))
+            track = _CarriedTrack(fate, subtitles, encoding and Placer(source, subtitles, encoding))
         else:
             assert source
-            track = _Track(fate, copy := self._output.add_stream_from_template(source, opaque=True))
+            track = _CarriedTrack(fate, copy := self._output.add_stream_from_template(source, opaque=True))
             if isinstance(copy, AudioStream) and isinstance(source, AudioStream):
                 track.may_lead = self._output.format.name in MP4_FORMATS
                 if self._output.format.name in (*MP4_FORMATS, *COUNTING_FORMATS):
@@ -204,7 +204,7 @@ class Carrier:
                         self._mux(track.recoder.take(frame, None), track)
                 self._mux(track.recoder.finish(), track)
 
-    def _carry(self, packet: av.Packet[Any], track: _Track) -> None:
+    def _carry(self, packet: av.Packet[Any], track: _CarriedTrack) -> None:
         excerpt, tick = self._excerpt, exact(packet.time_base)
         if track.fate.track.type == "cover":
             packet.pts, packet.dts, track.past_end = 0, 0, _SURELY_PAST
@@ -250,7 +250,7 @@ class Carrier:
             self._decoded = packet, timed
         return self._decoded[1]
 
-    def _moved_into_range(self, packet: av.Packet[Any], track: _Track) -> bool:
+    def _moved_into_range(self, packet: av.Packet[Any], track: _CarriedTrack) -> bool:
         """Put a packet that begins before the excerpt's end on the output's clock, and say whether it belongs there."""
         excerpt, tick = self._excerpt, exact(packet.time_base)
         shift, start = round(excerpt.zero / tick), packet.pts or 0
@@ -272,7 +272,7 @@ class Carrier:
         packet.pts = start - shift
         return True
 
-    def _mux(self, packets: Iterable[av.Packet[Any]], track: _Track) -> None:
+    def _mux(self, packets: Iterable[av.Packet[Any]], track: _CarriedTrack) -> None:
         if self._held is not None:
             self._held += [(packet, track) for packet in packets]
             return

@@ -54,7 +54,7 @@ def of_track(track: TrackInfo, contents: Contents, target: Target, why: Reasons)
 
 
 def of_video(excerpt: Excerpt, target: Target, rate: Fraction, why: Reasons) -> dict[str, str]:
-    """With the time code of the output's first frame, at the output's `rate`."""
+    """The video's tags, with the time code of the output's first frame, at the output's `rate`."""
     contents = excerpt.contents
     if contents.video is None:
         return {}

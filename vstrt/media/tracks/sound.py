@@ -75,7 +75,7 @@ class SoundDecoder:
         self._tick, self._header = stream.time_base, None if self._may_change else stream.cctx.extradata
 
     def decode(self, packet: av.Packet[Any] | None) -> list[AudioFrame] | None:
-        """None for a damaged packet."""
+        """A packet's frames; None if it is damaged."""
         if packet is not None and self._may_change:
             self.codec = _codec_of(packet) or self.codec
         if self.codec not in self._decoders:

@@ -72,7 +72,7 @@ class LayerReader:
         return stop - start
 
     def tensor(self, name: str, *shape: int | None) -> NDArray[Any]:
-        """None in `shape` is any length."""
+        """The tensor of this name and shape. None in `shape` is any length."""
         if name not in self:
             raise Mismatch(f"the tensor {name} is missing")
         value = self._tensors[name]

@@ -139,7 +139,7 @@ class _Warper:
         return g.op("Mul", line, g.constant(np.reshape([axis == 3, axis == 2], (1, 2, 1, 1))))
 
     def warp(self, sources: list[str], flow: str) -> list[str]:
-        """`sources` belong to A and to B in turn, and `flow` has four channels."""
+        """The sources, warped. They belong to A and to B in turn, and `flow` has four channels."""
         g = self._g
         grids = []
         for start in (0, 2):

@@ -35,7 +35,7 @@ def rife_grid(width: int, height: int) -> Image:
 
 
 class ExportedRife(RifeNetwork):
-    """It takes any size, also if the file did not. The grid planes of an 11-channel input are worked out, not read."""
+    """An export's RIFE, at any size even if the file's was fixed. It works out the grid planes, and reads none."""
 
     def __init__(self, tensors: Tensors, export: Export, flow_scale: float = 1.0) -> None:
         """A `flow_scale` other than 1 replaces the file's own."""

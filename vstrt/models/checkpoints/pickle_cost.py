@@ -17,7 +17,7 @@ type _Size = list[int]
 
 
 def check_cost(file: io.BytesIO) -> None:
-    """For the pickle at the file's place, to which it goes back. The cost counts an object each time it is used."""
+    """Refuse a costly pickle at the file's place, and go back there. An object counts each time that it is used."""
     start, cost = file.tell(), 0
     stack: list[_Size] = []
     marks: list[int] = []

@@ -62,7 +62,7 @@ class ExportedNetwork(OnnxNetwork):
 
 
 def exported_network(path: Path, container: Container, digest: str, unknown: str) -> ExportedNetwork:
-    """`unknown` says why vstrt cannot read the checkpoint by itself. Once it is cached, PyTorch is not needed."""
+    """A checkpoint's export, which needs no PyTorch once it is cached. `unknown` says why vstrt cannot read it."""
     entry = CacheEntry("exports", digest, FORMAT_VERSION)
     with suppress(OSError, KeyError, VstrtError):  # vstrt 0.1.0 wrote bare files.
         return ExportedNetwork(path, entry.path.with_name(f"{digest}-v{FORMAT_VERSION}.onnx").read_bytes())

@@ -116,7 +116,7 @@ class _Unpickler(pickle.Unpickler):
 
 
 def check_growth(path: Path, size: int) -> None:
-    """`size` is how many bytes the file would be unpacked to."""
+    """Refuse a file that is far smaller than the `size` in bytes that it would be unpacked to."""
     if size > _FREE_BYTES + _MOST_GROWTH * path.stat().st_size:
         raise ValueError(f"it would unpack to {size >> 20} MiB, over {_MOST_GROWTH} times its size")
 

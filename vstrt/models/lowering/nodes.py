@@ -104,7 +104,7 @@ class Shuffle(Node):
 
 @dataclass(frozen=True, eq=False)
 class Unshuffle(Node):
-    """Its inverse."""
+    """The inverse of a pixel shuffle."""
 
     factor: int
 

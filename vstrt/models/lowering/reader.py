@@ -25,7 +25,7 @@ _LARGEST_FACTOR = 8
 
 
 class GraphReader:
-    """`read` gives the graph's result. `labels` names the ONNX node that each node came from."""
+    """Reads a graph into the node that is its result. `labels` names the ONNX node that each node came from."""
 
     def __init__(self, model: ModelProto) -> None:
         _, channels, height, width = (dim.dim_value for dim in model.graph.input[0].type.tensor_type.shape.dim)

@@ -40,7 +40,7 @@ class _Place(NamedTuple):
 
 
 def find_border(model: ModelProto, tracer: Tracer, channels: int) -> Border | None:
-    """None if the output is no crop of the input at a whole scale."""
+    """The model's border; None if the output is no crop of the input at a whole scale."""
     *_, height, width = declared_dims(model.graph.input[0])
 
     def trace(side: int) -> Trace | None:

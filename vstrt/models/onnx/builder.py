@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 OPSET = 18
 IR_VERSION = 8
 
-type Shape = Sequence[int | str]
+type DeclaredShape = Sequence[int | str]
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Operator:
 
 
 class GraphBuilder:
-    """Tensors are names: each method adds nodes and returns the name of the result.
+    """A graph in the making. Tensors are names: each method adds nodes and returns the name of the result.
 
     Weights, factors, inputs and outputs are FP32.
     """
@@ -35,9 +35,9 @@ class GraphBuilder:
         self.constants: dict[str, NDArray[Any]] = {}
         self.scope = ""
         """Goes before the names of new tensors, so that a report can say where one lies."""
-        self._inputs: dict[str, Shape] = {}
+        self._inputs: dict[str, DeclaredShape] = {}
 
-    def input(self, name: str, shape: Shape) -> str:
+    def input(self, name: str, shape: DeclaredShape) -> str:
         self._inputs[name] = shape
         return name
 
@@ -82,7 +82,7 @@ class GraphBuilder:
             return x
         return self.op("Resize", x, "", self.constant([1, 1, factor, factor]), **attributes)
 
-    def model(self, outputs: Mapping[str, tuple[str, Shape]]) -> "onnx.ModelProto":
+    def model(self, outputs: Mapping[str, tuple[str, DeclaredShape]]) -> "onnx.ModelProto":
         """Finish the graph. `outputs` maps each output's name to its tensor and its shape."""
         from onnx import TensorProto, helper, numpy_helper
 

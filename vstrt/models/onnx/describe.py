@@ -10,7 +10,7 @@ from onnx import ModelProto
 from vstrt.errors import VstrtError
 from vstrt.models.description import Description
 from vstrt.models.onnx.edit import needs
-from vstrt.models.onnx.ends import OTHER_INPUTS, Pair, declared_dims, has_free_frame_axis, pair_of
+from vstrt.models.onnx.ends import OTHER_INPUTS, PairKind, declared_dims, has_free_frame_axis, pair_of
 from vstrt.models.onnx.reach import receptive_field
 from vstrt.models.onnx.trace import ShapeError, Trace, Tracer
 
@@ -28,7 +28,7 @@ def channel_counts(model: ModelProto, wanted: int | None) -> Sequence[int]:
 
 
 def describe(model: ModelProto, tracer: Tracer, name: str, wanted_channels: int | None = None) -> Description:
-    """`name` is for messages. A free channel axis gets `wanted_channels`, if the graph works with so many."""
+    """The description of the file `name`. A free channel axis gets `wanted_channels`, if the graph takes so many."""
     batch, declared_channels, height, width = declared_dims(model.graph.input[0])
     if batch not in (None, 1):
         raise VstrtError(f"{name} takes {batch} pictures at once; export it with a batch size of 1")
@@ -66,7 +66,7 @@ class _Probe:
                 return bool(_Probe(self._tracer, factor * self._channels, self._width, self._height, self._base))
         return False
 
-    def description(self, pair: Pair | None) -> Description:
+    def description(self, pair: PairKind | None) -> Description:
         source, result = (self._at_base.tensors[name].dims for name in ("input", "output"))
         scale = result[3] // source[3]
         is_rife = result[1] == 3 and scale == 1 and (pair or (self._channels in (7, 11) and _warps(self._at_base)))

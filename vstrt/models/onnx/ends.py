@@ -11,7 +11,7 @@ from vstrt.models.onnx.edit import ELEMENTWISE, attribute, rename
 from vstrt.models.onnx.opsets import upgraded
 
 type Dims = list[int | None]
-type Pair = Literal["timestep", "midpoint"]
+type PairKind = Literal["timestep", "midpoint"]
 
 OTHER_INPUTS = (
     "export it with all planes along the channels of one input, or as two or three frames and a timestep. A model that "
@@ -28,7 +28,7 @@ _SWAP_FRAMES_AND_COLOURS = [0, 2, 1, 3, 4]
 
 
 def declared_dims(item: ValueInfoProto) -> Dims:
-    """None where it is free. An undeclared shape is four free axes."""
+    """Each axis's length, or None where it is free. An undeclared shape is four free axes."""
     kind = item.type.tensor_type
     return (
         [dim.dim_value if dim.dim_value > 0 else None for dim in kind.shape.dim]
@@ -41,7 +41,7 @@ def declare(item: ValueInfoProto, name: str, dims: Sequence[int | str | None] | 
     item.CopyFrom(helper.make_tensor_value_info(name, TensorProto.FLOAT, dims))
 
 
-def pair_of(model: ModelProto) -> Pair | None:
+def pair_of(model: ModelProto) -> PairKind | None:
     """For a file that took two pictures apart: whether a timestep went with them, or it gives their midpoint."""
     found = {note.value for note in model.metadata_props if note.key == _PAIR_KEY}
     return "timestep" if "timestep" in found else "midpoint" if found else None

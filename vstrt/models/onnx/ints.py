@@ -111,7 +111,7 @@ def _obstacle(node: NodeProto, types: _Types, ranges: Mapping[str, Range]) -> st
 
 
 class _Rewrite:
-    """`nodes` do the work of one node in INT32, with operators that TensorRT has."""
+    """The `nodes` that do the work of one node in INT32, with operators that TensorRT has."""
 
     def __init__(self, node: NodeProto, types: _Types, ranges: Mapping[str, Range], version: int) -> None:
         self.nodes: list[NodeProto] = []

@@ -40,7 +40,7 @@ def probe_input(size: tuple[int, int], channels: int, timestep: float) -> Image:
 
 
 def run_probe(graph: ModelProto, trace: Trace, blocks: list[Stack], x: Image, leader: Probe | None = None) -> Probe:
-    """`graph` is static and is used up. `trace` and `blocks` are its own.
+    """What a static `graph` gives for `x`. It is used up. `trace` and `blocks` are its own.
 
     Each block's last layer gets the input that it had in `leader`, or rounding errors would grow block by block.
     """

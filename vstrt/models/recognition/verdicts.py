@@ -31,7 +31,7 @@ class Recognition:
 
 
 def read_verdict(digest: str) -> Recognition | None:
-    """For the file with this SHA-256. None if it is missing or damaged, or if other code reached it."""
+    """The verdict on the file with this SHA-256; None if it is missing or damaged, or if other code reached it."""
     if (content := CacheEntry("recognised", digest, _code("models")).read()) is None:
         return None
     tensors = dict(np.load(BytesIO(content)))

@@ -29,7 +29,7 @@ _finder: ContextVar[Callable[[str | None, Role], Path]] = ContextVar("finder")
 
 
 def find_model(engine: str | os.PathLike[str] | None, role: Role) -> Path:
-    """`engine` is a path, a file in `VSTRT_MODELS`, a catalogue name, "builtin", or None for the default.
+    """The file for a path, a name in `VSTRT_MODELS`, a catalogue name, "builtin", or None for the default.
 
     Only the default is ever replaced by another model.
     """
@@ -108,6 +108,6 @@ def _default(role: Role) -> Path:
 
 
 def find_any_model(engine: str | None, usual: Role = "upscale") -> Path:
-    """For commands that take a model of either role. `builtin` and None are then of the `usual` one."""
+    """As `find_model`, for a model of either role. `builtin` and None are then of the `usual` one."""
     entry = read_catalogue().get((engine or "").lower())
     return find_model(engine, entry.role if entry else usual)

@@ -81,7 +81,7 @@ class Server:
         host.send(DONE, info)
 
     def run(self) -> None:
-        """It goes on from the last answer of any earlier worker, which is all that a replay takes."""
+        """Serve the queue from the last answer of any earlier worker on, which is all that a replay takes."""
         (answering := threading.Thread(target=self._answer, daemon=True)).start()
         ticket = self._counts[ANSWERED] + 1
         with self._host.reporting_faults():

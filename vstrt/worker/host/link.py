@@ -61,7 +61,7 @@ class Link:
         return self._environment == _environment(defaults)
 
     def send(self, task: Message, memory: system.SharedMemory | None = None, said: set[str] | None = None) -> None:
-        """`said` gathers the worker's warnings, so that its successors do not repeat them."""
+        """Give it a task. `said` gathers the worker's warnings, so that its successors do not repeat them."""
         self.tasks, self.silence, self._said = self.tasks + 1, 0.0, set() if said is None else said
         with suppress(OSError):  # A dead worker is no error here: receiving finds that out.
             self._process.channel.send(pickle.dumps((min(log.getEffectiveLevel(), logging.INFO), *task)), memory)

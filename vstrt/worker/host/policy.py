@@ -57,7 +57,7 @@ class Action(Enum):
 
 
 @dataclass(frozen=True, kw_only=True)
-class History:
+class FaultHistory:
     """What one device's workers have been through, and the remedies in force."""
 
     keep_warm: bool = False
@@ -73,8 +73,8 @@ class History:
 
 
 def recover(
-    history: History, fault: Fault, *, frames_done: int, needed: bool, retries: int, has_peers: bool
-) -> tuple[Action, History]:
+    history: FaultHistory, fault: Fault, *, frames_done: int, needed: bool, retries: int, has_peers: bool
+) -> tuple[Action, FaultHistory]:
     """The answer to a fault.
 
     `frames_done` counts what the failed worker had finished, `needed` says whether anyone was waiting
@@ -97,6 +97,6 @@ def recover(
     return Action.RESTART, history
 
 
-def pause_before_restart(fault: Fault, history: History) -> float:
+def pause_before_restart(fault: Fault, history: FaultHistory) -> float:
     """Seconds. A driver that is resetting refuses new processes for a while, which must not use up the retries."""
     return 0.25 * 4.0 ** min(max(history.failures - 1, 0), 2) if fault is Fault.START else 0.0

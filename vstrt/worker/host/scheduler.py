@@ -22,7 +22,7 @@ class Scheduler[Device]:
         self._length = self._dealt = 0
 
     def deal(self, loads: Mapping[Device, Load], source: Hashable) -> Device:
-        """`source` names the frame's left source. A run is stretched, to double at most, to keep those together."""
+        """The device for a frame. A run may double at most, to keep those with one left `source` together."""
         device = self._device
         if device is None or device not in loads or self._dealt >= self._length * (2 if source == self._source else 1):
             known = [load.cost for load in loads.values() if load.cost]

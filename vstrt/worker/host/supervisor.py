@@ -16,7 +16,7 @@ from vstrt.worker import bad_shapes, system
 from vstrt.worker.host import policy
 from vstrt.worker.host.counters import SharedCounters
 from vstrt.worker.host.link import DeadlineError, Link, WorkerLostError
-from vstrt.worker.host.policy import Action, Fault, History
+from vstrt.worker.host.policy import Action, Fault, FaultHistory
 from vstrt.worker.protocol import DONE, OPEN, PRELOAD, Info, Setup
 from vstrt.worker.ring import ANSWERED, CLOSED, FRAMES, PULSE, WHOLES, CallKind, Ring
 
@@ -66,7 +66,7 @@ class Supervisor:
         """A suspended process is not slow, so it gets no generous deadline."""
         self._frames_before = 0
         self._tried: Counter[Action] = Counter()
-        self._history = History(can_pad=any(model.description.fixed_size is None for model in self._job.models))
+        self._history = FaultHistory(can_pad=any(model.description.fixed_size is None for model in self._job.models))
 
     @property
     def pending(self) -> int:

@@ -48,7 +48,7 @@ def decoder_for(
 def cpu_frames(
     decoder: av.VideoCodecContext, packets: Iterator[av.Packet[Any]], damaged: Callable[[av.Packet[Any] | None], None]
 ) -> Iterator[VideoFrame]:
-    """`damaged` is told of each packet that cannot be used."""
+    """The packets' frames. `damaged` is told of each packet that cannot be used."""
 
     def decode(packet: av.Packet[Any] | None) -> list[VideoFrame] | None:
         try:

@@ -95,7 +95,7 @@ class _Ogg(Framing):
 
 
 class _TransportStream(Framing):
-    """Each packet has a sync byte and an error flag, and those of the picture count up to 16."""
+    """MPEG-TS's framing: each packet has a sync byte and an error flag, and those of the picture count up to 16."""
 
     def __init__(self, file: BinaryIO, pids: list[int]) -> None:
         super().__init__(file)
@@ -127,7 +127,7 @@ class _TransportStream(Framing):
 
 
 def framing_of(container: str, file: BinaryIO, pids: list[int]) -> Framing | None:
-    """For a container of this name, if its demuxer may hide a hole. `pids` are those of the picture."""
+    """That of a container of this name, if its demuxer may hide a hole. `pids` are those of the picture."""
     if container == "mpegts":
         return _TransportStream(file, pids)
     kinds: dict[str, Callable[[BinaryIO], Framing]] = {"flv": _Flv, "live_flv": _Flv, "asf": _Asf, "ogg": _Ogg}

@@ -22,7 +22,7 @@ MAY_CHANGE = ("h264", "hevc", "mpeg1video", "mpeg2video", "vp8", "vp9", "av1")
 
 
 def codec_of(packet: av.Packet[Any], usual: str) -> str:
-    """In a transport stream, where it may change. FFmpeg follows that, but PyAV's stream does not."""
+    """A packet's codec, which may change in a transport stream. FFmpeg follows that, but PyAV's stream does not."""
     head = bytes(memoryview(packet)[:8])
     found = next((name for name, beginning in _BEGINNINGS.items() if beginning.match(head)), usual)
     return found if usual in _BEGINNINGS else usual

@@ -32,7 +32,7 @@ _SIDE_BY_SIDE = 100
 _MOST_FORMS = 256
 
 
-class Form(NamedTuple):
+class PictureForm(NamedTuple):
     """What a key frame's headers say."""
 
     shape: Shape
@@ -51,7 +51,7 @@ class _Run:
     last: deque[tuple[int, av.Packet[Any]]] = field(default_factory=lambda: deque(maxlen=_HELD_BACK + 1))
 
 
-class _Track:
+class _VideoTrack:
     def __init__(self, stream: VideoStream, *, has_times: bool, may_change_codec: bool) -> None:
         self._has_times = has_times
         self._may_change_codec = may_change_codec
@@ -64,7 +64,7 @@ class _Track:
         self.runs: list[_Run] = []
         self.captions = captions.CaptionReader()
         self.changes: list[tuple[Fraction, bytes]] = []
-        self._keys: dict[bytes, tuple[str, bytes | None, bytes] | Form | None] = {}
+        self._keys: dict[bytes, tuple[str, bytes | None, bytes] | PictureForm | None] = {}
         self.has_alpha = False
         """Of VP8 and VP9, whose opaque frames may come without."""
         self.needs_decoding = False
@@ -112,15 +112,15 @@ class _Track:
         if not self.changes or self.changes[-1][1] != signature:
             self.changes.append((time, signature))
 
-    def form(self, signature: bytes) -> Form | None:
+    def form(self, signature: bytes) -> PictureForm | None:
         """Decodes the first key frame that has it. Most files have one signature, and need not ask."""
         known = self._keys.get(signature)
-        if known is not None and not isinstance(known, Form):
+        if known is not None and not isinstance(known, PictureForm):
             self._keys[signature] = known = _decoded(*known)
         return known
 
 
-def _decoded(codec: str, extradata: bytes | None, data: bytes) -> Form | None:
+def _decoded(codec: str, extradata: bytes | None, data: bytes) -> PictureForm | None:
     with suppress(av.FFmpegError, ValueError):
         decoder = av.Codec("libdav1d" if codec == "av1" else codec).create("video")
         decoder.extradata, decoder.thread_count = extradata, 1
@@ -128,18 +128,18 @@ def _decoded(codec: str, extradata: bytes | None, data: bytes) -> Form | None:
             height, aspect = frame.height, exact(decoder.sample_aspect_ratio)
             if codec == "hevc" and weave.is_field(frame):
                 height, aspect = 2 * height, weave.frame_aspect(aspect)
-            return Form(Shape(frame.width, height, aspect, frame.format.name), light_of(frame))
+            return PictureForm(Shape(frame.width, height, aspect, frame.format.name), light_of(frame))
     return None
 
 
 class Outline:
-    """Is shown the packets of a container, for all its video streams."""
+    """What is known of a container's video streams, from the packets that it is shown."""
 
     def __init__(self, container: InputContainer) -> None:
         self._is_broadcast = container.format.name == "mpegts"
         self.has_times = has_times = not has_flag(container.format, Flags.no_timestamps)
         self._tracks = {
-            stream.index: _Track(stream, has_times=has_times, may_change_codec=self._is_broadcast)
+            stream.index: _VideoTrack(stream, has_times=has_times, may_change_codec=self._is_broadcast)
             for stream in container.streams.video
             if stream.cctx is not None and not is_cover(stream)
         }
@@ -188,7 +188,7 @@ class Outline:
         runs = self._runs(route.streams)
         return (min(run.start for run in runs), max(run.end for run in runs)) if runs else None
 
-    def forms(self, route: Route) -> Iterator[tuple[Fraction, Form]]:
+    def forms(self, route: Route) -> Iterator[tuple[Fraction, PictureForm]]:
         """Each with the time from which it holds, in order. Nothing if the headers never change."""
         changes = []
         for track in map(self._tracks.__getitem__, route.streams):
@@ -201,7 +201,7 @@ class Outline:
                 yield time, form
 
     def captions(self, route: Route) -> Captions | None:
-        """None if the packets do not tell them."""
+        """The picture's closed captions; None if the packets do not tell them."""
         tracks = [self._tracks[index] for index in route.streams]
         if any(track.needs_decoding for track in tracks) or not any(track.captions.has_data for track in tracks):
             return None

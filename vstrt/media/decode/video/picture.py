@@ -20,7 +20,7 @@ from vstrt.media.decode.reader import Reader
 from vstrt.media.decode.source import Source
 from vstrt.media.decode.video import headers
 from vstrt.media.decode.video.captions import CaptionReader
-from vstrt.media.decode.video.outline import Form, Outline
+from vstrt.media.decode.video.outline import Outline, PictureForm
 from vstrt.media.decode.video.progress import looking, looking_at_frames
 from vstrt.media.decode.video.route import Route
 from vstrt.media.decode.video.shapes import Shape
@@ -40,7 +40,7 @@ class Stretch(NamedTuple):
 
     start: Fraction
     end: Fraction
-    form: Form
+    form: PictureForm
 
 
 def outline_between(source: Source, index: int, start: Fraction, end: Fraction | None) -> Outline | None:
@@ -80,7 +80,7 @@ def stretches_between(
     last = (outline.extent(route) or (start, start))[1]
     end, period = min(last, last if end is None else end), reader.period
     forms = (
-        (time, Form(shape._replace(sample_aspect=reader.aspects.given(shape.sample_aspect)), light))
+        (time, PictureForm(shape._replace(sample_aspect=reader.aspects.given(shape.sample_aspect)), light))
         for time, (shape, light) in outline.forms(route)
     )
     changes = [next(run) for _, run in itertools.groupby(forms, lambda it: it[1])]

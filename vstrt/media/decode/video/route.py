@@ -55,7 +55,7 @@ class Coding(NamedTuple):
 
 
 class Route(NamedTuple):
-    """`streams` are indices, in the order in which they begin."""
+    """The streams that carry a picture. `streams` are indices, in the order in which they begin."""
 
     streams: tuple[int, ...]
     codec: str | None = None

@@ -25,7 +25,7 @@ _BT2020 = 9
 
 
 class Shape(NamedTuple):
-    """Of a frame: its size in pixels, a pixel's width over its height, and its pixel format."""
+    """A frame's size in pixels, a pixel's width over its height, and its pixel format."""
 
     width: int
     height: int
@@ -60,7 +60,7 @@ class Aspects(NamedTuple):
         return aspect if self.follows_stream and not _is_alike(aspect, self.usual) else self.usual
 
     def marked(self, frames: Iterable[VideoFrame], decoder: av.VideoCodecContext) -> Iterator[VideoFrame]:
-        """For `shape_of`. A decoder is ahead of the frames that it gives, but a change comes with a key frame."""
+        """The frames, marked for `shape_of`. A decoder is ahead of its frames, but a change comes with a key frame."""
         stated, aspect = None, self.usual
         for frame in frames:
             if (frame.key_frame or stated is None) and stated != exact(decoder.sample_aspect_ratio):
@@ -128,7 +128,7 @@ def light_of(frame: VideoFrame) -> str:
 
 
 def change_of_light(name: str, before: str, after: str, time: Fraction) -> VstrtError:
-    """`time` is as a player shows it."""
+    """The refusal of a source that changes so. `time` is as a player shows it."""
     when = clock_time(Fraction(math.floor(100 * time), 100))
     return VstrtError(
         f"{name} changes from {before} to {after} at {when}, and one output cannot be both; "

@@ -10,7 +10,7 @@ from av import VideoFrame
 from vstrt.media.clock import Timed
 from vstrt.media.decode.video.shapes import shape_of
 from vstrt.media.filters import graph
-from vstrt.media.filters.fields import Order, flagged_order
+from vstrt.media.filters.fields import FieldOrder, flagged_order
 
 _TALLEST_FIELD = 600
 _NARROWEST_PIXEL = Fraction(3, 4)
@@ -29,7 +29,7 @@ def frame_aspect(stated: Fraction) -> Fraction:
     return 2 * stated if stated < _NARROWEST_PIXEL else stated
 
 
-def woven(frames: Iterable[Timed], order: Order | None, usual_aspect: Fraction) -> Iterator[Timed]:
+def woven(frames: Iterable[Timed], order: FieldOrder | None, usual_aspect: Fraction) -> Iterator[Timed]:
     """Whole frames, that begin with the field that `order` names, or else with the first. A lone field is doubled."""
     waiting: Timed | None = None
     joined = partial(_joined, usual_aspect=usual_aspect)
@@ -47,7 +47,7 @@ def woven(frames: Iterable[Timed], order: Order | None, usual_aspect: Fraction) 
             yield timed._replace(frame=joined(timed.frame, timed.frame, order)) if parity and order else timed
 
 
-def _joined(first: VideoFrame, second: VideoFrame, order: Order, usual_aspect: Fraction) -> VideoFrame:
+def _joined(first: VideoFrame, second: VideoFrame, order: FieldOrder, usual_aspect: Fraction) -> VideoFrame:
     weaving = graph.build(first, [f"weave=first_field={'top' if order == 'tff' else 'bottom'}"])
     (frame,) = [*graph.push(weaving, first, 0), *graph.push(weaving, second, 1)]
     frame.key_frame = first.key_frame or second.key_frame

@@ -42,7 +42,7 @@ class Animation:
 
 
 def open_animation(path: Path, kind: str) -> Animation | None:
-    """None for a still."""
+    """The file as an animation; None for a still."""
     with decoding(path):
         if kind in ("gif", "webp"):
             return _gif_or_webp(path, kind)

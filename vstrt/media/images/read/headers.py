@@ -38,7 +38,7 @@ warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.TiffImageP
 
 @dataclass
 class Header:
-    """Filled in step by step, each of which leaves what earlier ones have found."""
+    """What is known of an image file. Each step that fills it in leaves what earlier ones have found."""
 
     metadata: Metadata = field(default_factory=Metadata)
     orientation: int = 1
@@ -54,7 +54,7 @@ class Header:
         self.metadata = replace(self.metadata, **values)
 
     def add_density(self, density: tuple[float, float], per_inch: float | None) -> None:
-        """With no unit, it gives the shape of a pixel alone."""
+        """Note the pixels' density. With no unit, it gives the shape of a pixel alone."""
         x, y = density
         if self.metadata.dpi or not (0 < x < _DENSEST and 1 / _MOST_STRETCHED < y / x < _MOST_STRETCHED):
             return

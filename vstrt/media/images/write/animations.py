@@ -68,7 +68,9 @@ def assemble(
     else:
         made, plays = io.BytesIO(), min(notes.plays, _LARGEST_SHORT)
         durations = [round(1000 * delay) for delay in delays]
-        _Frames(frames).save(made, save_all=True, duration=durations, loop=plays, **pillow_arguments(style, notes))
+        _SpooledAnimation(frames).save(
+            made, save_all=True, duration=durations, loop=plays, **pillow_arguments(style, notes)
+        )
         if style.form.name == "AVIF":
             set_avif_plays(made.getbuffer(), plays)
             if notes.codes and notes.implied_profile:
@@ -113,7 +115,7 @@ def _apng(frames: Spool, delays: list[Fraction], size: tuple[int, int], notes: M
     yield png_bytes((b"IEND", b""))
 
 
-class _Frames(Image.Image):
+class _SpooledAnimation(Image.Image):
     """An animation for Pillow's writers, which unpacks one frame at a time."""
 
     def __init__(self, frames: Spool) -> None:

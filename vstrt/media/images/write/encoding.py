@@ -42,7 +42,7 @@ def _encoding(style: Style) -> Iterator[None]:
 
 @dataclass(frozen=True, kw_only=True)
 class ImageEncoding(Encoding):
-    """`pix_fmt` is planar RGB or gray."""
+    """An output that the image libraries write. `pix_fmt` is planar RGB or gray."""
 
     style: Style
     metadata_at: Callable[[Fraction], Metadata]

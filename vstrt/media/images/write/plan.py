@@ -125,7 +125,7 @@ def plan_images(
     clip: ClipInfo, target: Target, settings: Settings, layout: Layout, aspect: Fraction, rate: Fraction, why: Reasons,
     *, still: bool,
 ) -> tuple[Encoding, Adaptation]:  # fmt: skip
-    """`layout` has the output's size. `still` is for one picture, or numbered ones."""
+    """How images are written, and read for that, at the size of `layout`. `still` is for one, or numbered ones."""
     form, images = target.image_format, clip.source.images
     assert form is not None
     why.say("encoder", "as the name asks")

@@ -71,7 +71,7 @@ class TrackSource:
 
     @contextmanager
     def open(self, plan: TrackPlan) -> Iterator[OpenTracks | None]:
-        """None if there is nothing to read."""
+        """The file's packets; None if there is nothing to read."""
         is_pipe = self.source.is_pipe
         if not (self.source.has_spare_reading if is_pipe else plan.muxed or plan.attached):
             yield None

@@ -141,7 +141,7 @@ def _from_mp4(contents: Contents, path: Path) -> Contents:
 def contents_of(
     source: Source, container: InputContainer, picture: Sequence[int], formats: Sequence[str], history: History | None
 ) -> Contents:
-    """`picture` has the streams of the main video, and `formats` the containers to try each other track in."""
+    """What a file holds. `picture` has the main video's streams, and `formats` the containers to try the rest in."""
     others = [stream for stream in container.streams if stream.index not in picture]
     tracks = [_track(stream, formats) for stream in others if not _is_made_by_muxer(stream, container)]
     if source.is_pipe and container.format.name in UNLISTED:  # Sound may be announced, and not have begun.
