@@ -71,6 +71,9 @@ def test_floats_become_integers_for_ffv1(convert):
 def test_dv_is_not_written_at_half_speed(convert):
     ffmpeg("-f lavfi -i testsrc2=s=720x480:r=60000/1001 -frames:v 4 -pix_fmt yuv411p -c:v rawvideo in.nut")
     assert "give --fps 30000/1001" in convert("in.nut out.dv --factor 1", status=2)
+    ffmpeg("-f lavfi -i testsrc2=s=720x576:r=25 -frames:v 2 -c:v mpeg2video pal.mkv")
+    convert("pal.mkv out.dv --factor 1")
+    assert shape("out.dv") == (2, 720, 576)
 
 
 @pytest.mark.parametrize("rate", ["48000/1001", "37", "100"])

@@ -115,7 +115,10 @@ class Conversion:
         size = plan.encoding.width, plan.encoding.height
         canvas = FrameCanvas(plan.drawn, plan.encoding.tags, plan.encoding.pix_fmt, profiled, size)
         is_film = plan.clip.fields.recovery and not plan.clip.fields.field_period
-        with deinterlacer(plan.deinterlacer, at_once=not is_film) as bob, Session(job) as session:
+        with (
+            deinterlacer(plan.deinterlacer, plan.clip.tags.colour.matrix, at_once=not is_film) as bob,
+            Session(job) as session,
+        ):
             if job.stages:
                 session.infos()  # An engine's build is no part of any stage's pace.
             drawing = FrameCanvas(plan.drawn, canvas.tags, plan.drawn.name) if plan.post_filter else canvas

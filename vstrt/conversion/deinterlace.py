@@ -63,7 +63,7 @@ def plan_deinterlacer(
 
 
 @contextmanager
-def deinterlacer(job: Job | None, *, at_once: bool) -> Iterator[fields.Bob]:
+def deinterlacer(job: Job | None, matrix: str, *, at_once: bool) -> Iterator[fields.Bob]:
     """bwdif, if there is no job. The job's worker starts `at_once`, or else at the first field that needs it."""
     if job is None:
         yield fields.bob
@@ -72,15 +72,17 @@ def deinterlacer(job: Job | None, *, at_once: bool) -> Iterator[fields.Bob]:
         if at_once:
             session.infos()
         numbers = itertools.count()
-        yield lambda frames, order: _by_motion(session, numbers, iter(frames), order)
+        yield lambda frames, order: _by_motion(session, numbers, iter(frames), order, matrix)
         session.close(keep=True)
 
 
-def _by_motion(session: Session, numbers: Iterator[int], frames: Iterator[Timed], order: str) -> Iterator[Timed]:
+def _by_motion(
+    session: Session, numbers: Iterator[int], frames: Iterator[Timed], order: str, matrix: str
+) -> Iterator[Timed]:
     """A session knows its frames by their `numbers`, so no two runs may share one."""
     if (first := next(frames, None)) is None:
         return
-    intake, waiting = Intake(first.frame, None), deque[Timed]()
+    intake, waiting = Intake(first.frame, matrix), deque[Timed]()
 
     def each_field() -> Iterator[SourceFrame]:
         for frame, time, duration in itertools.chain([first], frames):

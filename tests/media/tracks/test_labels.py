@@ -120,7 +120,7 @@ def test_a_date_in_the_header_and_the_tags_is_kept_once(convert):
     [
         ("out.mp4", ["write a .mkv file", "add --discard tracks"]),
         ("out.ts", ["write a .mkv file", "add --subtitles none --discard chapters"]),
-        ("out.h264", ["write a .mkv file", "add --audio none --subtitles none --discard chapters"]),
+        ("out.ivf", ["write a .mkv file", "add --audio none --subtitles none --discard chapters"]),
         ("out.webm --audio copy", ["write a .mkv file", "add --audio none --discard tracks"]),
     ],
 )

@@ -100,7 +100,7 @@ class Encoding:
                 size = f"{self.width}x{self.height} {self.pix_fmt}"
                 raise VstrtError(f"the encoder {self.codec} did not open for {size} ({reason}); {cure}") from error
         for _, _, line in lines:
-            if "option" in line or "value" in line:  # x264, x265 and SVT-AV1 would go on without it.
+            if self.options and ("option" in line or "value" in line):  # x264 and its kin would go on without it.
                 raise UsageError(f"the encoder {self.codec} did not take a parameter: {line.strip()}")
         return encoder
 

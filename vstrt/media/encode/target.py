@@ -58,9 +58,10 @@ class Target:
         self.is_matroska = self.format in ("matroska", "webm")
         self.is_mp4 = self.format in MP4_FORMATS
         self.only_codec = "rawvideo" if self.is_y4m else _IMAGE_CODECS[suffix] if self.is_images else None
-        self.needs_constant_rate = self.format in _ONE_RATE or (
-            not self.is_images and has_flag(av.ContainerFormat(self.format, "w"), Flags.no_timestamps)
-        )
+        is_raw = not self.is_images and has_flag(av.ContainerFormat(self.format, "w"), Flags.no_timestamps)
+        self.needs_constant_rate = self.format in _ONE_RATE or is_raw
+        self.is_picture_alone = bool(self.only_codec or self.image_format or is_raw)
+        """y4m, images and raw streams such as `.hevc` are chosen for that, and need no flag to leave the rest out."""
         name = self.path.name
         if len(os.fsencode(name)) > _LONGEST_NAME:
             name = name[:40] + hashlib.sha256(os.fsencode(name)).hexdigest()[:16]

@@ -44,7 +44,7 @@ class TrackPlan:
 
 def containers_to_try(target: Target) -> tuple[str, ...]:
     """The target's, and those that a refusal may advise. None for an output that is chosen for the picture alone."""
-    return () if target.only_codec or target.image_format else tuple(dict.fromkeys([target.format, *_ADVISED]))
+    return () if target.is_picture_alone else tuple(dict.fromkeys([target.format, *_ADVISED]))
 
 
 def _cures(choice: Choice, fates: list[Fate]) -> Iterator[str]:
