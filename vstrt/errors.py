@@ -23,6 +23,10 @@ def reading(name: object = None, cure: str = "") -> Iterator[None]:
         raise VstrtError(f"cannot read {name or error.filename}: {error.strerror}{cure and '; '}{cure}") from error
 
 
+def one_line(text: object) -> str:
+    return " ".join(str(text).split())
+
+
 def reason_of(error: Exception) -> str:
     """Any error as one line, for a run that notes it and goes on."""
     if isinstance(error, OSError) and error.filename:

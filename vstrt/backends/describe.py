@@ -1,6 +1,5 @@
 """What only a runtime on a GPU can tell: what a serialized engine takes and gives, and which form of a model wins."""
 
-import logging
 from pathlib import Path
 
 from vstrt.backends.base import DeviceError
@@ -10,11 +9,10 @@ from vstrt.backends.cuda.engine.engine_files import describe, read_engine
 from vstrt.backends.cuda.fitting.fit import Fitting
 from vstrt.backends.select import open_gpu_backend
 from vstrt.errors import VstrtError
+from vstrt.log import log
 from vstrt.models.description import Description
 from vstrt.options import RunOptions
 from vstrt.stages.job import Job
-
-log = logging.getLogger("vstrt.backends")
 
 
 def _open(options: RunOptions) -> CudaBackend:

@@ -1,7 +1,6 @@
 """Which back end runs a job. Importing this module imports none of them."""
 
 import importlib.util
-import logging
 import os
 import subprocess
 from functools import cache
@@ -10,9 +9,8 @@ from pathlib import Path
 from vstrt.backends.base import Backend
 from vstrt.backends.runtimes import GPU_RUNTIMES, how_to_install
 from vstrt.errors import UsageError, VstrtError
+from vstrt.log import log
 from vstrt.stages.job import Job
-
-log = logging.getLogger("vstrt.backends")
 
 
 def is_installed(name: str) -> bool:

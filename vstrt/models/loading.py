@@ -1,11 +1,11 @@
 """From a file to a network. Files are told apart by content, never by name."""
 
 import hashlib
-import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from vstrt.errors import VstrtError, reading
+from vstrt.log import log
 from vstrt.models.architectures.layers import Mismatch
 from vstrt.models.architectures.rife_export import ExportedRife
 from vstrt.models.architectures.table import ARCHITECTURES, detect_architecture
@@ -18,7 +18,6 @@ from vstrt.models.recognition.verdicts import Recognition, read_verdict, write_v
 if TYPE_CHECKING:
     from vstrt.models.onnx.network import OnnxNetwork
 
-log = logging.getLogger("vstrt.models")
 
 _ENGINE_MAGICS = (b"ftrt", b"ptrt", b"vtrt")
 _LARGEST_ONNX = 2**31

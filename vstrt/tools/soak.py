@@ -15,12 +15,11 @@ from vstrt.errors import VstrtError
 from vstrt.frames.colour import Colour, from_image
 from vstrt.frames.format import FrameFormat, Planes
 from vstrt.frames.resample import resize
+from vstrt.log import log
 from vstrt.options import RunOptions
 from vstrt.render.prepare import open_any_model, prepare
 from vstrt.stages.job import Job
 from vstrt.worker.host.session import Input, Session
-
-log = logging.getLogger("vstrt.worker")
 
 _PERCENTILES = {"p50": 50, "p90": 90, "p99": 99, "p99.9": 99.9, "max": 100}
 

@@ -2,15 +2,13 @@
 
 import hashlib
 import json
-import logging
 from pathlib import Path
 
 from vstrt.cache import CacheEntry, cache_root
 from vstrt.errors import VstrtError
+from vstrt.log import log
 from vstrt.stages.job import Job
 from vstrt.worker.protocol import MAX_EXTRA_PADDING, Info
-
-log = logging.getLogger("vstrt.worker")
 
 _FOLDER = "bad-shapes"
 

@@ -1,9 +1,8 @@
 """The progress of a build or another long step, as a few lines of the log."""
 
-import logging
 import time
 
-log = logging.getLogger("vstrt.worker")
+from vstrt.log import log
 
 _LEAST_GAP = 1.0
 _LONGEST_GAP = 30.0

@@ -8,7 +8,7 @@ import numpy as np
 import safetensors
 from numpy.typing import NDArray
 
-from vstrt.errors import VstrtError
+from vstrt.errors import VstrtError, one_line
 from vstrt.models.checkpoints import torch_pickle
 
 type Container = Literal["zip", "pickle", "safetensors"]
@@ -40,7 +40,7 @@ def read_checkpoint(path: Path, container: Container) -> dict[str, NDArray[Any]]
             "if you trust the file, save its state_dict() alone, or export it to ONNX"
         ) from None
     except Exception as error:  # A damaged pickle can raise nearly anything.
-        reason = " ".join(str(error).split())[:200] or type(error).__name__
+        reason = one_line(error)[:200] or type(error).__name__
         raise VstrtError(
             f"{path} is truncated, damaged or not a checkpoint ({reason}); download or copy it again"
         ) from error

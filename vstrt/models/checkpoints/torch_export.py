@@ -2,7 +2,6 @@
 
 import importlib.util
 import json
-import logging
 import math
 import subprocess
 import tempfile
@@ -15,11 +14,10 @@ import onnx
 from vstrt.cache import CacheEntry
 from vstrt.errors import VstrtError
 from vstrt.interpreter import python_environment, python_program
+from vstrt.log import log
 from vstrt.models.checkpoints.tensors import Container
 from vstrt.models.description import Description
 from vstrt.models.onnx.network import OnnxNetwork
-
-log = logging.getLogger("vstrt.models")
 
 FORMAT_VERSION = 1
 """Raise it whenever `torch_trace` would write another graph."""

@@ -18,7 +18,7 @@ import onnxruntime
 import spandrel
 import torch
 
-from vstrt.errors import VstrtError
+from vstrt.errors import VstrtError, one_line
 from vstrt.models.checkpoints.tensors import Container, read_checkpoint
 from vstrt.models.checkpoints.torch_export import EXPLAINED, METADATA_KEY, Exported
 from vstrt.models.onnx.builder import OPSET
@@ -67,15 +67,11 @@ def export(path: Path, container: Container) -> onnx.ModelProto:
             graph = _checked_trace(module, samples((_FIXED_SIDE, _FIXED_SIDE)), dynamic=False)
         except Exception as error:
             raise VstrtError(
-                f"{path} is a {name} model that PyTorch cannot export to ONNX ({_reason(error)})"
+                f"{path} is a {name} model that PyTorch cannot export to ONNX ({one_line(error):.300})"
             ) from error
     facts = Exported(name, needs.multiple_of, needs.minimum)
     graph.metadata_props.add(key=METADATA_KEY, value=json.dumps(asdict(facts)))
     return graph
-
-
-def _reason(error: Exception) -> str:
-    return " ".join(str(error).split())[:300]
 
 
 def _recognise(path: Path, container: Container) -> Any:
@@ -88,7 +84,9 @@ def _recognise(path: Path, container: Container) -> Any:
             f"{path} is an architecture that neither vstrt nor spandrel {spandrel.__version__} knows; export it to ONNX"
         ) from None
     except Exception as error:
-        raise VstrtError(f"{path} lacks tensors of its architecture or has wrong ones ({_reason(error)})") from error
+        raise VstrtError(
+            f"{path} lacks tensors of its architecture or has wrong ones ({one_line(error):.300})"
+        ) from error
     if not isinstance(descriptor, spandrel.ImageModelDescriptor):
         raise VstrtError(f"{path} is a {descriptor.architecture.name} model, which needs a mask; pass an image model")
     return descriptor.eval()

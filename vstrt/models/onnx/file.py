@@ -10,7 +10,7 @@ import onnx.inliner
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, numpy_helper
 
-from vstrt.errors import VstrtError, reading
+from vstrt.errors import VstrtError, one_line, reading
 from vstrt.models.onnx.edit import STANDARD_DOMAINS, all_graphs, in_order, opset
 from vstrt.models.onnx.ends import with_plain_ends
 from vstrt.models.onnx.ints import unify_ints
@@ -58,7 +58,7 @@ def blaming(file: str) -> Iterator[None]:
     try:
         yield
     except _MALFORMED as error:
-        raise VstrtError(f"{file} is damaged ({' '.join(str(error).split())[:200]}); export it again") from error
+        raise VstrtError(f"{file} is damaged ({one_line(error)[:200]}); export it again") from error
 
 
 def custom_operators(model: ModelProto) -> list[NodeProto]:

@@ -4,7 +4,7 @@ import numpy as np
 import onnx.version_converter
 from onnx import GraphProto, ModelProto, NodeProto, helper, numpy_helper
 
-from vstrt.errors import VstrtError
+from vstrt.errors import VstrtError, one_line
 from vstrt.models.onnx.edit import STANDARD_DOMAINS, all_graphs, attribute, in_order, label, opset, tensor_types
 
 OLDEST_RUNNABLE = 7
@@ -28,7 +28,7 @@ def upgraded(model: ModelProto, file: str) -> ModelProto:
     try:
         result = onnx.version_converter.convert_version(source, _TARGET)
     except (RuntimeError, onnx.version_converter.ConvertError) as error:
-        reason = " ".join(str(error).rpartition("failed:")[2].split())[:200]
+        reason = one_line(str(error).rpartition("failed:")[2])[:200]
         raise VstrtError(
             f"{file} has opset {opset(model)}, which ONNX cannot upgrade ({reason}); export it with opset 18"
         ) from error

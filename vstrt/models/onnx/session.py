@@ -3,7 +3,7 @@
 import onnx
 import onnxruntime
 
-from vstrt.errors import VstrtError
+from vstrt.errors import VstrtError, one_line
 from vstrt.frames.format import Image
 
 _FATAL_ONLY = 4
@@ -27,7 +27,7 @@ class CpuSession:
             )
         except Exception as error:  # ONNX Runtime's errors share no other base.
             raise VstrtError(
-                f"ONNX Runtime cannot load {name} ({_one_line(error)}); export it again with standard operators"
+                f"ONNX Runtime cannot load {name} ({one_line(error)}); export it again with standard operators"
             ) from error
 
     def run(self, x: Image) -> list[Image]:
@@ -37,9 +37,5 @@ class CpuSession:
         except Exception as error:
             size = f"{x.shape[-1]}x{x.shape[-2]}"
             raise VstrtError(
-                f"ONNX Runtime cannot run the model at {size} ({_one_line(error)}); try another tile"
+                f"ONNX Runtime cannot run the model at {size} ({one_line(error)}); try another tile"
             ) from error
-
-
-def _one_line(error: Exception) -> str:
-    return " ".join(str(error).split())

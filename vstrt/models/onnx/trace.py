@@ -13,6 +13,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
+from vstrt.errors import one_line
 from vstrt.models.onnx.edit import (
     ELEMENTWISE,
     MOVES,
@@ -144,7 +145,7 @@ class Tracer:
             try:
                 graph = onnx.shape_inference.infer_shapes(self._alone(step, inputs), True, True).graph
             except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError) as error:
-                raise ShapeError(" ".join(str(error).rpartition("Error]")[2].split())) from None
+                raise ShapeError(one_line(str(error).rpartition("Error]")[2])) from None
             found = {item.name: item.type.tensor_type for item in graph.output}
             if all(found[name].elem_type for name in step.outputs):
                 return [_typed(found[name]) for name in step.outputs]

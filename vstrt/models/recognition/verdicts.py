@@ -1,7 +1,6 @@
 """What was found in an ONNX file of RIFE, kept in the cache, so that it then opens as fast as a checkpoint."""
 
 import json
-import logging
 from dataclasses import asdict, dataclass
 from functools import cache
 from io import BytesIO
@@ -10,11 +9,10 @@ import numpy as np
 
 from vstrt.cache import CacheEntry, source_digest
 from vstrt.errors import VstrtError
+from vstrt.log import log
 from vstrt.models.architectures.layers import Tensors
 from vstrt.models.architectures.rife_export import Export
 from vstrt.models.architectures.rife_layers import Conventions
-
-log = logging.getLogger("vstrt.models")
 
 _code = cache(source_digest)
 

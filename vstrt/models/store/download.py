@@ -3,7 +3,6 @@
 import hashlib
 import http.client
 import itertools
-import logging
 import os
 import signal
 import ssl
@@ -17,12 +16,11 @@ import truststore
 from filelock import FileLock, Timeout
 
 from vstrt.cache import atomic_path, cache_folder
-from vstrt.errors import VstrtError
+from vstrt.errors import VstrtError, one_line
+from vstrt.log import log
 from vstrt.models.loading import file_digest
 from vstrt.models.store.catalogue import CatalogueModel, user_folder
 from vstrt.threads import Producer
-
-log = logging.getLogger("vstrt.models")
 
 STALL_SECONDS = 20.0
 STALL_BYTES = 16 * 1024
@@ -121,6 +119,6 @@ def _chunks(url: str) -> Generator[tuple[bytes, int | None]]:
     except TimeoutError:
         raise _Failure(f"the download stalled for {STALL_SECONDS:g} s") from None
     except (OSError, ValueError, http.client.HTTPException) as error:
-        raise _Failure(f"the download failed ({' '.join(str(error).split())})") from error
+        raise _Failure(f"the download failed ({one_line(error)})") from error
     finally:
         pieces.stop()

@@ -1,7 +1,6 @@
 """From what a user wrote for `engine` to a file."""
 
 import glob
-import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from vstrt.errors import UsageError, VstrtError, nearest
+from vstrt.log import log
 from vstrt.models.store.catalogue import (
     BUILTIN_FILES,
     DEFAULTS,
@@ -19,8 +19,6 @@ from vstrt.models.store.catalogue import (
     shipped_file,
     user_folder,
 )
-
-log = logging.getLogger("vstrt.models")
 
 _PURPOSES: dict[Role, str] = {"rife": "interpolation", "upscale": "upscaling"}
 MODEL_ENDINGS = (".onnx", ".pth", ".pt", ".pkl", ".safetensors", ".engine")

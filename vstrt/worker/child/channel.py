@@ -1,6 +1,5 @@
 """The worker process's side of the channel."""
 
-import logging
 import os
 import pickle
 import threading
@@ -8,11 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from queue import SimpleQueue
 
-from vstrt.errors import UsageError, VstrtError
+from vstrt.errors import UsageError, VstrtError, one_line
+from vstrt.log import log
 from vstrt.worker import system
 from vstrt.worker.protocol import ERROR, FAULT, Message
-
-log = logging.getLogger("vstrt.worker")
 
 
 class Host:
@@ -49,5 +47,5 @@ class Host:
             yield
         except BaseException as error:
             log.debug("the worker failed", exc_info=True)
-            self.send(FAULT, " ".join(f"{type(error).__name__}: {error}".split()))
+            self.send(FAULT, one_line(f"{type(error).__name__}: {error}"))
             os._exit(1)

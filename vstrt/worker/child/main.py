@@ -6,6 +6,7 @@ import pkgutil
 from typing import NoReturn
 
 from vstrt.errors import VstrtError
+from vstrt.log import log
 from vstrt.worker.child.channel import Host
 from vstrt.worker.protocol import CALL, DONE, LOG, PRELOAD
 
@@ -20,14 +21,14 @@ class _Forwarder(logging.Handler):
 
 
 def main(address: str) -> NoReturn:
-    host, logger, backend = Host(address), logging.getLogger("vstrt"), None
-    logger.addHandler(_Forwarder(host))
-    logger.propagate = False
+    host, backend = Host(address), None
+    log.addHandler(_Forwarder(host))
+    log.propagate = False
     with host.reporting_faults():
         try:
             while True:
                 level, kind, *arguments = host.inbox.get()
-                logger.setLevel(level)
+                log.setLevel(level)
                 if kind == CALL:
                     host.send(DONE, pkgutil.resolve_name(arguments[0])(*arguments[1]))
                     continue

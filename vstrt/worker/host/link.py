@@ -11,10 +11,9 @@ from typing import Any
 
 from vstrt.errors import VstrtError
 from vstrt.interpreter import python_environment, python_program
+from vstrt.log import log
 from vstrt.worker import system
 from vstrt.worker.protocol import DONE, FAULT, LOG, Message
-
-log = logging.getLogger("vstrt.worker")
 
 _TICK = 0.1
 """Seconds between looks at a silent worker."""

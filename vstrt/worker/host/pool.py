@@ -1,11 +1,11 @@
 """The workers of one job, one for each device, and the memory that they share."""
 
-import logging
 import os
 import threading
 from collections.abc import Hashable
 
 from vstrt.errors import VstrtError
+from vstrt.log import log
 from vstrt.stages.job import Job
 from vstrt.worker import system
 from vstrt.worker.host.counters import SharedCounters
@@ -13,8 +13,6 @@ from vstrt.worker.host.scheduler import Load, Scheduler
 from vstrt.worker.host.slots import layout_of
 from vstrt.worker.host.supervisor import Supervisor
 from vstrt.worker.ring import CLOSED, COST, Ring
-
-log = logging.getLogger("vstrt.worker")
 
 _RELEASE_SECONDS = 3.0
 

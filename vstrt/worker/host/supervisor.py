@@ -1,6 +1,5 @@
 """The supervisor of one device: it keeps the deadlines and replaces a lost worker. No frame passes through it."""
 
-import logging
 import math
 import threading
 import time
@@ -11,6 +10,7 @@ from typing import Protocol
 
 from vstrt.backends.select import worker_environment
 from vstrt.errors import VstrtError
+from vstrt.log import log
 from vstrt.stages.job import Job
 from vstrt.worker import bad_shapes, system
 from vstrt.worker.host import policy
@@ -19,8 +19,6 @@ from vstrt.worker.host.link import DeadlineError, Link, WorkerLostError
 from vstrt.worker.host.policy import Action, Fault, FaultHistory
 from vstrt.worker.protocol import DONE, OPEN, PRELOAD, Info, Setup
 from vstrt.worker.ring import ANSWERED, CLOSED, FRAMES, PULSE, WHOLES, CallKind, Ring
-
-log = logging.getLogger("vstrt.worker")
 
 _IDLE_TICK = 0.05
 

@@ -14,7 +14,7 @@ import numpy as np
 import pyvips
 from av import VideoCodecContext, VideoFrame
 
-from vstrt.errors import VstrtError
+from vstrt.errors import VstrtError, one_line
 from vstrt.log import log
 from vstrt.media.containers import new_packet
 from vstrt.media.encode.encoding import Encoding, Frames, Write, Writer
@@ -37,7 +37,7 @@ def _encoding(style: Style) -> Iterator[None]:
     except (ValueError, RuntimeError, OSError, pyvips.Error) as error:
         if getattr(error, "errno", None):
             raise
-        raise VstrtError(f"encoding as {style.form.name} failed: {' '.join(str(error).split())}") from error
+        raise VstrtError(f"encoding as {style.form.name} failed: {one_line(error)}") from error
 
 
 @dataclass(frozen=True, kw_only=True)
