@@ -48,3 +48,15 @@ def fine_detail():
 def test_fine_detail_is_not_combing():
     for number, pictures in enumerate(fine_detail()):
         assert surveyed(list(map(frame_of, pictures))).order is None, number
+
+
+@pytest.mark.parametrize("order", ["tff", "bff"])
+@pytest.mark.parametrize("source", ["testsrc=r=50", "testsrc2=r=60000/1001", "testsrc2=s=176x144:r=50"])
+def test_ffmpegs_patterns_are_video_though_their_combing_is_faint_or_looks_shifted(source, order):
+    pictures = interlaced(decoded(source, 72, format="lavfi"), order)
+    assert surveyed(list(map(frame_of, pictures)))[:2] == ("interlaced", order)
+
+
+def test_faint_stripes_that_fade_are_not_combing():
+    pictures = decoded("testsrc2=s=160x120,drawgrid=w=999:h=2:t=1:c=black@0.03,fade=in:0:40", 40, format="lavfi")
+    assert scan_of([timed(pictures, VIDEO)], VIDEO, "tff").order is None

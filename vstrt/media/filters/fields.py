@@ -58,12 +58,16 @@ class LumaReader:
         return _rows(_top_down(gray))[0][:, : frame.width]
 
 
-def _mean_square(values: NDArray[np.float32]) -> Blocks:
-    tall, wide = map(min, _BLOCK, values.shape)
-    rows, columns = values.shape[0] // tall, values.shape[1] // wide
-    strips = values[: rows * tall, : columns * wide].reshape(rows, tall, -1)
-    sums: Blocks = np.einsum("ijk,ijk->ik", strips, strips).reshape(rows, columns, wide).sum(2)
+def _mean_product(one: NDArray[np.float32], other: NDArray[np.float32]) -> Blocks:
+    tall, wide = map(min, _BLOCK, one.shape)
+    rows, columns = one.shape[0] // tall, one.shape[1] // wide
+    strips = (it[: rows * tall, : columns * wide].reshape(rows, tall, -1) for it in (one, other))
+    sums: Blocks = np.einsum("ijk,ijk->ik", *strips).reshape(rows, columns, wide).sum(2)
     return sums / np.float32(tall * wide)
+
+
+def _mean_square(values: NDArray[np.float32]) -> Blocks:
+    return _mean_product(values, values)
 
 
 @dataclass(frozen=True)
@@ -93,6 +97,18 @@ class Fields:
 def combing(top: Fields, bottom: Fields) -> Blocks:
     """The mean square by which one frame's top field and another's bottom field zigzag, when woven."""
     return _mean_square(top.top_share - bottom.bottom_share)
+
+
+def polarity(frame: Fields) -> Blocks:
+    """A frame's own `combing`, in which places where the top field is the darker count as negative."""
+    zigzag = frame.top_share - frame.bottom_share
+    return _mean_product(zigzag, np.abs(zigzag))
+
+
+def advances(earlier: Fields, later: Fields) -> list[Blocks]:
+    """For each frame, the mean product of the step from its top to its bottom field, and that between the frames."""
+    step = later.top_share + later.bottom_share - earlier.top_share - earlier.bottom_share
+    return [_mean_product(it.bottom_share - it.top_share, step) for it in (earlier, later)]
 
 
 def doubling(frame: Fields) -> Blocks:

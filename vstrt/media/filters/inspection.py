@@ -101,13 +101,13 @@ class Inspection:
                     yield timed
 
         if self._read is None:
-            found = scan_of([noted(opening)], self._period)
+            found = scan_of([noted(opening)], self._period, flag)
         elif (extent := self._extent())[1] - extent[0] < most * self._period:
             with closing(self._read(extent[0])) as frames:
-                found = scan_of([noted(itertools.islice(frames, most))], self._period)
+                found = scan_of([noted(itertools.islice(frames, most))], self._period, flag)
         else:
             spare = _PIXELS_FOR_SCAN // math.prod(self._like[:2])
-            found, seen = scan_of(map(noted, self._bursts(most // BURST, BURST, spare)), self._period), most
+            found, seen = scan_of(map(noted, self._bursts(most // BURST, BURST, spare)), self._period, flag), most
         return found._replace(flag=flag, is_sampled=seen >= most)
 
 

@@ -29,13 +29,15 @@ ORDERS: tuple[FieldOrder, FieldOrder] = ("tff", "bff")
 
 _PATTERNS = (2,), (2, 3), (1,), (2, 3, 3, 2)
 _MOST_COLUMNS = 384
-_FAINTEST_STRIPES = 3
-_MAYBE_DOUBLED, _SURELY_DOUBLED = 2, 10
+_FAINTEST_STRIPES, _SLOWEST_FADE, _UNEVEN = 3, 0.5, 0.101
+_MAYBE_DOUBLED, _LIKELY_DOUBLED, _SURELY_DOUBLED = 2, 4, 10
 """Video that tilts by two lines a field reaches 9."""
 _BREAK, _TURN = 1.0, 3.0
 """What it costs to leave a pattern, and to change the field order."""
 _UNEXPECTED = 0.02
 """What a field costs in any kind or order but the expected one. It decides where nothing moves."""
+_SELDOM_SHIFTED = 0.1
+"""What it costs besides to be shifted unexpectedly, as video that tilts by a line a field seems to be."""
 
 
 class _Votes(NamedTuple):
@@ -64,6 +66,10 @@ _PRICES = {
 """By whether the frame's own fields show one moment, and whether the near ones do."""
 _COMBED = 2.0
 """What it costs to call a frame whole that is plainly combed."""
+_DRIFTING = 0.5
+"""What it costs to explain a drift by whole frames, or by the other order."""
+_SLIGHT_DRIFT, _SURE_DRIFT = 0.03, 0.15
+"""Between these, a frame's drift comes to outweigh the blocks that look whole."""
 _OUTRIGHT = 1.5
 """A cost grows faster above this, since to weave two moments is worse than any break."""
 
@@ -139,6 +145,10 @@ class Evidence(NamedTuple):
     """From 0 to 1, how plainly they differ."""
     is_striped: bool = False
     """Stripes lie over the whole picture, so that a fade would pass for motion between the fields."""
+    drift: tuple[float, float] = (0, 0)
+    """The mean of the two frames' `_drifts`."""
+    unmatched: float = 0
+    """Of the blocks that plainly show an order, the share that is combed even in the near fields' weave."""
 
 
 NO_EVIDENCE = Evidence(np.zeros((2, len(_PLACES))), motion=1)
@@ -158,10 +168,36 @@ class _Frame(NamedTuple):
     """How much its own two fields zigzag."""
     teeth: Blocks
     """From 0 to 1, how far that is beyond what its detail explains."""
-    is_doubled: NDArray[np.bool_]
+    doubling: Blocks
     """Enlarged pixels that move up or down fit better one way round, as video does."""
+    polarity: Blocks
     means: NDArray[np.float32]
     """The brightness of each field."""
+
+
+def _drifts(earlier: _Frame, later: _Frame, far: Blocks, motion: Blocks) -> NDArray[np.float64]:
+    """How far each frame's bottom field is ahead along the motion: 0 if it is whole, and up to 1 or -1 in video.
+
+    No block need be plainly combed, so this sees slow motion, and what a coder has smoothed. Its two columns are for
+    blocks whose top field is the brighter, and the darker. Combing moves both, and stripes that fade only one.
+    """
+    detail = sum(it.fields.top_detail + it.fields.bottom_detail for it in (earlier, later)) / 4
+    weight = motion / (motion + detail + 1) * (2 * motion > far)
+    weight *= (np.maximum(earlier.doubling, later.doubling) < _LIKELY_DOUBLED) * 2 / (weight.sum() + 1)
+    drifts = []
+    for frame, advance in zip((earlier, later), fields.advances(earlier.fields, later.fields), strict=True):
+        ahead = weight * np.clip(2 * advance / (motion + 1e-3), -1, 1)
+        drifts.append([ahead[frame.polarity > 0].sum(), ahead[frame.polarity < 0].sum()])
+    return np.array(drifts, np.float64)
+
+
+def _is_striped(earlier: _Frame, later: _Frame, drift: tuple[float, float]) -> bool:
+    """In a fade, the fields of video differ by half a frame's step, and those of film by a whole one or by none."""
+    between, step = float(np.ptp(later.means)), float(np.abs(later.means - earlier.means).max())
+    less, more = sorted(map(abs, drift))
+    is_fade = step > _SLOWEST_FADE and more > max(_SLIGHT_DRIFT, 4 * less)
+    is_uneven = is_fade and min(abs(between / step - share) for share in (0, 0.5, 1)) > _UNEVEN
+    return is_uneven or between > 1.5 * step + _FAINTEST_STRIPES
 
 
 def _evidence(earlier: _Frame, later: _Frame) -> Evidence:
@@ -175,8 +211,8 @@ def _evidence(earlier: _Frame, later: _Frame) -> Evidence:
     sums = [float(lean.sum()) for lean in leans]
     surplus = [leans[order] * max(0, 1 - sums[1 - order] / (sums[order] or 1)) for order in (0, 1)]
     votes, combed = np.zeros((2, 2, len(_Votes._fields))), np.zeros((2, 2))
-    for half, (split, own, teeth, is_doubled, _) in enumerate((earlier, later)):
-        detail = split.top_detail + split.bottom_detail
+    for half, (split, own, teeth, doubling, *_) in enumerate((earlier, later)):
+        detail, is_doubled = split.top_detail + split.bottom_detail, doubling > _SURELY_DOUBLED
         whole = np.maximum(_over(nearest, own) * is_even, _over(nearest, 4 * own) * (1 - teeth))
         blurred = _over(np.minimum(own, nearest), detail + 8) * is_even
         blurred *= max(0, 1 - 4 * whole.sum() / (blurred.sum() or 1))  # Too fast to show an order, or else stripes.
@@ -192,15 +228,23 @@ def _evidence(earlier: _Frame, later: _Frame) -> Evidence:
             moved, repeated = _over(change, other_change), _over(other_change, 8 * change)
             votes[half, order] = [each.sum() for each in (whole, shifted, apart, surplus[1 - order], moved, repeated)]
             combed[half, order] = (leans[order] * teeth * (1.5 * far > own)).sum()
+    drifts = _drifts(earlier, later, np.maximum(*across), changes[0] + changes[1])
+    drifting = np.interp(np.maximum(drifts.min(1), -drifts.max(1)), [_SLIGHT_DRIFT, _SURE_DRIFT], [0, 1])[:, None]
+    # Where the picture as a whole drifts, blocks that look whole were smoothed, or happen to rest between two fields.
+    votes[..., 0] *= 1 - drifting
     totals = votes[..., :3].sum(2).max(1) + votes[..., 3:].max((1, 2)) / 2
     costs = (votes[:, _ORDER_OF] * _PRICE_OF).sum(2) / (totals[:, None] + doubt)
     # Plain combing is not outvoted: titles in video may lie over film, and a coder smooths what moves little.
     plain = np.maximum(0, combed - 2 * combed[:, ::-1]) / (combed.sum(1, keepdims=True) + doubt)
     costs += _COMBED * plain[:, _ORDER_OF] * _IS_WHOLE
+    costs += _DRIFTING * drifting * (_IS_WHOLE | ((drifts.sum(1, keepdims=True) > 0) == _ORDER_OF))
+    drift = float(drifts[:, 0].mean()), float(drifts[:, 1].mean())
+    moves = float(totals.max() / (totals.max() + doubt))
     costs += 4 * np.maximum(0, costs - _OUTRIGHT)
     tff, bff = combed.max(0) / (combed.max(0).sum() + doubt / 2)
-    is_striped = np.ptp(later.means) > 1.5 * np.abs(later.means - earlier.means).max() + _FAINTEST_STRIPES
-    return Evidence(costs, (tff, bff), float(totals.max() / (totals.max() + doubt)), bool(is_striped))
+    is_plain = np.maximum(*leans) == 1
+    unmatched = float((is_plain & (nearest > 0.6 * detail + 16)).sum() / (is_plain.sum() + 1))
+    return Evidence(costs, (tff, bff), moves, _is_striped(earlier, later, drift), drift, unmatched)
 
 
 class Examiner:
@@ -217,7 +261,7 @@ class Examiner:
         usual = np.clip(np.median(own / (detail + 1)), 0.25, 0.55)  # From that of a clean picture to that of noise.
         teeth = _over(own, usual * detail) * (doubling < _MAYBE_DOUBLED)
         means = np.array([split.top.mean(), split.bottom.mean()])
-        last, self._last = self._last, _Frame(split, own, teeth, doubling > _SURELY_DOUBLED, means)
+        last, self._last = self._last, _Frame(split, own, teeth, doubling, fields.polarity(split), means)
         return NO_EVIDENCE if last is None else _evidence(last, self._last)
 
     def skip(self) -> None:
@@ -244,6 +288,7 @@ def misfit(window: Sequence[Evidence], kinds: Collection[Cadence] = KINDS) -> fl
 def places(window: Sequence[Evidence], kind: Cadence, order: FieldOrder | None) -> list[tuple[Phase, Phase]]:
     """Those of each frame's two fields on the cheapest path, where `kind` and `order` are expected."""
     bias = _UNEXPECTED * (1.0 * (kind != _KIND_OF) + (np.array(ORDERS)[_ORDER_OF] != order) + _RARITY)
+    bias += _SELDOM_SHIFTED * (kind != "shifted") * (_KIND_OF == "shifted")
     steps = list(_totals(window, _STEPS, bias))
     path = [int(steps[-1][1].round(9).argmin())]
     for ways, _ in reversed(steps[1:]):

@@ -12,7 +12,7 @@ import numpy as np
 from vstrt.media.clock import Timed
 from vstrt.media.filters import patterns
 from vstrt.media.filters.fields import FieldOrder
-from vstrt.media.filters.patterns import KINDS, Cadence, Evidence, Examiner, misfit
+from vstrt.media.filters.patterns import KINDS, ORDERS, Cadence, Evidence, Examiner, misfit
 from vstrt.media.filters.telecine import is_pal
 
 type ScanKind = Cadence | Literal["unknown", "mixed"]
@@ -22,11 +22,20 @@ BURST = 12
 
 _PLAIN_IN_ALL, _PLAIN_IN_A_BURST, _PLAIN_IF_DISPUTED = 2, 4, 7
 """So many plainly combed frames are proof. It takes most where other frames seem combed in the other order."""
-_COMBED_BY_CHANCE = 0.06
-_OUTWEIGHS = 4
+_COMBED_BY_CHANCE, _COMBED_THROUGHOUT = 0.06, 0.12
+"""Shares of the frames. The larger is proof even if the rest of the picture looks whole."""
+_OUTWEIGHS = 4.0
+_DRIFT, _DRIFT_AS_FLAGGED = 0.1, 0.07
+"""So much on average is proof. Progressive video reaches 0.05, where noisy enlarged pixels move down."""
+_STEADY = 3.3
+"""In standard errors, how far from none it must be."""
 _LEAST_GAIN, _SURE_GAIN = 1.0, 4.0
 """By how much a kind must cheapen the path through a burst to count, and through all of them to be proof."""
 _LEAST_SHARE = 0.05
+_UNMATCHED = 0.005
+"""Shifted film has less. Video that tilts by a line a field looks shifted in parts, and to weave it would halve it."""
+_UNEXPLAINED = 0.7
+"""If moving frames cost more than this on any path, they are taken for video, which loses nothing."""
 _WEIGHTS: dict[Cadence, float] = {"progressive": 4, "interlaced": 1, "telecined": 1.5, "shifted": 4}
 """With these, a burst of any kind gains about as much."""
 
@@ -56,10 +65,10 @@ class _Burst(NamedTuple):
     """Of its usual frame."""
 
 
-def _surplus(window: Sequence[Evidence]) -> float:
+def _surplus(window: Sequence[Evidence], outweighs: float = _OUTWEIGHS) -> float:
     """How many frames' combing one order explains, well beyond those that the other explains."""
     combing = np.sum([each.combing for each in window], 0)
-    return float(combing.max() - _OUTWEIGHS * combing.min())
+    return float(combing.max() - outweighs * combing.min())
 
 
 def _is_striped(window: Sequence[Evidence]) -> bool:
@@ -70,13 +79,20 @@ def _is_combed(window: Sequence[Evidence], least: float) -> bool:
     return _surplus(window) >= least and misfit(window, ["progressive"]) > misfit(window) + _SURE_GAIN / 2
 
 
+def _drifting_order(window: Sequence[Evidence], flag: FieldOrder | None) -> FieldOrder | None:
+    drift = np.array([each.drift for each in window])
+    order: FieldOrder = "tff" if drift.sum() > 0 else "bff"
+    total, least = drift.sum(0) * np.sign(drift.sum()), _DRIFT_AS_FLAGGED if order == flag else _DRIFT
+    return order if np.all(total > np.maximum(least * len(window), _STEADY * np.linalg.norm(drift, axis=0))) else None
+
+
 def _gain(window: Sequence[Evidence], kind: Cadence) -> float:
     """How much worse the pictures are explained without a kind."""
     gain = misfit(window, set(KINDS) - {kind}) - misfit(window)
     return gain if gain >= _LEAST_GAIN else 0
 
 
-def shown_orders(bursts: Sequence[Sequence[Evidence]]) -> list[FieldOrder]:
+def shown_orders(bursts: Sequence[Sequence[Evidence]], flag: FieldOrder | None = None) -> list[FieldOrder]:
     """The field orders of which there is proof, the commonest first. Progressive video has none."""
     every = list(itertools.chain(*bursts))
     if not every or _is_striped(every):
@@ -85,6 +101,10 @@ def shown_orders(bursts: Sequence[Sequence[Evidence]]) -> list[FieldOrder]:
     proof = [burst for burst in bursts if _is_combed(burst, least) and not _is_striped(burst)]
     if not proof and _is_combed(every, _PLAIN_IN_ALL + _COMBED_BY_CHANCE * len(every)):
         proof = [every]
+    if not proof and _surplus(every, _OUTWEIGHS / 2) >= _PLAIN_IN_ALL + _COMBED_THROUGHOUT * len(every):
+        return [ORDERS[np.sum([each.combing for each in every], 0).argmax()]]
+    if not proof and (order := _drifting_order(every, flag)):
+        return [order]
     if not proof:  # Nothing but pulldown has a pattern of five fields, however faint the combing is.
         gains = [_gain(burst, "telecined") for burst in bursts]
         proof = list(itertools.compress(bursts, gains)) if sum(gains) >= _SURE_GAIN else []
@@ -101,10 +121,10 @@ def _bursts(runs: Iterable[Iterable[Timed]]) -> Iterator[_Burst]:
             yield _Burst(evidence, statistics.median_low(durations))
 
 
-def scan_of(runs: Iterable[Iterable[Timed]], period: Fraction) -> Scan:
-    """Each run is frames in a row, of one size. `period` is their nominal duration."""
+def scan_of(runs: Iterable[Iterable[Timed]], period: Fraction, flag: FieldOrder | None = None) -> Scan:
+    """Each run is frames in a row, of one size. `period` is their nominal duration, and `flag` what the file says."""
     bursts = list(_bursts(runs))
-    if not (orders := shown_orders([burst.evidence for burst in bursts])):
+    if not (orders := shown_orders([burst.evidence for burst in bursts], flag)):
         return Scan("progressive" if any(_gain(burst.evidence, "progressive") for burst in bursts) else "unknown")
     combed = max(bursts, key=lambda burst: sum(max(each.combing) for each in burst.evidence))
     stored = min(period, period * 4 / 5, period * 2, key=lambda each: abs(each - combed.duration))
@@ -112,6 +132,11 @@ def scan_of(runs: Iterable[Iterable[Timed]], period: Fraction) -> Scan:
     for burst, kind in itertools.product(bursts, KINDS):
         is_soft_pulldown = kind == "progressive" and burst.duration > stored * 9 / 8
         gains["telecined" if is_soft_pulldown else kind] += _WEIGHTS[kind] * _gain(burst.evidence, kind)
+    every = [each for burst in bursts for each in burst.evidence]
+    if not gains["telecined"] and misfit(every) > _UNEXPLAINED * sum(each.motion for each in every):
+        return Scan("interlaced", orders[0], commonest="interlaced", period=stored)
+    if statistics.mean(each.unmatched for each in every) > _UNMATCHED:
+        gains["interlaced"], gains["shifted"] = gains["interlaced"] + gains["shifted"], 0
     least = max(_SURE_GAIN, _LEAST_SHARE * sum(gains.values()))
     likeliest = max(KINDS[1:], key=gains.__getitem__)
     kinds = {likeliest, *(kind for kind in KINDS if gains[kind] >= least)}
