@@ -47,6 +47,8 @@ class Demuxer:
         self.jumped = False
         self.failures = 0
         """How often it has met bytes that it could not read."""
+        self._lag = Fraction(_LONGEST_STEP) if container.format.name == "mpeg" else _LONGEST_LAG
+        """Of a track that begins or resumes. One pack of a program stream holds seconds of a black picture."""
         self._recent_shifts = deque([Fraction(0)], 4)
         self._tracks: dict[int, _Track] = {}
         self._elapsed = Fraction(0)
@@ -100,8 +102,10 @@ class Demuxer:
             return self._recent_shifts[-1]
         running = list(filter(self._is_running, self._tracks.values()))
         pictures = [track for track in running if track.is_video and is_video]
-        ends = [track.expected for track in pictures or running]
-        return next(self._fitting(time, ends, _LONGEST_STEP_BACK if pictures else _LONGEST_LAG), max(ends) - time)
+        ends, back = [track.expected for track in pictures or running], _LONGEST_STEP_BACK if pictures else self._lag
+        if is_video and not any(track.is_video for track in self._tracks.values()):
+            back += self._elapsed  # A picture is given out only with the next, which a still one holds up.
+        return next(self._fitting(time, ends, back), max(ends) - time)
 
     def _later_shift(self, track: _Track, time: Fraction) -> Fraction:
         """One that lets the track go on from its last packet, or else, after a pause, with those that run."""
@@ -112,8 +116,10 @@ class Demuxer:
             own = track.shift if 0 < step < _LONGEST_STEP else track.expected - time
             return next(self._fitting(time, [track.expected], _LONGEST_STEP_BACK), own)
         ends = [other.expected for other in self._tracks.values() if self._is_running(other)]
-        fitting = (shift for shift in self._fitting(time, ends, _LONGEST_LAG) if time + shift > track.expected)
+        fitting = (shift for shift in self._fitting(time, ends, self._lag) if time + shift > track.expected)
         pictures = [
             it.expected for it in self._tracks.values() if it.is_video and track.is_video and self._is_running(it)
         ]
+        if track.is_video and not pictures and track.expected < time + track.shift < max(ends):
+            return next(fitting, track.shift)  # It has stood still.
         return next(fitting, max(pictures, default=self._elapsed + track.origin) - time)
