@@ -3,7 +3,7 @@
 import struct
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -34,6 +34,11 @@ _FAR_AHEAD = 10
 _SURELY_PAST = 16
 _LONGEST_PACKET = 2
 _LONGEST_PRIMING = Fraction(1, 10)
+_SHIFTING_FORMATS = ("mpegts", "flv", "3gp", "3g2")
+"""Their muxers take a first packet of sound that begins before the picture."""
+_OPUS_PRE_SKIP = slice(10, 12)
+_LONGEST_GROUP = 128
+"""Packets of TrueHD from one at which decoding can begin to the next."""
 
 
 class OpenTracks(NamedTuple):
@@ -53,7 +58,9 @@ class _CarriedTrack:
     recoder: SoundRecoder | TextRecoder | Placer | None = None
     filler: GapFiller | None = None
     may_lead: bool = False
-    """The container can hide what a first packet of sound holds from before the excerpt."""
+    """The container can hide or hold what a first packet of sound has from before the excerpt."""
+    group: list[av.Packet[Any]] = field(default_factory=list)
+    """Sound from before the excerpt, since the last packet at which decoding can begin."""
     last_dts: int | None = None
     next_pts: int | None = None
     started: bool = False
@@ -102,7 +109,7 @@ class Carrier:
             assert source
             track = _CarriedTrack(fate, copy := self._output.add_stream_from_template(source, opaque=True))
             if isinstance(copy, AudioStream) and isinstance(source, AudioStream):
-                track.may_lead = self._output.format.name in MP4_FORMATS
+                track.may_lead = self._output.format.name in (*MP4_FORMATS, *_SHIFTING_FORMATS)
                 if self._output.format.name in (*MP4_FORMATS, *COUNTING_FORMATS):
                     track.filler = GapFiller(source)
                 if copy.cctx.initial_padding > copy.cctx.sample_rate * _LONGEST_PRIMING:
@@ -124,15 +131,10 @@ class Carrier:
         added.metadata.update(fate.tags)
 
     def _start(self) -> None:
-        """Matroska hides the part of a first packet that lies before the excerpt, if its header tells how long that is.
-
-        Not for Opus, where that length must be the one in the codec's own header.
-        """
+        """Matroska hides the part of a first packet that lies before the excerpt, if its header tells its length."""
         leading = []
-        if self._excerpt.is_trimmed and self._output.format.name == "matroska":
-            leading = [
-                it for it in self._tracks if not it.recoder and it.fate.track.sounds and it.fate.track.codec != "opus"
-            ]
+        if self._excerpt.is_trimmed and self._output.format.name in ("matroska", "webm"):
+            leading = [track for track in self._tracks if not track.recoder and track.fate.track.sounds]
         for track in leading:
             track.may_lead = True
         while not all(it.started for it in leading) and (self._video or 0) < self._excerpt.zero + _FAR_AHEAD:
@@ -142,7 +144,12 @@ class Carrier:
         for track in leading:
             first = next((packet_time(packet) for packet, owner in held if owner is track), None)
             assert isinstance(track.stream, AudioStream)
-            track.stream.cctx.initial_padding = max(0, round(-(first or 0) * track.stream.cctx.sample_rate))
+            codec = track.stream.cctx
+            codec.initial_padding = max(0, round(-(first or 0) * codec.sample_rate))
+            if track.fate.track.codec == "opus" and codec.extradata:  # Its own header must say the same.
+                header = bytearray(codec.extradata)
+                header[_OPUS_PRE_SKIP] = codec.initial_padding.to_bytes(2, "little")
+                codec.extradata = bytes(header)
             track.may_lead = track.started
         self._output.start_encoding()
         for packet, track in held:
@@ -224,7 +231,7 @@ class Carrier:
                 self._mux(track.recoder.take(frame, time), track)
             return
         try:
-            packets = list(track.recoder.recode(packet)) if track.recoder else [packet]
+            packets = list(track.recoder.recode(packet)) if track.recoder else self._with_group(packet, track)
         except (av.FFmpegError, ValueError, IndexError, OverflowError, struct.error):
             self._source.note_damage(start * tick)
             return
@@ -234,6 +241,19 @@ class Carrier:
             packets = [slowed_packet(each, codec, excerpt.slow) for each in packets]
         for each in packets:
             self._mux(track.filler.filled(each) if track.filler else [each], track)
+
+    def _with_group(self, packet: av.Packet[Any], track: _CarriedTrack) -> list[av.Packet[Any]]:
+        """Sound waits until a packet reaches the excerpt, and then begins where that one can be decoded from."""
+        if track.started or not (track.may_lead and self._excerpt.is_trimmed):
+            return [packet]
+        if packet.is_keyframe or len(track.group) > _LONGEST_GROUP:
+            track.group.clear()
+        track.group.append(packet)
+        can_settle = self._output.format.name in MP4_FORMATS  # An edit list can hide more, for the decoder's sake.
+        if (track.next_pts or 0) * exact(packet.time_base) <= self._excerpt.zero - _LONGEST_PRIMING * can_settle:
+            return []
+        group, track.group = track.group, []
+        return group
 
     def _frames(self, packet: av.Packet[Any]) -> list[tuple[av.AudioFrame, Fraction | None]]:
         """With their times. A packet is decoded once, however many tracks are made of it."""
@@ -254,19 +274,17 @@ class Carrier:
         """Put a packet that begins before the excerpt's end on the output's clock, and say whether it belongs there."""
         excerpt, tick = self._excerpt, exact(packet.time_base)
         shift, start = round(excerpt.zero / tick), packet.pts or 0
-        end = start + (packet.duration or 0)
-        # An edit list can hide more, which lets the decoder settle.
-        priming = _LONGEST_PRIMING if self._output.format.name in MP4_FORMATS or not excerpt.is_trimmed else 0
+        end, earliest = start + (packet.duration or 0), shift - track.may_lead * _LONGEST_PACKET / tick
         if track.stream.type == "subtitle" and packet.duration:
             end = end if excerpt.end is None else min(end, round(excerpt.end / tick))
             start = packet.dts = max(start, shift)
             if end <= start:
                 return False
             packet.duration = end - start
-        elif excerpt.is_trimmed and not ((track.started or packet.is_keyframe) and (start >= shift or track.may_lead)):
+        elif excerpt.is_trimmed and not ((track.started or packet.is_keyframe) and start >= earliest):
             return False
-        elif track.stream.type == "audio" and start < shift and (shift - end) * tick >= priming:
-            return False  # It lies before the excerpt, or an edit list hid it.
+        elif track.stream.type == "audio" and not excerpt.is_trimmed and (shift - end) * tick >= _LONGEST_PRIMING:
+            return False  # An edit list hid it.
         track.started = True
         packet.dts = (start if packet.dts is None else packet.dts) - shift
         packet.pts = start - shift

@@ -43,6 +43,8 @@ class Watch:
         self._by_video = streams[0].duration is not None and not self._format.startswith("matroska")
         is_measured = container.duration_estimation_method == "pts"  # From the last packets, so it tells nothing.
         self._stated_end = None if is_measured else stated_end(container, streams[0])
+        if self._stated_end and self._format.startswith("matroska"):  # It counts sound that is hidden before 0.
+            self._stated_end += Fraction(min(container.start_time or 0, 0), av.time_base)
         if self._format == "avi":  # FFmpeg fits its duration to the file's size.
             self._stated_end = max(self._stated_end or Fraction(0), streams[0].frames * exact(streams[0].time_base))
         self._lead_in = 0 if source.is_pipe else (container.size or 0) - source.size
