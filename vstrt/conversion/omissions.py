@@ -20,7 +20,7 @@ def mind_omissions(clip: ClipInfo, target: Target, settings: Settings, why: Reas
         is_told = clip.tags.primaries != UNTAGGED
         cures[Omission(f"an ICC profile{' beside its colour tags' * is_told}", None if is_told else "profile")] = ""
     if clip.is_transparent and not keeps_alpha:
-        if picture_alone or settings.pix_fmt or source.images:  # Images are laid on a background.
+        if picture_alone or settings.pix_fmt:
             why.warn("encoder", LOSES_ALPHA)
         else:
             cures[Omission("transparency", "alpha")] = _FOR_ALPHA

@@ -81,14 +81,14 @@ def test_a_crop_is_of_the_upright_picture_and_keeps_the_guessed_matrix(convert):
     assert video("out.mkv")["color_space"] == "bt709"
 
 
-def test_picture_subtitles_that_no_longer_fit_are_named(convert):
+def test_picture_subtitles_move_only_if_the_picture_does(convert):
     Path("s.sup").write_bytes(
         b"PG" + bytes(8) + b"\x16\x00\x0b\x00\x60\x00\x60" + bytes(7) + b"PG" + bytes(8) + b"\x80\0\0"
     )
     write("in.mkv", letterboxed(pan(3)), 25, "-c:v ffv1 -c:s copy", "-f sup -i s.sup")
-    assert "moved with the crop" in convert("in.mkv out.mkv --crop auto", PLAIN)
-    assert "picture subtitles" in convert("in.mkv cut.mkv --vf crop=96:64", PLAIN)
-    assert "picture subtitles" not in convert("in.mkv same.mkv --vf hflip", PLAIN)
+    assert "moved with the picture" in convert("in.mkv out.mkv --crop auto", PLAIN)
+    assert "moved with the picture" in convert("in.mkv cut.mkv --vf crop=96:64", PLAIN)
+    assert "moved with the picture" not in convert("in.mkv same.mkv --vf hflip", PLAIN)
 
 
 def test_a_chain_changes_size_and_rate_before_the_models(convert):

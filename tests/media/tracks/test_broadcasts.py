@@ -10,6 +10,7 @@ import av
 import numpy as np
 import pytest
 
+from tests.media.decode.test_captions import captioned, pairs
 from tests.media.files import ffmpeg
 from tests.media.tracks.support import PLAIN, broadcast, heard, loud, picture, shown_boxes, tone, white_boxes
 from tests.media.tracks.test_sound import pitches, sound_tracks
@@ -86,6 +87,21 @@ def test_a_track_with_no_packets_stops_nothing(convert):
     assert ".mkv" not in log
 
 
+@pytest.mark.parametrize(
+    ("name", "coding"),
+    [
+        ("in.vob", "-c:v mpeg2video -c:a pcm_dvd"),
+        ("in.ts", "-vf 'select=not(mod(n\\,50))+gt(n\\,140)' -fps_mode vfr -c:v libx264 -bf 0 -c:a ac3"),
+    ],
+)
+def test_a_black_or_still_picture_that_is_stored_far_from_its_sound_stays_in_step(convert, name, coding):
+    ffmpeg(f"-f lavfi -i color=s=32x32:r=25:d=6 {tone(6)} {coding} {name}")
+    convert(name, "out.mkv", PLAIN)
+    assert loud(heard("out.mkv")[0])[0] == pytest.approx([0, 6], abs=0.03)
+    with av.open("out.mkv") as file:
+        assert list(file.decode(video=0))[-1].time == pytest.approx(5.96, abs=0.03)
+
+
 @pytest.fixture
 def through_a_pipe(convert):
     def call(name, *arguments, **expected):
@@ -117,6 +133,11 @@ def test_a_pipe_that_shows_something_new_fails_and_keeps_its_output(through_a_pi
     with av.open("out.mkv") as file:
         assert sum(bool(packet.size) for packet in file.demux(video=0)) == 70
     assert len(ffmpeg("-i out.mkv -t 11 -vn -ar 1000 -ac 1 -f u8 -")) == pytest.approx(11000, abs=50)
+
+
+def test_a_pipe_cannot_give_its_captions(through_a_pipe):
+    captioned(Path("in.ts"), "libx264", pairs(b"Hello", 0, 10, 20))
+    assert "(convert a file); add --subtitles none" in through_a_pipe("in.ts", "out.mkv", PLAIN, status=2)
 
 
 def test_a_pipe_cannot_give_its_sound_from_a_later_start(through_a_pipe):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from tests.media.files import VIDEO, ffmpeg, probe
+from tests.media.tracks.support import PLAIN, picture, shown_boxes, white_boxes
 from vstrt.media.tracks.sound import SoundRecoder
 from vstrt.media.tracks.timecode import restarted
 
@@ -142,3 +143,36 @@ def test_a_gap_in_converted_sound_is_filled_a_second_at_a_time(convert, monkeypa
         [0, 30, 5000], abs=0.2
     )
     assert len(frames) * 1024 / RATE == pytest.approx(32, abs=0.5)
+
+
+@pytest.mark.parametrize(
+    ("flags", "corner"),
+    [
+        ("--vf crop=48:32:10:8", (10, 22)),
+        ("--vf scale=128:96,gblur,crop=96:64:20:16", (10, 22)),
+        ("--crop 48:32:10:8 --vf pad=64:48:8:4:white", (18, 26)),
+        ("--vf setdar=16/9", (20, 30)),
+    ],
+)
+def test_picture_subtitles_follow_the_crops_and_padding_of_a_chain(convert, flags, corner):
+    white_boxes("s.sup", (1, 20, 30))
+    ffmpeg(f"-copyts {picture(3, '64x48')} -i s.sup -c:v ffv1 -c:s copy in.mkv")
+    convert("in.mkv out.mkv", flags, PLAIN)
+    assert shown_boxes("out.mkv") == [(1, *corner, 16, 8)]
+
+
+def test_cover_art_and_free_tags_are_both_kept_or_refused(convert):
+    ffmpeg(f"{picture(1)} -frames 1 cover.jpg")
+    ffmpeg(f"{picture(1)} -attach cover.jpg -metadata:s:t mimetype=image/jpeg -metadata DIRECTOR=Bjørn in.mkv")
+    for name in "out.mp4", "out.m4v":
+        convert("in.mkv", name, PLAIN)
+        with av.open(name) as file:
+            assert file.metadata["DIRECTOR"] == "Bjørn"
+            assert [stream.name for stream in file.streams] == ["h264", "mjpeg"]
+    assert "cover art" in convert("in.mkv out.mov", PLAIN, status=2)
+
+
+def test_a_transparent_image_needs_a_flag_to_become_opaque_video(convert):
+    ffmpeg("-f lavfi -i color=red@0.5:s=32x32,format=rgba -frames 1 in.png")
+    assert "--discard alpha" in convert("in.png out.mp4", PLAIN, status=2)
+    convert("in.png out.mp4 --discard alpha", PLAIN)

@@ -73,6 +73,25 @@ def test_with_start_sound_begins_with_the_picture(convert, codec):
     assert loud(heard("out.mkv")[0])[-1, 1] == pytest.approx(loud(heard("in.mkv")[0])[-1, 1] - 1, abs=0.03)
 
 
+@pytest.mark.parametrize(
+    ("codec", "output"),
+    [("libopus -frame_duration 120", "mkv"), ("truehd -ac 2 -strict -2", "mkv"), ("mp2", "ts"), ("aac", "flv")],
+)
+def test_with_start_a_copy_has_no_silence_at_its_beginning(convert, codec, output):
+    ffmpeg(f"{picture(2)} -f lavfi -i 'aevalsrc=0.2*sin(2*PI*440*t)*lt(t\\,1.5):d=2:s=48000' -c:a {codec} in.mkv")
+    assert "is copied" in convert(f"in.mkv out.{output} --start 0.8", PLAIN)
+    with av.open(f"out.{output}") as file:
+        assert next(file.decode(audio=0)).time <= file.streams.video[0].start_time * file.streams.video[0].time_base
+    assert loud(heard(f"out.{output}")[0])[-1, 1] == pytest.approx(loud(heard("in.mkv")[0])[-1, 1] - 0.8, abs=0.01)
+    assert "damaged" not in convert(f"out.{output} again.mkv", PLAIN)
+
+
+def test_sound_of_which_nothing_decodes_is_copied_or_refused(convert):
+    ffmpeg(f"{picture(1)} {tone(1)} -c:a tta -bsf:a noise=amount=1 in.mkv")
+    assert "FFmpeg cannot decode it; write a .mkv file" in convert("in.mkv out.mp4", PLAIN, status=2)
+    assert "is copied" in convert("in.mkv out.mkv", PLAIN)
+
+
 def test_an_mp4_gets_sound_for_browsers_ahead_of_the_copy(convert):
     ffmpeg(f"{picture(1)} {tone(1)} -map 0 -map 1 -map 1 -ac 6 -c:a:0 ac3 -c:a:1 dca -strict -2 in.mkv")
     convert("in.mkv out.mp4", PLAIN)

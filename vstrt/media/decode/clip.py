@@ -118,8 +118,6 @@ class Clip:
         side, planes, profile = found.side_data, intake.planes(self.first), self.first.side_data.get("ICC_PROFILE")
         is_cut = bool(found.turns) or prefilter.reshapes  # A projection and a layout then no longer describe it.
         maps_tones = filters.vf is not None and self.first.color_trc != earliest.frame.color_trc
-        if side.has_captions and source.is_pipe:
-            why.warn("tracks", "closed captions are not read from a pipe; name a file to keep them")
         if found.images and found.images.lost:
             why.warn("source", f"of {source.name}, the output will lack {', and '.join(found.images.lost)}")
         if prefilter.stateful and start is not None:

@@ -39,6 +39,7 @@ class LateHeader(NamedTuple):
     """The subtitles that an MP4's muxer may switch on, though they were off."""
     editions: bytes
     links: tuple[Element, ...]
+    freeform_tags: bytes
 
     def with_room(self, plan: TrackPlan) -> TrackPlan:
         """With titles so long that the muxer leaves room for all this."""
@@ -48,7 +49,8 @@ class LateHeader(NamedTuple):
             others = {name: text for name, text in tags.items() if name.lower() != "title"}
             return others | {"title": title + ROOM * (size // len(ROOM) + 2)}
 
-        plan = replace(plan, video_tags=longer(plan.video_tags, sum(len(each) + 16 for each in self.languages)))
+        added = sum(len(each) + 16 for each in self.languages) + len(self.freeform_tags)
+        plan = replace(plan, video_tags=longer(plan.video_tags, added))
         if self.links:
             plan = replace(plan, tags=longer(plan.tags, len(joined(self.links))))
         if self.editions:
@@ -61,7 +63,7 @@ class LateHeader(NamedTuple):
         if target.is_matroska:
             matroska.complete_header(target.scratch, self.picture, self.languages, self.editions, self.links)
         else:
-            mp4.complete_header(target.scratch, self.picture.spherical, self.languages, self.off)
+            mp4.complete_header(target.scratch, self.picture.spherical, self.languages, self.off, self.freeform_tags)
 
 
 def late_header(clip: ClipInfo, target: Target, encoding: Encoding, plan: TrackPlan) -> LateHeader | None:
@@ -73,7 +75,8 @@ def late_header(clip: ClipInfo, target: Target, encoding: Encoding, plan: TrackP
         if target.is_mp4 and track and track.type == "subtitle" and not track.disposition & Disposition.default
     ]  # fmt: skip
     for_matroska = target.is_matroska and (encoding.sample_aspect != 1 or encoding.hdr or plan.editions or plan.links)
-    if not _can_be_completed(target) or not (for_matroska or clip.spherical.parts or any(languages) or off):
+    tags = mp4.freeform(plan.freeform_tags)
+    if not _can_be_completed(target) or not (for_matroska or clip.spherical.parts or any(languages) or off or tags):
         return None
     picture = matroska.Picture(encoding.width, encoding.height, encoding.sample_aspect, encoding.hdr, clip.spherical)
-    return LateHeader(picture, languages, off, plan.editions, plan.links)
+    return LateHeader(picture, languages, off, plan.editions, plan.links, tags)

@@ -1,11 +1,11 @@
-"""Adds to a finished MP4 or MOV file what PyAV cannot set: Spherical Video V2, full languages, and tracks that are off.
+"""Adds to a finished MP4 or MOV file what PyAV cannot set: a sphere, full languages, tracks that are off, and tags.
 
 As for Matroska, a long title for the video track leaves room, and the header is written anew in as many bytes.
 """
 
 import mmap
 import struct
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
 from vstrt.media.boxes import boxes, children
@@ -50,8 +50,21 @@ def _with_language(media: bytes, language: str) -> bytes:
     return media[:place] + _box(b"elng", _FULL, language.encode(), b"\0") + media[place:]
 
 
+def freeform(tags: Mapping[str, str]) -> bytes:
+    """Tags of any name, as items of iTunes' list."""
+    owner, is_text = _box(b"mean", _FULL, b"com.apple.iTunes"), (1).to_bytes(4)
+    return b"".join(
+        _box(b"----", owner, _box(b"name", _FULL, name.encode()), _box(b"data", is_text, bytes(4), text.encode()))
+        for name, text in tags.items()
+    )
+
+
 def complete_header(
-    path: Path, spherical: SphericalMetadata, languages: Sequence[str] = (), off: Collection[int] = ()
+    path: Path,
+    spherical: SphericalMetadata,
+    languages: Sequence[str] = (),
+    off: Collection[int] = (),
+    tags: bytes = b"",
 ) -> None:
     """A track's identifier is one more than its number, which is its place in `languages`, and 0 for the video."""
 
@@ -72,5 +85,7 @@ def complete_header(
             place = dict(children(data))[b"moov"]
             old = data[place]
         new = _changed(old, "trak", completed)
+        if tags:
+            new = _changed(new, "udta/meta", lambda body: body[:4] + _changed(body[4:], "ilst", lambda it: it + tags))
         file.seek(place.start)
         file.write(new + _box(b"free", bytes(len(old) - len(new) - 8)))

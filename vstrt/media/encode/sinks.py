@@ -125,7 +125,10 @@ def _movie(
             options["movflags"] = "+frag_keyframe+delay_moov" if target.is_stream else "+faststart"
             options["movflags"] += "+use_metadata_tags" * plan.has_free_tags
             options["use_stream_ids_as_track_ids"] = "1"
-        output = av.open(target.written.absolute(), "w", target.format, container_options=options)
+        muxer = target.format
+        if muxer == "ipod" and any(fate.track.type == "cover" for fate in plan.muxed):  # PyAV gives that one no cover.
+            muxer, options["brand"] = "mp4", "M4V "
+        output = av.open(target.written.absolute(), "w", muxer, container_options=options)
         stack.enter_context(_abandoned_on_error(output, target))
         video = output.add_stream(encoding.codec, storable(encoding.rate))
         assert isinstance(video, VideoStream)

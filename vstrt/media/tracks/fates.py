@@ -11,7 +11,7 @@ from av.stream import Disposition
 
 from vstrt.media.containers import MP4_FORMATS
 from vstrt.media.tracks import editions, placing, sound_choice
-from vstrt.media.tracks.info import NO_TAGS, Excerpt, Tags, TrackInfo
+from vstrt.media.tracks.info import NO_TAGS, TELETEXT, Excerpt, Tags, TrackInfo
 from vstrt.media.tracks.placing import Placing
 from vstrt.media.tracks.sound import SoundEncoding
 from vstrt.media.tracks.subtitles import TextEncoding
@@ -69,6 +69,8 @@ class Choice:
                 fates.append(Fate(track, "drop", reason))
             elif self.excerpt.is_out_of_reach and track.type in ("audio", "subtitle", "video", "cover", "attachment"):
                 fates.append(Fate(track, "refuse", "--start cannot be followed in a pipe (convert a file)"))
+            elif track.needs_a_file:
+                fates.append(Fate(track, "refuse", "it cannot be read from a pipe (convert a file)"))
             else:
                 fates += self._of_sound(track, fates) if track.type == "audio" else [self._of_other(track)]
         for place, (track, action, cause, *_) in enumerate(fates):
@@ -119,6 +121,10 @@ class Choice:
         if asked == "copy":
             yield Fate(track, "refuse", obstacle) if obstacle else Fate(track, "copy", "copied, as --audio copy asks")
             return
+        if not track.is_decodable:
+            is_copied = not obstacle and asked in ("auto", track.codec)
+            yield Fate(track, "copy", "copied") if is_copied else Fate(track, "refuse", "FFmpeg cannot decode it")
+            return
         cause = obstacle or sound_choice.flaw_of_copy(track, self.excerpt, container)
         leads_copy = asked == "auto" and container in _FOR_BROWSERS and track.codec not in sound_choice.IN_BROWSERS
         if asked not in ("auto", track.codec):
@@ -161,7 +167,7 @@ class Choice:
                 return Fate(track, "drop", "left out, since no subtitles that use a font are written")
             if container == "matroska":
                 return Fate(track, "attach", "attached")
-            fits = track.type == "cover" and container in MP4_FORMATS and track.codec in ("mjpeg", "png", "bmp")
+            fits = track.type == "cover" and container in _FOR_BROWSERS and track.codec in ("mjpeg", "png", "bmp")
         elif track.type not in ("video", "subtitle"):
             # Of all data but GoPro's, MP4 would get a track with no description.
             from_mp4 = self.excerpt.contents.container.startswith("mov")
@@ -169,13 +175,16 @@ class Choice:
             if not is_telemetry or self.excerpt.is_out_of_reach:
                 return Fate(track, "drop", "left out, since it is data for machines")
         if fits and track.codec in placing.CODECS and self.placing.moves:
-            return Fate(track, "convert", "moved with the crop", self.placing)
+            return Fate(track, "convert", "moved with the picture", self.placing)
         if fits:
             return Fate(track, "copy", "copied", self.placing if track.codec == "dvd_subtitle" else None)
-        if track.type == "subtitle" and track.is_decodable and av.Codec(track.codec).text_sub:
+        if track.codec == TELETEXT and track.is_decodable and not track.cues:
+            return Fate(track, "drop", "left out, but for any pages of subtitles")
+        if track.type == "subtitle" and track.is_decodable and (track.cues or av.Codec(track.codec).text_sub):
             for encoding in map(TextEncoding, ("subrip", "mov_text", "webvtt")):
                 if is_found_in(container, encoding.codec) and takes(container, encoding.add_to):
-                    cause = "captions go with the old video" if track.cues else "the container cannot hold it"
+                    cause = "the container cannot hold it"
+                    cause = "captions go with the old video" if track.cues and track.codec != TELETEXT else cause
                     reason = f"converted to {encoding.codec}, since {cause}"
                     return Fate(track, "convert", reason, encoding)
         return Fate(

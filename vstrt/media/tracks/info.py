@@ -13,6 +13,7 @@ from vstrt.media.ebml import Element
 type Tags = Mapping[str, str]
 
 NO_TAGS: Tags = MappingProxyType({})
+TELETEXT = "dvb_teletext"
 
 
 class Sound(NamedTuple):
@@ -53,11 +54,13 @@ class TrackInfo:
     later: tuple[int, ...] = ()
     """The streams that it goes on in, when a broadcast moves it to a new PID."""
     cues: tuple[Cue, ...] = ()
-    """Of closed captions, which lie inside the video and have no stream."""
+    """Of closed captions and pages of teletext, which have no stream of their own."""
     has_gaps: bool = False
     is_empty: bool = False
     is_foreign: bool = False
     """It belongs to another programme than the picture."""
+    needs_a_file: bool = False
+    """It has to be read through before the work, which a pipe does not allow."""
     fits: frozenset[str] = frozenset()
     """Those of the containers asked about whose muxers take it as it is."""
 

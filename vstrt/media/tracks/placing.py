@@ -1,4 +1,4 @@
-"""Moves picture subtitles with a crop. Those that lay in what is cut off come to the nearest edge of what is left."""
+"""Moves picture subtitles with a crop or padding. Those that lay in what is cut off come to the nearest edge."""
 
 import re
 import struct
@@ -7,14 +7,19 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 import av
+import numpy as np
 from av.bitstream import BitStreamFilterContext
 from av.subtitles.stream import SubtitleStream
+from numpy.typing import NDArray
 
 from vstrt.media.containers import new_packet
+from vstrt.media.filters import graph
+from vstrt.media.filters.chain import parse
 from vstrt.options.remaster import Rectangle
 
 CODECS = ("dvd_subtitle", "hdmv_pgs_subtitle", "dvb_subtitle")
 
+_REFRAMING, _SCALING = ("crop", "pad"), ("scale", "setsar", "setdar")
 _DVD_AREA, _DVD_LENGTHS = 5, {0: 0, 1: 0, 2: 0, 3: 2, 4: 2, 5: 6, 6: 4}
 """The command that sets the display area, and the length of each command's arguments."""
 _PGS_OBJECT, _PGS_COMPOSITION, _PGS_WINDOWS = 0x15, 0x16, 0x17
@@ -27,10 +32,29 @@ class Placing(NamedTuple):
     size: _Pair
     """The video's, before the crop."""
     crop: Rectangle
+    """The part of it that fills the output. Padding makes it reach past the video."""
 
     @property
     def moves(self) -> bool:
-        return self.crop[:2] != self.size
+        return self.crop != (*self.size, 0, 0)
+
+    def through(self, chain: str, aspect: Fraction) -> "Placing":
+        """After the crops and padding of a filter chain, as they move a picture whose pixels hold their own places."""
+        links = [f"{name}={arguments}" for name, arguments in parse(chain) if name in (*_REFRAMING, *_SCALING)]
+        if not any(link.startswith(_REFRAMING) for link in links):
+            return self
+        width, height, left, top = self.crop
+        places = np.ones((height, width, 3), np.float32)
+        places[..., 1], places[..., 0] = np.mgrid[:height, :width] + 0.5
+        places[..., :2] /= width, height
+        frame = av.VideoFrame.from_ndarray(np.round(places * 0xFFFF).astype(np.uint16), "gbrp16le")
+        links = [f"setsar={aspect}", *(link + ":color=black" * link.startswith("pad=") for link in links)]
+        try:
+            moved = graph.apply(frame, *links, "format=gbrp16le").to_ndarray() / 0xFFFF
+        except av.FFmpegError:  # Another filter, such as a turn, makes the size that these count on.
+            return self
+        across, down = _span(moved[..., ::2], width), _span(moved[..., 1:].swapaxes(0, 1), height)
+        return self._replace(crop=(across[0], down[0], left + across[1], top + down[1]))
 
     def on(self, canvas: _Pair) -> Rectangle:
         """The crop on the subtitles' canvas, which players stretch over the video."""
@@ -50,6 +74,15 @@ class Placing(NamedTuple):
                 edges.append(box[axis + 2] - min(low, max(crop[axis + 2], high - crop[axis])))
             places[key] = edges[0], edges[1]
         return places
+
+
+def _span(rows: NDArray[np.floating], side: int) -> _Pair:
+    """The length and the start of what rows show of a side. A pixel has its place from 0 to 1, then 0 if padding."""
+    row = rows[rows[..., 1].sum(1).argmax()]
+    if len(inside := np.flatnonzero(row[:, 1] > 0.99)) < 2:
+        return side, 0
+    slope, edge = np.polyfit(inside + 0.5, row[inside, 0] * side, 1)
+    return round(slope * len(row)), round(edge)
 
 
 def dvd_commands(data: bytes) -> Iterator[int]:

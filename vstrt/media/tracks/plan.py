@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import partial
 
 from av.stream import Disposition
 
@@ -31,6 +32,8 @@ class TrackPlan:
     """Matroska's own chapters, which take the place of those."""
     links: tuple[Element, ...] = ()
     has_free_tags: bool = False
+    freeform_tags: Tags = NO_TAGS
+    """Those that an MP4's muxer leaves out beside cover art."""
 
     @property
     def muxed(self) -> list[Fate]:
@@ -84,8 +87,12 @@ def _check(choice: Choice, fates: list[Fate], target: Target, why: Reasons) -> N
 
 
 def _placing(clip: ClipInfo) -> Placing:
-    size, crop = clip.source.size, clip.filters.crop
-    return Placing(size, crop if isinstance(crop, tuple) and not clip.source.turns else (*size, 0, 0))
+    size, crop, vf = clip.source.size, clip.filters.crop, clip.filters.vf
+    if clip.source.turns:
+        return Placing(size, (*size, 0, 0))
+    cropped = Placing(size, crop if isinstance(crop, tuple) else (*size, 0, 0))
+    has_pictures = any(track.codec in placing.CODECS for track in clip.excerpt.contents.tracks)
+    return cropped.through(vf, clip.source.sample_aspect) if vf and has_pictures else cropped
 
 
 def _with_captions(clip: ClipInfo) -> Excerpt:
@@ -100,8 +107,11 @@ def _with_captions(clip: ClipInfo) -> Excerpt:
         )
         for index, (name, cues) in enumerate(captions.channels.items(), max(streams, default=0) + 1)
     ]  # fmt: skip
+    unread = partial(TrackInfo, index=max(streams, default=0) + 1, type="subtitle", is_decodable=False)
     if captions.are_unreadable:
-        added = [TrackInfo(index=max(streams, default=0) + 1, type="subtitle", codec="cea_708", is_decodable=False)]
+        added = [unread(codec="cea_708")]
+    elif clip.source.is_pipe and clip.source.side_data.has_captions:
+        added = [unread(codec="eia_608", needs_a_file=True)]
     return replace(excerpt, contents=replace(contents, tracks=(*contents.tracks, *added)))
 
 
@@ -122,14 +132,11 @@ def plan_tracks(clip: ClipInfo, settings: Settings, target: Target, rate: Fracti
     plan = TrackPlan(
         excerpt, _told(fates, why), labels.fresh(contents.tags, why), labels.of_video(excerpt, target, rate, why)
     )
-    if clip.reshapes and (clip.filters.vf or not choice.placing.moves):
-        for fate in (fate for fate in plan.muxed if fate.track.codec in placing.CODECS):
-            why.warn(
-                "tracks", f"{fate.track} has picture subtitles, which follow --crop but not --vf; they may not fit"
-            )
     if (names := labels.free_tags(plan.tags)) and target.is_mp4:
         if any(fate.track.type == "cover" for fate in plan.muxed):
-            why.warn("tracks", f"beside cover art, {target.name} cannot hold the tags {', '.join(names)}")
+            plan = replace(plan, freeform_tags={name: plan.tags[name] for name in names})
+            if target.is_stream:
+                why.warn("tracks", f"beside cover art, the pipe {target.name} cannot hold the tags {', '.join(names)}")
         else:
             plan = replace(plan, has_free_tags=True)
     stored = editions.excerpted(contents.editions, excerpt) if choice.keeps_editions else b""

@@ -12,7 +12,8 @@ from av.container import InputContainer
 
 from vstrt.media.clock import exact
 from vstrt.media.containers import packet_time
-from vstrt.media.tracks.info import Sound
+from vstrt.media.tracks.info import TELETEXT, Sound
+from vstrt.media.tracks.read.teletext import Teletext
 from vstrt.media.tracks.sound import CHANGEABLE, SoundDecoder
 
 _PACKETS_A_SAMPLE = 7
@@ -41,6 +42,7 @@ class History:
         self._container = container
         self.streams: defaultdict[int, StreamHistory] = defaultdict(StreamHistory)
         self._decoders = {it.index: SoundDecoder(it, is_own=True) for it in container.streams.audio if _may_change(it)}
+        self.teletext = {it.index: Teletext() for it in container.streams.subtitles if it.name == TELETEXT}
         self._is_broadcast = container.format.name == "mpegts"
 
     def see(self, packet: av.Packet[Any]) -> None:
@@ -53,6 +55,8 @@ class History:
             own.start = time if own.start is None else own.start
             own.has_gaps |= bool(packet.duration) and abs(step) > _SHORTEST_GAP
             own.reached = time + (packet.duration or 0) * exact(packet.time_base)
+            if index in self.teletext and not packet.is_corrupt:
+                self.teletext[index].feed(time, bytes(packet))
         is_sampled = own.packets % _PACKETS_A_SAMPLE == 0 or not own.sounds or packet.has_sidedata("new_extradata")
         if is_sampled and not packet.is_corrupt and (decoder := self._decoders.get(index)):
             for frame in decoder.decode(packet) or ():

@@ -20,8 +20,11 @@ from vstrt.media.decode.census import UNLISTED
 from vstrt.media.decode.demuxer import Demuxer
 from vstrt.media.decode.source import Source
 from vstrt.media.tracks import editions
-from vstrt.media.tracks.info import Chapter, Contents, Excerpt, Sound, TrackInfo
+from vstrt.media.tracks.info import TELETEXT, Chapter, Contents, Excerpt, Sound, TrackInfo
 from vstrt.media.tracks.read.history import History
+from vstrt.media.tracks.read.teletext import with_pages
+from vstrt.media.tracks.sound import SoundDecoder
+from vstrt.media.tracks.sound_choice import IN_BROWSERS
 from vstrt.media.tracks.trial import takes
 
 _SMALL_FILE, _PLACES, _PACKETS_A_PLACE = 2**24, 32, 128
@@ -76,6 +79,21 @@ def _sampled(source: Source) -> History:
     return history
 
 
+def _undecodable(source: Source, tracks: Sequence[TrackInfo]) -> set[int]:
+    """The sound tracks of which every packet fails. Only a failure makes it read past the file's beginning."""
+    waiting, failed = {it.index for it in tracks if it.sounds and it.codec not in IN_BROWSERS}, set[int]()
+    if not waiting:
+        return failed
+    with source.open(late=True) as container:
+        decoders = {it.index: SoundDecoder(it) for it in container.streams.audio if it.index in waiting}
+        for count, packet in enumerate(Demuxer(container)):
+            if (index := packet.stream_index) in waiting:
+                (waiting.remove if decoders[index].decode(packet) else failed.add)(index)
+            if not waiting or (count > _PACKETS_A_PLACE and not waiting & failed):
+                break
+    return waiting & failed
+
+
 def _as_it_went(track: TrackInfo, history: History, picture: Collection[int]) -> TrackInfo:
     own = history.streams[track.index]
     return replace(
@@ -105,6 +123,13 @@ def _followed(tracks: Sequence[TrackInfo], history: History) -> Iterator[TrackIn
                 chain, later=(*chain.later, track.index), sounds=sounds, has_gaps=True
             )
     yield from chains
+
+
+def _with_teletext(track: TrackInfo, source: Source, history: History) -> list[TrackInfo]:
+    if track.index not in history.teletext or track.is_foreign:
+        return [track]
+    with source.path.open("rb") as file:
+        return with_pages(track, [history.teletext[index] for index in track.streams], file.read(_SMALL_FILE))
 
 
 def _with_languages(contents: Contents, languages: Sequence[bytes]) -> Contents:
@@ -146,15 +171,20 @@ def contents_of(
     tracks = [_track(stream, formats) for stream in others if not _is_made_by_muxer(stream, container)]
     if source.is_pipe and container.format.name in UNLISTED:  # Sound may be announced, and not have begun.
         tracks = [replace(it, is_empty=it.type == "audio" and it.is_decodable and not it.sounds) for it in tracks]
+        tracks = [replace(it, needs_a_file=it.codec == TELETEXT) for it in tracks]
         listings = [{stream.index for stream in programme.streams} for programme in container.programs]
         own = {index for listed in listings if not listed.isdisjoint(picture) for index in listed}
         tracks = [replace(it, is_foreign=bool(own) and it.index in set().union(*listings) - own) for it in tracks]
     elif history:
         went = [_as_it_went(track, history, picture) for track in tracks]
-        tracks = sorted(_followed(went, history), key=lambda track: track.index)
+        followed = sorted(_followed(went, history), key=lambda track: track.index)
+        tracks = [each for track in followed for each in _with_teletext(track, source, history)]
     elif formats and not source.is_pipe and any(map(_may_widen, tracks)):
         history = _sampled(source)
         tracks = [_with_sounds(track, history) if _may_widen(track) else track for track in tracks]
+    if formats and not source.is_pipe:
+        broken = _undecodable(source, [track for track in tracks if not track.is_foreign and not track.later])
+        tracks = [replace(track, is_decodable=False) if track.index in broken else track for track in tracks]
     chapters = (
         Chapter(it["id"], it["start"] * tick, it["end"] * tick, it.get("metadata", {}))
         for it in container.chapters()
