@@ -119,8 +119,6 @@ class ClipInfo:
     spherical: SphericalMetadata = field(default_factory=SphericalMetadata)
     omissions: tuple[Omission, ...] = ()
     """What no output of these frames can have."""
-    reshapes: bool = False
-    """The filters change the displayed shape."""
     excerpt: Excerpt = field(default_factory=Excerpt)
     """Of the file that gives the output its other tracks."""
     stateful: str = ""

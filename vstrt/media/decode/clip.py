@@ -133,7 +133,7 @@ class Clip:
             is_transparent=intake.layout.is_transparent(planes),
             is_above_white=intake.layout.form.is_float and any(plane.max() > 1 for plane in planes),
             profile=None if profile is None else bytes(profile), hdr=Hdr() if maps_tones else side.hdr,
-            spherical=SphericalMetadata() if is_cut else side.spherical, reshapes=prefilter.reshapes,
+            spherical=SphericalMetadata() if is_cut else side.spherical,
             fields=choice, stateful=prefilter.stateful, omissions=(*side.lost, *side.spherical.parts * is_cut),
             reasons=tuple(why),
         )  # fmt: skip
