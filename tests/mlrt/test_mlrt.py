@@ -110,6 +110,14 @@ def test_the_scalings(put):
     same(made, [PICTURE[0], *chroma])
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("fp16", [False, True])
+def test_a_scripts_tensorrt_back_end_runs_on_the_gpu(put, fp16):
+    expected = theirs(put("dpir/drunet_color.onnx", keeper(4, 3)), [*PICTURE, np.full((24, 32), 20 / 255)])
+    made = vsmlrt.DPIR(RGB, 20, model=vsmlrt.DPIRModel.drunet_color, backend=vsmlrt.Backend.TRT(fp16=fp16))
+    same(made, expected, within=5e-3)
+
+
 def halved(planes, weights):
     """As OpenCV does it, away from the edges."""
     for axis in 1, 2:

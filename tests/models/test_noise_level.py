@@ -7,7 +7,7 @@ import vapoursynth as vs
 
 from tests.graphs import doubler, float_format, noise, on_cpu, saved
 from tests.models.lowering.interpret import interpret
-from tests.plugin.support import clip_of, core, read
+from tests.plugin.support import BACKENDS, clip_of, core, read
 from vstrt import VstrtError
 from vstrt.models.loading import network_of
 from vstrt.models.lowering.lower import lower
@@ -33,10 +33,11 @@ def test_the_model_gets_the_level_in_tiles_and_when_lowered(tmp_path, planes, fa
     np.testing.assert_allclose(interpret(program, picture), expected(path, picture, sigma), atol=1e-4)
 
 
-def test_upscale_takes_it(tmp_path):
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_upscale_takes_it(tmp_path, backend):
     path, picture = denoiser(3, tmp_path), noise(3, 24, 40)
-    made = core.vstrt.Upscale(clip_of([picture], vs.RGBS), str(path), sigma=12.5, backend="cpu")
-    np.testing.assert_allclose(read(made)[0], expected(path, picture, 12.5), atol=1e-5)
+    made = core.vstrt.Upscale(clip_of([picture], vs.RGBS), str(path), sigma=12.5, backend=backend)
+    np.testing.assert_allclose(read(made)[0], expected(path, picture, 12.5), atol=1e-5 if backend == "cpu" else 5e-3)
 
 
 def test_it_is_needed_by_such_a_model_and_of_no_use_to_another(tmp_path, caplog):
