@@ -91,6 +91,16 @@ def test_exif_that_fills_its_segment_stays(convert):
     assert len(exif_block("out.jpg")) == len(block)
 
 
+def test_iptc_that_a_tiff_stores_as_numbers(convert):
+    iptc = (b"\x1c\2\x78" + len(CAPTION).to_bytes(2) + CAPTION).ljust(256, b"\0")
+    SMOOTH.save("in.tif", tiffinfo={ExifTags.Base.IPTCNAA: iptc})
+    data, as_bytes, as_numbers = Path("in.tif").read_bytes(), b"\xbb\x83\7\0\0\1\0\0", b"\xbb\x83\4\0\x40\0\0\0"
+    assert as_bytes in data
+    Path("in.tif").write_bytes(data.replace(as_bytes, as_numbers))
+    convert("in.tif out.jpg", SAME)
+    assert IptcImagePlugin.getiptcinfo(Image.open("out.jpg")) == {(2, 120): CAPTION}
+
+
 @pytest.mark.parametrize("ending", ["jpg", "png", "tif", "webp", "avif"])
 def test_iptc_there_and_back(convert, ending):
     SMOOTH.save("in.jpg", extra=photoshop())

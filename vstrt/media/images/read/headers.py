@@ -96,9 +96,9 @@ class Header:
             self.losses.append("its EXIF data, which is damaged")
 
     def _add_tags(self, tags: Image.Exif) -> None:
-        with suppress(Exception):  # Photoshop stores IPTC as numbers of 32 bits.
-            iptc = tags[TAG.IPTCNAA]
-            self.set(iptc=iptc if isinstance(iptc, bytes) else np.array(iptc, f"{tags.endian}u4").tobytes())
+        # Photoshop and exiftool store IPTC as numbers of 32 bits, of which Pillow shows only the first.
+        if tags._info and (iptc := tags._info._tagdata.get(TAG.IPTCNAA)):
+            self.set(iptc=bytes(iptc))
         with suppress(Exception):  # A tag is missing, or of the wrong type.
             self.orientation = int(tags[TAG.Orientation]) if tags.get(TAG.Orientation) in range(1, 9) else 1
             unit = _PER_INCH.get(tags.get(TAG.ResolutionUnit, 2))
