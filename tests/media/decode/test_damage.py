@@ -107,3 +107,14 @@ def test_the_last_line_and_the_summary_tell_of_a_broken_gif_and_a_cut_exr(conver
     summary = vstrt.convert("%d.exr", "exr.mkv", factor=1, backend="cpu")
     assert summary.damage == "1 damaged packet(s) (at 0:00.08)"
     assert summary.damage in str(summary)
+
+
+def test_a_gap_is_counted_when_only_the_frame_after_it_shows_damage(convert):
+    ffmpeg("-f lavfi -i testsrc2=s=96x64:r=25:d=6 -f lavfi -i sine=d=6:r=48000 -c:v mpeg2video -q 2 in.mpg")
+    data = bytearray(Path("in.mpg").read_bytes())
+    start, stop = len(data) * 4 // 10, len(data) // 2
+    data[start:stop] = bytes(stop - start)
+    Path("in.mpg").write_bytes(data)
+    last = convert("in.mpg out.mkv --factor 1 --preset ultrafast").splitlines()[-1]
+    written, lost = map(int, re.search(r"wrote (\d+) .* about (\d+) frame\(s\) lost", last).groups())
+    assert written + lost == pytest.approx(150, abs=1)

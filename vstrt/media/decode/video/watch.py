@@ -57,6 +57,8 @@ class Watch:
         self._recent: deque[Fraction] = deque(maxlen=_RECENT)
         self._now = self._next_time = self._reached = Fraction(0)
         self._next_byte: int | None = None
+        self._unexplained = 0
+        """Frames that are missing after the last one, with no sign of damage so far."""
         self._has_begun = False
         """A key frame has come. A recording may begin with frames that lean on what it lacks."""
 
@@ -121,6 +123,9 @@ class Watch:
         frame, start, end = timed.frame, timed.time, timed.time + timed.duration
         if frame.is_corrupt or frame.decode_error_flags:
             self._note(start, "patched")
+            if self._unexplained and self._has_begun:
+                self._losses.note_gap(start - self._unexplained * self._period, self._period, self._unexplained)
+        self._unexplained = 0
         if (missing := round(timed.duration / self._period) - 1) > 0:
             margin = self._period * 3 / 4
             if (
@@ -129,6 +134,8 @@ class Watch:
                 or any(start + margin < time < end - margin for time in self._recent)  # A packet gave no frame.
             ):
                 self._losses.note_gap(start + self._period, self._period, missing)
+            else:
+                self._unexplained = missing
 
     def ended(self, *, after_failure: bool) -> None:
         """The demuxer has no more packets."""
