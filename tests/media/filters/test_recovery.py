@@ -142,3 +142,11 @@ def test_a_reading_may_begin_anywhere():
         assert contents(source[first - REACH :], source[first].time) == [
             each for each in whole if each[0] >= source[first].time
         ]
+
+
+@pytest.mark.parametrize(("source", "is_coded"), [("testsrc=r=24", False), ("testsrc2=s=720x480:r=24", True)])
+def test_a_mix_of_ffmpegs_patterns_keeps_every_picture(source, is_coded):
+    truth = decoded(source, 64, format="lavfi")
+    stored = telecined(truth[:32], "tff") + interlaced(truth[32:], "tff")
+    result = recovered(timed(on_a_dvd(stored, 3) if is_coded else stored, VIDEO))
+    assert [each.duration for each in result] == [FILM] * 32 + [VIDEO / 2] * 32

@@ -105,12 +105,6 @@ def polarity(frame: Fields) -> Blocks:
     return _mean_product(zigzag, np.abs(zigzag))
 
 
-def advances(earlier: Fields, later: Fields) -> list[Blocks]:
-    """For each frame, the mean product of the step from its top to its bottom field, and that between the frames."""
-    step = later.top_share + later.bottom_share - earlier.top_share - earlier.bottom_share
-    return [_mean_product(it.bottom_share - it.top_share, step) for it in (earlier, later)]
-
-
 def doubling(frame: Fields) -> Blocks:
     """How many times more a line differs from one of its neighbours than from the other, as in enlarged pixels."""
     above, below = _mean_square(frame.top - frame.bottom), _mean_square(2 * frame.top_share - frame.top - frame.bottom)

@@ -29,7 +29,9 @@ ORDERS: tuple[FieldOrder, FieldOrder] = ("tff", "bff")
 
 _PATTERNS = (2,), (2, 3), (1,), (2, 3, 3, 2)
 _MOST_COLUMNS = 384
-_FAINTEST_STRIPES, _SLOWEST_FADE, _UNEVEN = 3, 0.5, 0.101
+_FAINTEST_STRIPES, _SLOWEST_FADE = 3, 0.5
+"""In levels, and in levels a frame."""
+_SLIGHT_DRIFT, _UNEVEN = 0.03, 0.101
 _MAYBE_DOUBLED, _LIKELY_DOUBLED, _SURELY_DOUBLED = 2, 4, 10
 """Video that tilts by two lines a field reaches 9."""
 _BREAK, _TURN = 1.0, 3.0
@@ -66,10 +68,6 @@ _PRICES = {
 """By whether the frame's own fields show one moment, and whether the near ones do."""
 _COMBED = 2.0
 """What it costs to call a frame whole that is plainly combed."""
-_DRIFTING = 0.5
-"""What it costs to explain a drift by whole frames, or by the other order."""
-_SLIGHT_DRIFT, _SURE_DRIFT = 0.03, 0.15
-"""Between these, a frame's drift comes to outweigh the blocks that look whole."""
 _OUTRIGHT = 1.5
 """A cost grows faster above this, since to weave two moments is worse than any break."""
 
@@ -146,7 +144,7 @@ class Evidence(NamedTuple):
     is_striped: bool = False
     """Stripes lie over the whole picture, so that a fade would pass for motion between the fields."""
     drift: tuple[float, float] = (0, 0)
-    """The mean of the two frames' `_drifts`."""
+    """See `_drift`."""
     unmatched: float = 0
     """Of the blocks that plainly show an order, the share that is combed even in the near fields' weave."""
 
@@ -175,20 +173,18 @@ class _Frame(NamedTuple):
     """The brightness of each field."""
 
 
-def _drifts(earlier: _Frame, later: _Frame, far: Blocks, motion: Blocks) -> NDArray[np.float64]:
-    """How far each frame's bottom field is ahead along the motion: 0 if it is whole, and up to 1 or -1 in video.
+def _drift(earlier: _Frame, later: _Frame, across: tuple[Blocks, Blocks], motion: Blocks) -> tuple[float, float]:
+    """How far the bottom field is ahead along the motion: 0 in whole frames, and up to 1 or -1 in video.
 
-    No block need be plainly combed, so this sees slow motion, and what a coder has smoothed. Its two columns are for
+    No block need be plainly combed, so this sees slow motion, and what a coder has smoothed. It is given for the
     blocks whose top field is the brighter, and the darker. Combing moves both, and stripes that fade only one.
     """
     detail = sum(it.fields.top_detail + it.fields.bottom_detail for it in (earlier, later)) / 4
-    weight = motion / (motion + detail + 1) * (2 * motion > far)
-    weight *= (np.maximum(earlier.doubling, later.doubling) < _LIKELY_DOUBLED) * 2 / (weight.sum() + 1)
-    drifts = []
-    for frame, advance in zip((earlier, later), fields.advances(earlier.fields, later.fields), strict=True):
-        ahead = weight * np.clip(2 * advance / (motion + 1e-3), -1, 1)
-        drifts.append([ahead[frame.polarity > 0].sum(), ahead[frame.polarity < 0].sum()])
-    return np.array(drifts, np.float64)
+    weight = motion / (motion + detail + 1) * (2 * motion > np.maximum(*across))
+    ahead = weight * np.clip((across[1] - across[0]) / (motion + 1e-3), -1, 1) / (weight.sum() + 1)
+    ahead *= np.maximum(earlier.doubling, later.doubling) < _LIKELY_DOUBLED
+    polarity = earlier.polarity + later.polarity
+    return 2 * float(ahead[polarity > 0].sum()), 2 * float(ahead[polarity < 0].sum())
 
 
 def _is_striped(earlier: _Frame, later: _Frame, drift: tuple[float, float]) -> bool:
@@ -228,17 +224,12 @@ def _evidence(earlier: _Frame, later: _Frame) -> Evidence:
             moved, repeated = _over(change, other_change), _over(other_change, 8 * change)
             votes[half, order] = [each.sum() for each in (whole, shifted, apart, surplus[1 - order], moved, repeated)]
             combed[half, order] = (leans[order] * teeth * (1.5 * far > own)).sum()
-    drifts = _drifts(earlier, later, np.maximum(*across), changes[0] + changes[1])
-    drifting = np.interp(np.maximum(drifts.min(1), -drifts.max(1)), [_SLIGHT_DRIFT, _SURE_DRIFT], [0, 1])[:, None]
-    # Where the picture as a whole drifts, blocks that look whole were smoothed, or happen to rest between two fields.
-    votes[..., 0] *= 1 - drifting
     totals = votes[..., :3].sum(2).max(1) + votes[..., 3:].max((1, 2)) / 2
     costs = (votes[:, _ORDER_OF] * _PRICE_OF).sum(2) / (totals[:, None] + doubt)
     # Plain combing is not outvoted: titles in video may lie over film, and a coder smooths what moves little.
     plain = np.maximum(0, combed - 2 * combed[:, ::-1]) / (combed.sum(1, keepdims=True) + doubt)
     costs += _COMBED * plain[:, _ORDER_OF] * _IS_WHOLE
-    costs += _DRIFTING * drifting * (_IS_WHOLE | ((drifts.sum(1, keepdims=True) > 0) == _ORDER_OF))
-    drift = float(drifts[:, 0].mean()), float(drifts[:, 1].mean())
+    drift = _drift(earlier, later, across, changes[0] + changes[1])
     moves = float(totals.max() / (totals.max() + doubt))
     costs += 4 * np.maximum(0, costs - _OUTRIGHT)
     tff, bff = combed.max(0) / (combed.max(0).sum() + doubt / 2)

@@ -79,9 +79,14 @@ def _is_combed(window: Sequence[Evidence], least: float) -> bool:
     return _surplus(window) >= least and misfit(window, ["progressive"]) > misfit(window) + _SURE_GAIN / 2
 
 
-def _drifting_order(window: Sequence[Evidence], flag: FieldOrder | None) -> FieldOrder | None:
+def _pervading_order(window: Sequence[Evidence], flag: FieldOrder | None) -> FieldOrder | None:
+    """One that shows throughout, though the combing is too faint or too local for any path to need it."""
+    if not window or _is_striped(window):
+        return None
+    if _surplus(window, _OUTWEIGHS / 2) >= _PLAIN_IN_ALL + _COMBED_THROUGHOUT * len(window):
+        return ORDERS[int(np.sum([each.combing for each in window], 0).argmax())]
     drift = np.array([each.drift for each in window])
-    order: FieldOrder = "tff" if drift.sum() > 0 else "bff"
+    order = ORDERS[int(drift.sum() < 0)]
     total, least = drift.sum(0) * np.sign(drift.sum()), _DRIFT_AS_FLAGGED if order == flag else _DRIFT
     return order if np.all(total > np.maximum(least * len(window), _STEADY * np.linalg.norm(drift, axis=0))) else None
 
@@ -92,7 +97,7 @@ def _gain(window: Sequence[Evidence], kind: Cadence) -> float:
     return gain if gain >= _LEAST_GAIN else 0
 
 
-def shown_orders(bursts: Sequence[Sequence[Evidence]], flag: FieldOrder | None = None) -> list[FieldOrder]:
+def shown_orders(bursts: Sequence[Sequence[Evidence]]) -> list[FieldOrder]:
     """The field orders of which there is proof, the commonest first. Progressive video has none."""
     every = list(itertools.chain(*bursts))
     if not every or _is_striped(every):
@@ -101,10 +106,6 @@ def shown_orders(bursts: Sequence[Sequence[Evidence]], flag: FieldOrder | None =
     proof = [burst for burst in bursts if _is_combed(burst, least) and not _is_striped(burst)]
     if not proof and _is_combed(every, _PLAIN_IN_ALL + _COMBED_BY_CHANCE * len(every)):
         proof = [every]
-    if not proof and _surplus(every, _OUTWEIGHS / 2) >= _PLAIN_IN_ALL + _COMBED_THROUGHOUT * len(every):
-        return [ORDERS[np.sum([each.combing for each in every], 0).argmax()]]
-    if not proof and (order := _drifting_order(every, flag)):
-        return [order]
     if not proof:  # Nothing but pulldown has a pattern of five fields, however faint the combing is.
         gains = [_gain(burst, "telecined") for burst in bursts]
         proof = list(itertools.compress(bursts, gains)) if sum(gains) >= _SURE_GAIN else []
@@ -124,7 +125,9 @@ def _bursts(runs: Iterable[Iterable[Timed]]) -> Iterator[_Burst]:
 def scan_of(runs: Iterable[Iterable[Timed]], period: Fraction, flag: FieldOrder | None = None) -> Scan:
     """Each run is frames in a row, of one size. `period` is their nominal duration, and `flag` what the file says."""
     bursts = list(_bursts(runs))
-    if not (orders := shown_orders([burst.evidence for burst in bursts], flag)):
+    every = [each for burst in bursts for each in burst.evidence]
+    shown = shown_orders([burst.evidence for burst in bursts])
+    if not (orders := shown or list(filter(None, [_pervading_order(every, flag)]))):
         return Scan("progressive" if any(_gain(burst.evidence, "progressive") for burst in bursts) else "unknown")
     combed = max(bursts, key=lambda burst: sum(max(each.combing) for each in burst.evidence))
     stored = min(period, period * 4 / 5, period * 2, key=lambda each: abs(each - combed.duration))
@@ -132,8 +135,7 @@ def scan_of(runs: Iterable[Iterable[Timed]], period: Fraction, flag: FieldOrder 
     for burst, kind in itertools.product(bursts, KINDS):
         is_soft_pulldown = kind == "progressive" and burst.duration > stored * 9 / 8
         gains["telecined" if is_soft_pulldown else kind] += _WEIGHTS[kind] * _gain(burst.evidence, kind)
-    every = [each for burst in bursts for each in burst.evidence]
-    if not gains["telecined"] and misfit(every) > _UNEXPLAINED * sum(each.motion for each in every):
+    if not gains["telecined"] and (not shown or misfit(every) > _UNEXPLAINED * sum(it.motion for it in every)):
         return Scan("interlaced", orders[0], commonest="interlaced", period=stored)
     if statistics.mean(each.unmatched for each in every) > _UNMATCHED:
         gains["interlaced"], gains["shifted"] = gains["interlaced"] + gains["shifted"], 0
