@@ -13,8 +13,8 @@ _FOR_ALPHA = "a .mkv, .mov or .webm file with no --codec keeps it"
 
 
 def mind_omissions(clip: ClipInfo, target: Target, settings: Settings, why: Reasons, *, keeps_alpha: bool) -> None:
-    """Refuse, or say what is left out. y4m and images are chosen for the picture alone."""
-    source, picture_alone = clip.source, target.is_y4m or target.is_images or bool(target.image_format)
+    """Refuse, or say what is left out."""
+    source, picture_alone = clip.source, target.is_picture_alone
     cures = dict.fromkeys(clip.omissions, "") | dict.fromkeys(header.not_held(clip, target), "a .mkv file keeps it")
     if source.side_data.has_profile and not target.is_images:
         is_told = clip.tags.primaries != UNTAGGED

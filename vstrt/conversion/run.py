@@ -97,7 +97,10 @@ def convert_file(
         log.warning("%s; %s is damaged or cut short: %s", summary.work, source.name, summary.damage)
     elif not tell:
         log.info("%s", summary)
-    if late := conversion.clip.track_source.surprises(plan.tracks, settings.tracks):
+    late = conversion.clip.track_source.surprises(plan.tracks, settings.tracks)
+    if conversion.clip.showed_captions_late and settings.tracks.subtitles != "none" and not target.is_picture_alone:
+        late.append("closed captions")
+    if late:
         raise VstrtError(
             f"{source.name} showed {' and '.join(late)} after the work had begun; {target.name} was written without "
             "that, and is kept; save the pipe to a file, and convert that"

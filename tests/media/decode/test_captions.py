@@ -1,10 +1,13 @@
 """Closed captions inside the video become cues with the times at which a television shows them."""
 
+import os
+import threading
 from fractions import Fraction
 
 import av
 import pytest
 
+import vstrt
 from tests.media.decode.streams import write
 from vstrt.media.decode.reader import Reading
 from vstrt.media.decode.source import Source
@@ -72,6 +75,17 @@ def test_each_channel_has_its_own_cues(tmp_path, name, codec):
     assert found(path) == {
         "CC1": [(10, 25, "HELLO THERE"), (60, 75, "LAST")], "CC2": [(35, 45, "SECOND")], "CC3": [(12, 30, "HOLA")],
     }  # fmt: skip
+
+
+def test_captions_that_begin_late_in_a_pipe_end_in_a_failure_that_keeps_the_output(tmp_path):
+    plain = write(tmp_path / "a.h264", "libx264", range(25), options={"bf": "2"}).read_bytes()
+    data = plain + captioned(tmp_path / "b.h264", "libx264", pairs(b"LATE", 0, 10, 25)).read_bytes()
+    os.mkfifo(pipe := tmp_path / "pipe.h264")
+    threading.Thread(target=pipe.write_bytes, args=(data,), daemon=True).start()
+    with pytest.raises(vstrt.VstrtError, match="showed closed captions"):
+        vstrt.convert(pipe, tmp_path / "out.mkv", factor=1, backend="cpu")
+    with av.open(tmp_path / "out.mkv") as file:
+        assert len(list(file.decode(video=0))) == 100
 
 
 def test_a_caption_that_was_sent_before_the_start(tmp_path):

@@ -90,6 +90,8 @@ class Clip:
         why, motion = Reasons(found.reasons), settings.work.rife_options
         filters, choice = choose_filters(found, settings, why)
         self.source, self._found = source, found
+        self.showed_captions_late = False
+        """A pipe's began after the survey."""
         self._prefilter = prefilter = _prefilter(found, filters, choice, settings, earliest.frame)
         self._keeps_fields = settings.keep_fields
         self._counts_frames = not motion.fps and (motion.factor.denominator > 1 or settings.work.slow.denominator > 1)
@@ -188,9 +190,12 @@ class Clip:
     def _minded(self, frames: Iterator[Timed]) -> Iterator[Timed]:
         """Warns of what only begins in mid-stream."""
         found, named = self._found, set(self._found.side_data.lost)
+        awaits_captions = found.is_pipe and not found.side_data.has_captions and found.container != "yuv4mpegpipe"
         if not (self._prefilter.joins_fields or self._keeps_fields or found.scan.flag):
             frames = minding_fields(frames, found.name, found.period, samples=found.is_pipe)
         for timed in frames:
+            if awaits_captions and timed.frame.side_data.get("A53_CC") is not None:
+                awaits_captions, self.showed_captions_late = False, True
             for thing in set(side_data.lost_in(timed.frame)) - named if timed.frame.key_frame else ():
                 named.add(thing)
                 level = logging.WARNING if thing.choice else logging.INFO
