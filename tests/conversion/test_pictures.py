@@ -120,13 +120,24 @@ def test_the_aspect_ratio_stays(convert, output):
     assert stream.get("tags", {}).get("title", "Wide") == "Wide"
 
 
-@pytest.mark.parametrize("degrees", [90, 270, 180])
-def test_a_rotated_clip_stands_upright(convert, degrees):
-    ffmpeg(f"{SHORT} flat.mp4")
+def write_rotated(source, degrees):
+    ffmpeg(f"{source} flat.mp4")
     data = bytearray(Path("flat.mp4").read_bytes())
     cosine, sine = (round(f(np.radians(degrees))) << 16 for f in (np.cos, np.sin))
     struct.pack_into(">5i", data, data.index(b"tkhd") + 44, cosine, sine, 0, -sine, cosine)
     Path("in.mp4").write_bytes(data)
+
+
+def test_a_missing_matrix_is_guessed_from_the_size_before_turning(convert):
+    write_rotated("-f lavfi -i color=0x30c040:s=640x32:d=0.08", 90)
+    convert("in.mp4 out.mkv --factor 1 --codec ffv1")
+    before, after = (pixels(name, 32, 640, "rgb24").astype(int) for name in ("in.mp4", "out.mkv"))
+    assert np.abs(after - before).max() <= 2
+
+
+@pytest.mark.parametrize("degrees", [90, 270, 180])
+def test_a_rotated_clip_stands_upright(convert, degrees):
+    write_rotated(SHORT, degrees)
     convert("in.mp4 out.mkv --rife @blend --codec ffv1")
     size = (64, 48) if degrees == 180 else (48, 64)
     assert shape("out.mkv") == (10, *size)

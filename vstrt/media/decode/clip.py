@@ -27,7 +27,7 @@ from vstrt.media.decode.video.shapes import change_of_light, light_of
 from vstrt.media.filters import fields
 from vstrt.media.filters.choice import choose_filters
 from vstrt.media.filters.inspection import minding_fields
-from vstrt.media.filters.prefilter import FieldChoice, Prefilter
+from vstrt.media.filters.prefilter import FieldChoice, Prefilter, matrix_filters
 from vstrt.media.hdr import Hdr
 from vstrt.media.info import Adaptation, ClipInfo, SourceInfo
 from vstrt.media.pixels import LOSES_ALPHA, Intake
@@ -57,11 +57,14 @@ class Span:
 
 
 def _prefilter(
-    source: SourceInfo, filters: PrefilterOptions, choice: FieldChoice, settings: Settings, first: VideoFrame
-) -> Prefilter:
+    source: SourceInfo, filters: PrefilterOptions, choice: FieldChoice, settings: Settings, first: VideoFrame,
+    reading: Reading,
+) -> Prefilter:  # fmt: skip
     is_turned = any(each.startswith("transpose") for each in source.turns)
+    matrix = settings.work.options.matrix
+    tagging = matrix_filters(first, matrix) if is_turned and reading.is_current else []
     prefilter = Prefilter(
-        filters, first, source.period, source.anchor, turns=source.turns, matrix=settings.work.options.matrix,
+        filters, first, source.period, source.anchor, turns=[*tagging, *source.turns], matrix=matrix,
         sample_aspect=1 / source.sample_aspect if is_turned else source.sample_aspect, choice=choice,
     )  # fmt: skip
     if prefilter.chain and prefilter.chain.moves_time and (source.contents.tracks or settings.tracks_from):
@@ -92,7 +95,7 @@ class Clip:
         self.source, self._found = source, found
         self.showed_captions_late = False
         """A pipe's began after the survey."""
-        self._prefilter = prefilter = _prefilter(found, filters, choice, settings, earliest.frame)
+        self._prefilter = prefilter = _prefilter(found, filters, choice, settings, earliest.frame, reading)
         self._keeps_fields = settings.keep_fields
         self._counts_frames = not motion.fps and (motion.factor.denominator > 1 or settings.work.slow.denominator > 1)
         device = settings.work.options.device[0]

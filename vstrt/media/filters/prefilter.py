@@ -57,7 +57,7 @@ def _crop_filter(crop: Rectangle, frame: VideoFrame) -> str:
     return f"crop={width}:{height}:{left}:{top}:exact=1"
 
 
-def _matrix_filters(first: VideoFrame, matrix: str | None) -> list[str]:
+def matrix_filters(first: VideoFrame, matrix: str | None) -> list[str]:
     """A missing matrix is guessed from the size, so it is written down before the size changes."""
     form = Layout.nearest(first.format.name, first.width, first.height).form
     if form.family != "yuv" or (first.colorspace != UNTAGGED and not matrix):
@@ -110,7 +110,7 @@ class Prefilter:
             self._filters.append(_crop_filter(options.crop, upright))
             self.reshapes = options.crop[:2] != (upright.width, upright.height)
         if options.crop or options.vf is not None:
-            self._filters += _matrix_filters(first, matrix)
+            self._filters += matrix_filters(first, matrix)
         self.chain: FilterChain | None = None
         self._reach = self._telecine.reach if self._telecine else fields.BOB_REACH * (options.bob or deinterlace)
         self._reach += REACH * bool(self.recovery)
