@@ -92,8 +92,7 @@ def test_a_mixed_programme_keeps_every_picture(order, expected):
 def test_a_cut_between_two_fields_and_a_change_of_order():
     truth = pan(21) + pan(19, seed=1) + pan(30, seed=2)
     result = recovered(timed(interlaced(truth[:40], "tff") + interlaced(truth[40:], "bff"), VIDEO))
-    found = numbers(result, truth)
-    assert found[:40] + sorted(found[40:42]) + found[42:] == list(range(70))  # A shot's first frame shows no order.
+    assert numbers(result, truth) == list(range(70))
 
 
 @ORDERS

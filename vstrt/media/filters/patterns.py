@@ -280,6 +280,9 @@ def places(window: Sequence[Evidence], kind: Cadence, order: FieldOrder | None) 
     """Those of each frame's two fields on the cheapest path, where `kind` and `order` are expected."""
     bias = _UNEXPECTED * (1.0 * (kind != _KIND_OF) + (np.array(ORDERS)[_ORDER_OF] != order) + _RARITY)
     bias += _SELDOM_SHIFTED * (kind != "shifted") * (_KIND_OF == "shifted")
+    # A shot's first frame shows its order only beside the next one.
+    ahead = [np.array(each.combing[::-1])[_ORDER_OF] for each in (*window[1:], NO_EVIDENCE)]
+    window = [it._replace(costs=it.costs + 5 * _UNEXPECTED * wrong) for it, wrong in zip(window, ahead, strict=True)]
     steps = list(_totals(window, _STEPS, bias))
     path = [int(steps[-1][1].round(9).argmin())]
     for ways, _ in reversed(steps[1:]):
