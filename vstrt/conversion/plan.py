@@ -15,7 +15,7 @@ from vstrt.frames.format import FrameFormat
 from vstrt.media.encode.encoding import Encoding
 from vstrt.media.encode.target import Target
 from vstrt.media.filters.after import PostFilter
-from vstrt.media.filters.choice import with_rate_for_fields
+from vstrt.media.filters.choice import has_rate_of_film, with_rate_for_fields
 from vstrt.media.images.kinds import image_libraries
 from vstrt.media.info import Adaptation, ClipInfo
 from vstrt.media.pixels import Layout, has_alpha
@@ -104,10 +104,11 @@ def plan_conversion(clip: ClipInfo, settings: Settings, target: Target, machine:
     mind_omissions(clip, target, settings, why, keeps_alpha=has_alpha(encoding.pix_fmt))
     tracks = plan_tracks(clip, settings, target, rate, why)
     is_resumable = in_segments(clip, target, settings, encoding, machine.free_bytes, why)
+    constant = replace(timing, fps=rate * work.slow) if target.needs_constant_rate else timing
+    adaptation = adaptation._replace(paced=has_rate_of_film(clip, constant.fps) and not is_resumable)
     return ConversionPlan(
         clip=clip, target=target, adaptation=adaptation, work=work, job=replace(job, output=drawn.form),
-        timing=replace(timing, fps=rate * work.slow) if target.needs_constant_rate else timing,
-        deinterlacer=deinterlacer, post_filter=post_filter,
+        timing=constant, deinterlacer=deinterlacer, post_filter=post_filter,
         stand_ins=stand_ins, encoding=encoding, drawn=drawn, tracks=tracks, in_segments=is_resumable,
         may_thin_out=target.needs_constant_rate and not timing.fps and timing.factor >= 1, reasons=tuple(why),
     )  # fmt: skip

@@ -134,3 +134,5 @@ class Adaptation(NamedTuple):
     """An image's profile is applied. It is left for an output that can say what the colours mean."""
     background: float | None = None
     """The gray that shows through an image, for an output that cannot hold alpha."""
+    paced: bool = False
+    """Film that is recovered from fields gives one picture in each period, for an output at that constant rate."""

@@ -18,6 +18,7 @@ from tests.media.filters.footage import (
     interlaced,
     pan,
     played,
+    pulldown,
     shown,
     telecined,
     woven,
@@ -72,6 +73,19 @@ def test_film_is_raised_from_its_own_rate(convert, hold):
     times, pictures = played("out.mkv")
     assert times == pytest.approx(np.arange(48) * float(FILM / 2), abs=1e-3)
     assert np.array_equal(pictures[::2], film)
+
+
+@pytest.mark.parametrize(
+    ("output", "step"), [("out.y4m --factor 1", 1), ("out.y4m", 2), ("out.avi --codec ffv1 --fps 24000/1001", 1)]
+)
+def test_a_break_in_the_cadence_costs_no_frame_at_a_constant_rate(convert, output, step):
+    film, pattern = pan(48), pulldown(48)
+    write("in.mkv", telecined(film, "tff", pattern[:22] + pattern[39:]), NTSC)
+    convert(f"in.mkv {output} --rife @blend --deinterlacer bwdif")
+    pictures = played(output.split()[0])[1]
+    exact = [number for picture in pictures for number, frame in enumerate(film) if np.array_equal(picture, frame)]
+    assert exact[:35] == [*range(18), *range(31, 48)]
+    assert abs(len(pictures) - 35 * step) <= step
 
 
 def test_film_with_shifted_fields(convert):

@@ -26,9 +26,9 @@ from vstrt.media.filters.recovery import REACH, Recovery
 ORDERS = pytest.mark.parametrize("order", ["tff", "bff"])
 
 
-def recovered(frames, order="tff", expected="telecined", **more):
+def recovered(frames, order="tff", expected="telecined", paced=False, **more):
     recovery = Recovery(stored=VIDEO, anchor=Fraction(0), expected=expected, order=order, period=FILM, **more)
-    result = list(recovery(frames, bob))
+    result = list(recovery(frames, bob, paced=paced))
     assert all(one.time + one.duration == other.time > one.time for one, other in itertools.pairwise(result))
     return result
 
@@ -64,6 +64,28 @@ def test_an_edit_at_any_place_in_the_pattern_loses_and_repeats_nothing(order):
         for each, number in zip(result, numbers(result, film), strict=True):
             assert number not in whole or np.array_equal(luma(each.frame), film[number]), (last, first)
             assert abs(each.time - [*itertools.chain(*edit)].index(number) * VIDEO / 2) <= VIDEO
+
+
+def test_at_a_constant_rate_edits_lose_and_repeat_no_whole_frame():
+    film, pattern = pan(32), pulldown(32)
+    for phase, last, first in itertools.product((0, 3), range(10, 15), range(25, 30)):
+        edit = pattern[phase:last] + pattern[first:]
+        source = timed(telecined(film, "tff", edit), VIDEO)
+        whole = {number for number in range(32) if all(number in side for side in zip(*edit, strict=True))}
+        paced, doubled = recovered(source, paced=True), [it for it in recovered(source) if not it.time % (FILM / 2)]
+        assert [each.time for each in paced] == [number * FILM for number in range(len(paced))]
+        for result in paced, doubled:
+            assert [it for it in numbers(result, film) if it in whole] == sorted(whole), (phase, last, first)
+
+
+def test_paced_film_keeps_time_through_many_edits_and_video():
+    truth, pattern = pan(150), pulldown(120)
+    edit = [pair for start in range(4, 140, 20) for pair in pattern[start : start + 13]]
+    source = timed(telecined(truth, "tff", edit) + interlaced(truth[120:], "tff"), VIDEO)
+    free, paced = recovered(source), recovered(source, paced=True)
+    times = dict(zip(numbers(free, truth), (each.time for each in free), strict=True))
+    assert all(abs(it.time - times[number]) <= FILM for it, number in zip(paced, numbers(paced, truth), strict=True))
+    assert [each.time for each in paced[-26:]] == [each.time for each in free[-26:]]
 
 
 @pytest.mark.parametrize("phase", range(1, 5))

@@ -221,7 +221,8 @@ class Clip:
         if not self.source.is_pipe:
             reading = self._reading(span.start, before + 1)
             decoded = self._adapted(adaptation).frames(*reading, self.losses, steady=span.steady, nvdec=self._nvdec)
-        frames = self._trimmed(self._pipe or self._prefilter(self._replay or self._minded(decoded), bob))
+        frames = self._pipe or self._prefilter(self._replay or self._minded(decoded), bob, paced=adaptation.paced)
+        frames = self._trimmed(frames)
         with decoding(self.source):
             early: deque[Timed] = deque(maxlen=before + 2)
             for timed in frames:

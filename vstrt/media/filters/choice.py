@@ -87,6 +87,12 @@ def _planned(
     return plain, FieldChoice(recovery=recovery, field_period=field_period)
 
 
+def has_rate_of_film(clip: ClipInfo, fps: Fraction | None) -> bool:
+    """Whether the clip is film recovered from telecine, and `fps` its own rate."""
+    recovery = clip.fields.recovery
+    return recovery is not None and recovery.expected == "telecined" and fps == 1 / clip.period == 1 / recovery.film
+
+
 def with_rate_for_fields(asked: Work, work: Work, clip: ClipInfo, why: Reasons) -> Work:
     """The `work`, which is what was `asked` with its defaults, given that a frame from each field doubles the rate.
 

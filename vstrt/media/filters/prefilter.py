@@ -156,13 +156,15 @@ class Prefilter:
             times = sorted([*times, *halves])
         return [time for time in times if time >= first]
 
-    def __call__(self, frames: Iterator[Timed], bob: fields.Bob = fields.bob) -> Iterator[Timed]:
+    def __call__(
+        self, frames: Iterator[Timed], bob: fields.Bob = fields.bob, *, paced: bool = False
+    ) -> Iterator[Timed]:
         if self._like:
             frames = self._alike(frames, *self._like)
         if self._telecine:
             frames = self._telecine(frames)
         if self.recovery:
-            frames = self.recovery(frames, bob)
+            frames = self.recovery(frames, bob, paced=paced)
             if self.chain and self._like:  # A deinterlacer may give another format.
                 frames = self._alike(frames, *self._like)
         if self._bob:

@@ -2,7 +2,7 @@
 
 Unlike inverse telecine it keeps no constant rate, so it need not lose or repeat a picture. Film lies on one even grid
 from the file's start, and what an edit leaves over goes in between. A block of frames depends only on its neighbours,
-so a reading that starts anywhere gives the same pictures.
+so a reading that starts anywhere gives the same pictures, unless they are `paced`.
 """
 
 import itertools
@@ -57,6 +57,16 @@ class _Picture(NamedTuple):
     """It differs from the picture before."""
 
 
+class _Shown(NamedTuple):
+    picture: _Picture
+    time: Fraction
+    duration: Fraction
+
+    @property
+    def fields(self) -> Sequence[_Field]:
+        return self.picture.fields
+
+
 @dataclass(frozen=True, kw_only=True)
 class Recovery:
     """Maps stored frames to their pictures. `stored` is a frame's duration, and `anchor` the first one's time."""
@@ -71,9 +81,16 @@ class Recovery:
     only_flagged: bool = False
     """Frames that are not flagged as interlaced pass unseen."""
 
-    def __call__(self, frames: Iterable[Timed], bob: Bob) -> Iterator[Timed]:
-        """The frames must be of one size and format."""
+    @property
+    def film(self) -> Fraction:
+        """The duration of a picture of telecined film."""
+        return self.stored * 5 / 4
+
+    def __call__(self, frames: Iterable[Timed], bob: Bob, *, paced: bool = False) -> Iterator[Timed]:
+        """The frames must be of one size and format. `paced` is for an output at the film's own constant rate."""
         pictures = _spaced(self._pictures(self._fields(frames if self.only_flagged else self._steadied(frames))))
+        if paced:
+            pictures = self._paced(pictures)
         for order, run in itertools.groupby(pictures, lambda it: len(it.fields) == 1 and it.fields[0].place.order):
             if order:
                 yield from _deinterlaced(run, order, bob)
@@ -146,7 +163,7 @@ class Recovery:
     def _whole(self, own: Sequence[_Field]) -> _Picture:
         pairs = [pair for pair in itertools.pairwise(own) if pair[0].is_top != pair[1].is_top]
         pair = max(pairs, key=lambda it: it[0].stored is it[1].stored)  # Those of one frame were coded together.
-        second, film = pairs[0][1], self.stored * 5 / 4
+        second, film = pairs[0][1], self.film
         time, duration = second.stored.time, second.stored.duration
         is_pulled_down = second.place.kind(second.half) == "telecined"
         if is_pulled_down:
@@ -154,6 +171,27 @@ class Recovery:
         if is_pulled_down or (self.expected != "progressive" and self._lasts(second.stored, 2.5)):
             time, duration = self.anchor + math.floor((time - self.anchor) / film + Fraction(1, 2)) * film, film
         return _Picture(sorted(pair, key=lambda it: not it.is_top), time, duration, own[0].moves)
+
+    def _paced(self, pictures: Iterator[_Shown]) -> Iterator[_Shown]:
+        """With one picture of film in each of its periods, though an edit leaves one too many or too few.
+
+        What follows the edit comes a period late or early. A lone field or a picture that stands still makes up for it.
+        """
+        if (last := next(pictures, None)) is None:
+            return
+        film = self.film
+        for shown in pictures:
+            picture, time = shown.picture, shown.time
+            if all(it.time is None or it.duration == film for it in (last.picture, picture)):
+                due = last.time + film - (last.time - self.anchor) % film
+                if due - time > film * (picture.is_new and len(picture.fields) == 2):
+                    continue
+                if time - due <= film * picture.is_new:
+                    time = due
+            if time > last.time:
+                yield last._replace(duration=time - last.time)
+                last = shown._replace(time=time)
+        yield last
 
 
 def _by_picture(every: Iterable[_Field]) -> Iterator[list[_Field]]:
@@ -167,10 +205,15 @@ def _by_picture(every: Iterable[_Field]) -> Iterator[list[_Field]]:
         yield picture
 
 
-class _Shown(NamedTuple):
-    fields: Sequence[_Field]
-    time: Fraction
-    duration: Fraction
+def _shared(pictures: Sequence[_Picture], since: Fraction, until: Fraction) -> Iterator[_Shown]:
+    """They share the time. If there is room, each begins where a doubled rate has a frame."""
+    halves, count = 2 * (until - since) / pictures[0].duration, len(pictures)
+    shares = [Fraction(place, count) for place in range(count + 1)]
+    if halves.denominator == 1 and halves > count > 1:
+        rounded = math.ceil if len(pictures[1].fields) == 2 else math.floor  # A whole picture gets the whole place.
+        shares = [rounded(share * halves) / halves for share in shares]
+    for picture, (start, end) in zip(pictures, itertools.pairwise(shares), strict=True):
+        yield _Shown(picture, since + start * (until - since), (end - start) * (until - since))
 
 
 def _spaced(pictures: Iterator[_Picture]) -> Iterator[_Shown]:
@@ -187,8 +230,7 @@ def _spaced(pictures: Iterator[_Picture]) -> Iterator[_Shown]:
             is_held = len(last.fields) == 2 and not (last.is_new and picture.is_new)
             if is_held and not loose and picture.time - since == 2 * last.duration:
                 loose = [last]
-            step = (picture.time - since) / (1 + len(loose))
-            yield from (_Shown(it.fields, since + place * step, step) for place, it in enumerate([last, *loose]))
+            yield from _shared([last, *loose], since, picture.time)
             last, since, loose = picture, picture.time, []
         elif picture.is_new and (last.is_new or loose or picture.time is None):
             loose.append(picture)
@@ -197,7 +239,7 @@ def _spaced(pictures: Iterator[_Picture]) -> Iterator[_Shown]:
     end = max(it.stored.time + it.stored.duration for it in [last, *loose][-1].fields)
     for place, picture in enumerate([last, *loose]):
         if not place or since + (place + Fraction(1, 2)) * last.duration <= end:
-            yield _Shown(picture.fields, since + place * last.duration, last.duration)
+            yield _Shown(picture, since + place * last.duration, last.duration)
 
 
 def _woven(picture: _Shown) -> Timed:
@@ -217,6 +259,7 @@ def _deinterlaced(run: Iterable[_Shown], order: FieldOrder, bob: Bob) -> Iterato
                 yield timed
 
     made = bob(stored(), order)
-    for (field,), time, duration in pictures:
+    for picture, time, duration in pictures:
+        (field,) = picture.fields
         own = field.stored.time + field.half * field.stored.duration / 2
         yield Timed(next(each.frame for each in made if each.time == own), time, duration)

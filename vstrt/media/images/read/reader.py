@@ -125,7 +125,7 @@ class ImageReader:
         return self._frame(pixels, still.header.metadata, path)
 
     def _frame(self, pixels: Pixels, metadata: Metadata, path: Path) -> VideoFrame:
-        profile, (_, converts, background) = metadata.any_profile, self._adaptation
+        profile, (_, converts, background, _) = metadata.any_profile, self._adaptation
         if profile != self.metadata.any_profile and self.metadata.any_profile and not converts:
             self._warn_once("%s has another colour profile than the first image, and is given that one's", path)
         elif profile and (converts or profile != self.metadata.any_profile):
