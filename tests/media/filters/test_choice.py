@@ -131,6 +131,13 @@ def test_video_where_the_survey_did_not_look_keeps_its_fields(convert, standard_
     assert times[-30:] == pytest.approx((800 + np.arange(30)) * float(VIDEO / 2), abs=1e-3)
 
 
+def test_unflagged_video_that_the_survey_misses_is_warned_of(convert):
+    source = pan(1, 32, 32) * 3200
+    source[515:545] = interlaced(pan(60, 32, 32), "tff")
+    write("in.mkv", source, 25, "-c:v libx264 -qp 0 -preset ultrafast -g 10")
+    assert "shows fields at 21.4 s" in convert("in.mkv out.mkv --end 22", PLAIN)
+
+
 def test_combing_is_found_after_a_still_opening(convert):
     write("in.mkv", pan(1) * 400 + interlaced(pan(60), "tff"), 25, "-c:v libx264 -crf 10 -preset ultrafast")
     assert "interlaced video" in convert("in.mkv out.mkv --end 0.1", PLAIN)

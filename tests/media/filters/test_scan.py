@@ -9,8 +9,8 @@ from tests.media.filters.footage import VIDEO, decoded, frame_of, interlaced, on
 from vstrt.media.filters.scan import BURST, scan_of
 
 
-def surveyed(frames):
-    return scan_of(itertools.batched(timed(frames, VIDEO), BURST), VIDEO)
+def surveyed(frames, flag=None):
+    return scan_of(itertools.batched(timed(frames, VIDEO), BURST), VIDEO, flag)
 
 
 @pytest.mark.parametrize("order", ["tff", "bff"])
@@ -45,9 +45,29 @@ def fine_detail():
         yield decoded(f"testsrc2=s=128x96,noise=alls={strength}:allf=t", 33, format="lavfi")
 
 
-def test_fine_detail_is_not_combing():
+@pytest.mark.parametrize("flag", ["tff", "bff"])
+def test_fine_detail_is_not_combing_whatever_the_flag(flag):
     for number, pictures in enumerate(fine_detail()):
-        assert surveyed(list(map(frame_of, pictures))).order is None, number
+        assert surveyed(pictures, flag).order is None, number
+
+
+@pytest.mark.parametrize(
+    ("kind", "source"),
+    [("interlaced", "s=64x48:r=60"), ("interlaced", "s=128x96:r=60"), ("telecined", "s=64x48:r=24")],
+)
+def test_a_flag_is_believed_where_a_small_clip_shows_some_combing(kind, source):
+    truth = decoded(f"testsrc2={source}", 80, format="lavfi")
+    frames = timed((interlaced if kind == "interlaced" else telecined)(truth, "tff")[:40], VIDEO)
+    assert scan_of([frames], VIDEO, "tff")[:2] == (kind, "tff")
+    assert scan_of([frames], VIDEO, "bff").order != "bff"
+
+
+@pytest.mark.parametrize(
+    ("source", "count", "order"), [("128x96:r=50", 48, "tff"), ("96x64:r=25", 48, "tff"), ("96x64:r=50", 120, "bff")]
+)
+def test_video_with_fine_detail_is_not_shifted_film_and_has_its_order(source, count, order):
+    pictures = interlaced(decoded(f"testsrc2=s={source}", count, format="lavfi"), order)
+    assert scan_of([timed(pictures, VIDEO)], VIDEO, order)[:2] == ("interlaced", order)
 
 
 @pytest.mark.parametrize("order", ["tff", "bff"])

@@ -195,7 +195,8 @@ class Clip:
         found, named = self._found, set(self._found.side_data.lost)
         awaits_captions = found.is_pipe and not found.side_data.has_captions and found.container != "yuv4mpegpipe"
         if not (self._prefilter.joins_fields or self._keeps_fields or found.scan.flag):
-            frames = minding_fields(frames, found.name, found.period, samples=found.is_pipe)
+            samples = found.is_pipe or found.scan.is_sampled
+            frames = minding_fields(frames, found.name, found.period, found.zero, samples=samples)
         for timed in frames:
             if awaits_captions and timed.frame.side_data.get("A53_CC") is not None:
                 awaits_captions, self.showed_captions_late = False, True

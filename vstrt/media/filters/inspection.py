@@ -20,7 +20,8 @@ type Seeker = Callable[[Fraction], Generator[Timed]]
 _PLACES_FOR_SCAN = range(4, 33)
 _PIXELS_FOR_SCAN = 2**27
 """About so many are measured, and so many more may be decoded on the way."""
-_PIPE_STRIDE, _PIPE_PLACES = 256, 8
+_STRIDE, _SD_PIXELS = 256, 720 * 576
+"""A run looks at two bursts in so many frames, and as much less often as they are larger than SD."""
 _TALLEST_INTERLACED = 1200
 
 
@@ -111,20 +112,27 @@ class Inspection:
         return found._replace(flag=flag, is_sampled=seen >= most)
 
 
-def minding_fields(frames: Iterator[Timed], name: str, period: Fraction, *, samples: bool) -> Iterator[Timed]:
-    """Warn at the first frame that is flagged as interlaced. With `samples`, as for a pipe, look at the pictures."""
+def minding_fields(
+    frames: Iterator[Timed], name: str, period: Fraction, zero: Fraction, *, samples: bool
+) -> Iterator[Timed]:
+    """Warn at the first frame that is flagged as interlaced. With `samples`, look at the pictures now and then too.
+
+    `zero` is the time that a player shows as 0.
+    """
     passing: list[Timed] = []
     for count, timed in enumerate(frames):
         yield timed
-        place, number = divmod(count, _PIPE_STRIDE)
-        if samples and number < 2 * BURST and 0 < place <= _PIPE_PLACES and _may_comb(timed.frame):
+        place, number = divmod(count, _STRIDE * math.ceil(timed.frame.width * timed.frame.height / _SD_PIXELS))
+        if samples and place and number < 2 * BURST and _may_comb(timed.frame):
             passing = [*(it for it in passing if filters.likeness(it.frame) == filters.likeness(timed.frame)), timed]
+        else:
+            passing = []
         found = Scan()
         if len(passing) == 2 * BURST:
             found, passing = scan_of([passing], period), []
         if found.order or timed.frame.interlaced_frame:
             log.warning(
-                "%s has fields from frame %d or so, where the survey did not look, and their combing is kept; add %s",
-                name, count, "--ivtc" if found.is_film(period) else "--bob",
+                "%s shows fields at %.1f s, where the survey did not look, and their combing is kept; add %s",
+                name, timed.time - zero, "--ivtc" if found.is_film(period) else "--bob",
             )  # fmt: skip
             yield from frames

@@ -29,12 +29,16 @@ _DRIFT, _DRIFT_AS_FLAGGED = 0.1, 0.07
 """So much on average is proof. Progressive video reaches 0.05, where noisy enlarged pixels move down."""
 _STEADY = 3.3
 """In standard errors, how far from none it must be."""
+_SOME_COMBING, _SOME_OF_THE_MOTION = 0.5, 0.04
+"""So many combed frames, and such a share of the moving ones besides, bear out a flag."""
+_MUCH_COMBING, _SOME_DRIFT, _FAIRLY_STEADY = 0.2, 0.03, 2.5
+"""So does such a share of the frames, if the drift agrees, though fine detail is combed in the other order."""
 _LEAST_GAIN, _SURE_GAIN = 1.0, 4.0
 """By how much a kind must cheapen the path through a burst to count, and through all of them to be proof."""
 _LEAST_SHARE = 0.05
 _UNMATCHED = 0.005
 """Shifted film has less. Video that tilts by a line a field looks shifted in parts, and to weave it would halve it."""
-_UNEXPLAINED = 0.7
+_UNEXPLAINED, _UNEXPLAINED_IF_SHIFTED = 0.7, 0.45
 """If moving frames cost more than this on any path, they are taken for video, which loses nothing."""
 _WEIGHTS: dict[Cadence, float] = {"progressive": 4, "interlaced": 1, "telecined": 1.5, "shifted": 4}
 """With these, a burst of any kind gains about as much."""
@@ -71,6 +75,17 @@ def _surplus(window: Sequence[Evidence], outweighs: float = _OUTWEIGHS) -> float
     return float(combing.max() - outweighs * combing.min())
 
 
+def _combed_order(window: Sequence[Evidence]) -> FieldOrder:
+    return ORDERS[int(np.sum([each.combing for each in window], 0).argmax())]
+
+
+def _order(window: Sequence[Evidence]) -> FieldOrder:
+    """That of the combing where it is plain, and else that of the cheapest path."""
+    if _surplus(window) >= _PLAIN_IN_ALL:
+        return _combed_order(window)
+    return statistics.mode(first.order for first, _ in patterns.places(window, "telecined", None))
+
+
 def _is_striped(window: Sequence[Evidence]) -> bool:
     return 3 * sum(each.is_striped for each in window) > len(window)
 
@@ -79,16 +94,33 @@ def _is_combed(window: Sequence[Evidence], least: float) -> bool:
     return _surplus(window) >= least and misfit(window, ["progressive"]) > misfit(window) + _SURE_GAIN / 2
 
 
+def _drifts(window: Sequence[Evidence], order: FieldOrder, least: float, steady: float) -> bool:
+    drift = np.array([each.drift for each in window]) * (1 if order == "tff" else -1)
+    return bool(np.all(drift.sum(0) > np.maximum(least * len(window), steady * np.linalg.norm(drift, axis=0))))
+
+
+def _bears_out(window: Sequence[Evidence], flag: FieldOrder) -> bool:
+    """Whether the pictures, which prove nothing alone, are combed as the file says that they are."""
+    combing = np.sum([each.combing for each in window], 0)
+    agreeing, opposed = combing if flag == "tff" else combing[::-1]
+    if agreeing <= opposed or misfit(window, ["progressive"]) < misfit(window) + _LEAST_GAIN:
+        return False
+    if agreeing >= _MUCH_COMBING * len(window) and _drifts(window, flag, _SOME_DRIFT, _FAIRLY_STEADY):
+        return True
+    is_some = _surplus(window) >= _SOME_COMBING + _SOME_OF_THE_MOTION * sum(each.motion for each in window)
+    return is_some and _drifts(window, flag, 0, 0)
+
+
 def _pervading_order(window: Sequence[Evidence], flag: FieldOrder | None) -> FieldOrder | None:
     """One that shows throughout, though the combing is too faint or too local for any path to need it."""
     if not window or _is_striped(window):
         return None
     if _surplus(window, _OUTWEIGHS / 2) >= _PLAIN_IN_ALL + _COMBED_THROUGHOUT * len(window):
-        return ORDERS[int(np.sum([each.combing for each in window], 0).argmax())]
-    drift = np.array([each.drift for each in window])
-    order = ORDERS[int(drift.sum() < 0)]
-    total, least = drift.sum(0) * np.sign(drift.sum()), _DRIFT_AS_FLAGGED if order == flag else _DRIFT
-    return order if np.all(total > np.maximum(least * len(window), _STEADY * np.linalg.norm(drift, axis=0))) else None
+        return _combed_order(window)
+    for order in ORDERS:
+        if _drifts(window, order, _DRIFT_AS_FLAGGED if order == flag else _DRIFT, _STEADY):
+            return order
+    return flag if flag and _bears_out(window, flag) else None
 
 
 def _gain(window: Sequence[Evidence], kind: Cadence) -> float:
@@ -109,9 +141,7 @@ def shown_orders(bursts: Sequence[Sequence[Evidence]]) -> list[FieldOrder]:
     if not proof:  # Nothing but pulldown has a pattern of five fields, however faint the combing is.
         gains = [_gain(burst, "telecined") for burst in bursts]
         proof = list(itertools.compress(bursts, gains)) if sum(gains) >= _SURE_GAIN else []
-    paths = (patterns.places(window, "telecined", None) for window in proof)
-    orders = Counter(statistics.mode(first.order for first, _ in path) for path in paths)
-    return [order for order, _ in orders.most_common()]
+    return [order for order, _ in Counter(map(_order, proof)).most_common()]
 
 
 def _bursts(runs: Iterable[Iterable[Timed]]) -> Iterator[_Burst]:
@@ -135,9 +165,10 @@ def scan_of(runs: Iterable[Iterable[Timed]], period: Fraction, flag: FieldOrder 
     for burst, kind in itertools.product(bursts, KINDS):
         is_soft_pulldown = kind == "progressive" and burst.duration > stored * 9 / 8
         gains["telecined" if is_soft_pulldown else kind] += _WEIGHTS[kind] * _gain(burst.evidence, kind)
-    if not gains["telecined"] and (not shown or misfit(every) > _UNEXPLAINED * sum(it.motion for it in every)):
+    unexplained = misfit(every) / sum(each.motion for each in every)  # A run's first frame counts as moving.
+    if not gains["telecined"] and (not shown or unexplained > _UNEXPLAINED):
         return Scan("interlaced", orders[0], commonest="interlaced", period=stored)
-    if statistics.mean(each.unmatched for each in every) > _UNMATCHED:
+    if unexplained > _UNEXPLAINED_IF_SHIFTED or statistics.mean(each.unmatched for each in every) > _UNMATCHED:
         gains["interlaced"], gains["shifted"] = gains["interlaced"] + gains["shifted"], 0
     least = max(_SURE_GAIN, _LEAST_SHARE * sum(gains.values()))
     likeliest = max(KINDS[1:], key=gains.__getitem__)
