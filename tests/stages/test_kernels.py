@@ -42,7 +42,7 @@ def lopsided(g, x):
 
 
 class Lopsided(RifeForm):
-    shape = ""
+    shape = form_name = ""
 
     def __init__(self, context, job, stage, extra_padding):
         self.form, self.source_bytes = self, 12 * stage.size[0] * stage.size[1]

@@ -27,7 +27,7 @@ from vstrt.stages.job import Request, SharedFrame
 class OnTheCpu(RifeForm, ImageForm):
     """Stands in for a stage's fitting, and for its form."""
 
-    shape = ""
+    shape = form_name = ""
 
     def __init__(self, context, job, stage, extra_padding):
         self.form, self._stage, self._graph = self, stage, network_of(stage.model).graph(stage.size)

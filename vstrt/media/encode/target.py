@@ -58,9 +58,9 @@ class Target:
         self.is_matroska = self.format in ("matroska", "webm")
         self.is_mp4 = self.format in MP4_FORMATS
         self.only_codec = "rawvideo" if self.is_y4m else _IMAGE_CODECS[suffix] if self.is_images else None
-        is_raw = not self.is_images and has_flag(av.ContainerFormat(self.format, "w"), Flags.no_timestamps)
-        self.needs_constant_rate = self.format in _ONE_RATE or is_raw
-        self.is_picture_alone = bool(self.only_codec or self.image_format or is_raw)
+        is_untimed = not self.is_images and has_flag(av.ContainerFormat(self.format, "w"), Flags.no_timestamps)
+        self.needs_constant_rate = self.format in _ONE_RATE or is_untimed
+        self.is_picture_alone = bool(self.only_codec or self.image_format or (is_untimed and not self._takes_sound()))
         """y4m, images and raw streams such as `.hevc` are chosen for that, and need no flag to leave the rest out."""
         name = self.path.name
         if len(os.fsencode(name)) > _LONGEST_NAME:
@@ -77,6 +77,10 @@ class Target:
             if not container.format.no_file:
                 return container.format.name
         raise UsageError(f"cannot tell what to write from the name {self.name}; end it in .mkv, .mp4, .y4m or .png")
+
+    def _takes_sound(self) -> bool:
+        with self.trial() as container:
+            return container.default_audio_codec != "none"
 
     def trial(self) -> OutputContainer:
         """A container of this kind in memory, to find out what it holds."""
