@@ -97,10 +97,13 @@ class _Evidence:
         self.tolerance = NOISE + self.contrast // 16
         self.past, self.future = ([np.abs(luma - own) for luma in side] for side in (lumas[2::-1], lumas[4:]))
         drifts = [reduce(np.maximum, self.past[:count] + self.future[: 3 - count]) for count in range(4)]
-        # A run that a cut shortens is often matched by chance or by a held drawing, so only a short shot has one.
-        most = min(before, 3)
-        drift = reduce(np.minimum, drifts[min(max(3 - after, 0), most) : most + 1])
-        self.lasting, self.firm = drift <= self.tolerance, 2 * drift <= self.tolerance
+        # A run that a cut shortens is often matched by chance or by a held drawing. So it shows nothing to be `firm`,
+        # and only a bold edge that comes or goes at once may rest on it.
+        most, is_bold = min(before, 3), self.contrast >= BOLD
+        whole = reduce(np.minimum, drifts[min(max(3 - after, 0), most) : most + 1])
+        drift = np.where(is_bold, reduce(np.minimum, drifts[not after : 3 + bool(before)]), whole)
+        self.lasting, self.firm = drift <= self.tolerance, 2 * whole <= self.tolerance
+        self.bold_lasting = is_bold & (2 * drift <= self.tolerance)
         self.swing = reduce(np.maximum, self.past + self.future)
         # A shot's first drawing may be held, and then has no neighbour that differs.
         self.step = np.maximum(self.past[0], self.future[0]) if before else self.swing
@@ -182,7 +185,7 @@ def _zones(seen: _Evidence, reach: int) -> _Zones:
     in_front = (_sums(_counts(bold), 2) >= DENSE_EDGE) & (_sums(hidden, reach) < LEAST_SUDDEN)
     afloat = still_edges(BOLD, *BOLD_EDGES) & (moving > 0) & (in_front | (moving >= resting))
     afloat |= still_edges(FAINT, *FAINT_EDGES) & (3 * moving >= 2 * cells)
-    beginning, ending = sudden(seen.past, bold), sudden(seen.future, bold | seen.gets_an_edge)
+    beginning, ending = sudden(seen.past, seen.bold_lasting), sudden(seen.future, seen.bold_lasting | seen.gets_an_edge)
 
     def unexplained(cells: Mask, pixels: Mask, frame: int, others: Sequence[int], search: Search) -> Mask:
         """Those cells round which no motion takes these pixels of one frame of the window to any of the others."""
@@ -196,8 +199,8 @@ def _zones(seen: _Evidence, reach: int) -> _Zones:
     came, goes = (seen.lasting & (changes[0] >= SUDDEN) for changes in (seen.past, seen.future))
     moved = edge_search.sudden(*seen.lasting.shape[::-1])
     afloat = unexplained(afloat, seen.firm & (seen.contrast >= FAINT), 3, (0, 1, 2, 4, 5, 6), edge_search.STILL)
-    beginning = unexplained(beginning, came & bold, 3, [2], moved)
-    vanishes = unexplained(ending, goes & bold, 3, [4], moved)
+    beginning = unexplained(beginning, came & seen.bold_lasting, 3, [2], moved)
+    vanishes = unexplained(ending, goes & seen.bold_lasting, 3, [4], moved)
     ending = vanishes | unexplained(ending & ~vanishes, goes & seen.gets_an_edge, 4, [3], moved)
     every = afloat | beginning | ending
     return _Zones(every, every & (4 * moving >= cells), beginning, ending)

@@ -7,20 +7,24 @@ __device__ inline Counts look(const Task& task, Work* __restrict__ work, int x, 
     for (int n = 0; n < 7; n++) luma[n] = work->lumas[n][at];
 #pragma unroll
     for (int n = 0; n < 7; n++) change[n] = apart(luma[n], luma[3]);
-    int contrast = contrast_at(work->lumas[3], x, y), tolerance = NOISE + contrast / 16, drift = 256;
+    int contrast = contrast_at(work->lumas[3], x, y), tolerance = NOISE + contrast / 16, whole = 256, cut_short = 256;
 #pragma unroll
-    for (int n = 0; n < 4; n++)
-        if (n >= 3 - task.before && (n <= task.after || n == 3 - task.before))
-            drift = min(drift, larger(larger(change[n], change[n + 1]), larger(change[n + 2], change[n + 3])));
-    bool lasting = drift <= tolerance, firm = 2 * drift <= tolerance, bold = firm && contrast >= BOLD;
+    for (int n = 0; n < 4; n++) {
+        int run = larger(larger(change[n], change[n + 1]), larger(change[n + 2], change[n + 3]));
+        if (n >= 3 - task.before && (n <= task.after || n == 3 - task.before)) whole = min(whole, run);
+        if ((n > 0 || task.before) && (n < 3 || task.after)) cut_short = min(cut_short, run);
+    }
+    int drift = contrast >= BOLD ? cut_short : whole;
+    bool lasting = drift <= tolerance, firm = 2 * whole <= tolerance, bold = firm && contrast >= BOLD;
+    bool bold_lasting = contrast >= BOLD && 2 * drift <= tolerance;
     bool rested = task.before > 1 && larger(apart(luma[1], luma[2]), apart(luma[0], luma[2])) <= NOISE;
     bool settles = task.after > 1 && larger(apart(luma[5], luma[4]), apart(luma[6], luma[4])) <= NOISE;
     int next = larger(change[2], change[4]);
     int swing = larger(larger(next, larger(change[1], change[5])), larger(change[0], change[6]));
     int step = task.before ? next : swing;
     bool goes = lasting && change[4] >= SUDDEN, gets_an_edge = goes && settles && contrast_at(work->lumas[4], x, y) >= BOLD;
-    int sought = (firm && contrast >= FAINT) << STILL_EDGES | (bold && change[2] >= SUDDEN) << CAME_EDGES |
-                 (bold && goes) << GOING_EDGES | gets_an_edge << NEXT_EDGES;
+    int sought = (firm && contrast >= FAINT) << STILL_EDGES | (bold_lasting && change[2] >= SUDDEN) << CAME_EDGES |
+                 (bold_lasting && goes) << GOING_EDGES | gets_an_edge << NEXT_EDGES;
     work->swing[at] = swing;
     work->seen[at] = lasting * LASTING + (lasting && change[4] <= tolerance) * STAYS + (change[2] > tolerance) * IS_NEW +
                      (contrast >= FAINT) * ON_EDGE + rested * RESTED + sought * SOUGHT;
@@ -34,8 +38,9 @@ __device__ inline Counts look(const Task& task, Work* __restrict__ work, int x, 
     count(LIT, luma[3] > BLACK);
     count(MOVES, !lasting && step >= MOTION + contrast / 2), count(RESTS, lasting && contrast >= FAINT);
     count(HIDDEN, bold && swing >= FAINT);
-    count(CAME, bold && now(change[2], change[1], change[0])), count(CAME_EARLIER, later(change[2], change[1], change[0]));
-    count(GOES, now(change[4], change[5], change[6]) && (bold || gets_an_edge));
+    count(CAME, bold_lasting && now(change[2], change[1], change[0]));
+    count(CAME_EARLIER, later(change[2], change[1], change[0]));
+    count(GOES, now(change[4], change[5], change[6]) && (bold_lasting || gets_an_edge));
     count(GOES_LATER, later(change[4], change[5], change[6]));
     return counts;
 }
