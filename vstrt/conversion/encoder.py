@@ -56,18 +56,20 @@ def plan_encoding(
 def _tags(clip: ClipInfo, target: Target, asked: str | None, mode: nvenc.Mode, layout: Layout, why: Reasons) -> Tags:
     tags = choose_tags(mode.codec, mode.pix_fmt, clip.layout, layout, clip.tags)
     matrix, size = tags.colour.matrix, (layout.form.width, layout.form.height)
-    has_choice = family_of(mode.pix_fmt) == "yuv" and mode.codec not in ONE_MATRIX
+    is_yuv, has_one = family_of(mode.pix_fmt) == "yuv", mode.codec in ONE_MATRIX
+    becomes_hd = matrix in ("601", "fcc") and _is_hd(size) and not _is_hd(clip.source.size)
+    wanted = None
     if asked not in (None, "keep"):
-        if not has_choice and (family_of(mode.pix_fmt) != "yuv" or asked != matrix):
+        if not is_yuv or (has_one and asked != matrix):
             raise UsageError(f"{mode.codec} in {mode.pix_fmt} has no choice of matrix; leave --matrix-out out")
-        matrix = asked
-        why.say("colour", f"matrix {matrix}, as --matrix-out asks")
-    elif not asked and has_choice and matrix in ("601", "fcc") and _is_hd(size) and not _is_hd(clip.source.size):
+        wanted = asked
+        why.say("colour", f"matrix {asked}, as --matrix-out asks")
+    elif not asked and is_yuv and not has_one and becomes_hd:
+        wanted = "709"
         why.say("colour", f"matrix {matrix} is converted to 709, which players assume of HD")
-        matrix = "709"
-    if asked not in (None, "keep") or matrix != tags.colour.matrix:
-        tags = tags.with_colour(replace(tags.colour, matrix=matrix), "yuv")
-    if target.is_y4m and (clip.hdr or matrix != guess_matrix(*size)):
+    if wanted:
+        tags = tags.with_colour(replace(tags.colour, matrix=wanted), "yuv")
+    if target.is_y4m and (clip.hdr or tags.colour.matrix != guess_matrix(*size)):
         told = [f"matrix {tags.matrix}", f"primaries {tags.primaries}", f"transfer {tags.transfer}"]
         told += clip.hdr.parameters("libx265")
         why.warn("colour", f"y4m carries no colour tags or HDR data; tell the encoder: {', '.join(told)}")

@@ -46,17 +46,24 @@ def log_plan(plan: ConversionPlan) -> None:
             lines[-1].append(f"{topic}: {text}")
     for line in filter(None, lines):
         log.info("%s", "; ".join(line))
+    log_warnings(plan)
+
+
+def log_warnings(plan: ConversionPlan) -> None:
     for each in plan.reasons:
         if each.warns:
             log.warning("%s", each.text)
 
 
+def _steps(plan: ConversionPlan) -> list[str]:
+    return [each.text for each in plan.reasons if each.topic == "step"]
+
+
 def in_brief(plan: ConversionPlan) -> str:
     """One line, with no file's name: what is done, and the form of the output."""
     made = plan.encoding
-    steps = [each.text for each in plan.reasons if each.topic == "step"]
     output = _picture((made.width, made.height), made.pix_fmt, made.sample_aspect, made.rate)
-    return "; ".join([*steps, f"output: {made.codec} {output}"])
+    return "; ".join([*_steps(plan), f"output: {made.codec} {output}"])
 
 
 def ratio(value: Fraction) -> str:
@@ -77,7 +84,7 @@ def as_data(plan: ConversionPlan) -> dict[str, Any]:
     return {
         "source": source_as_data(plan.clip.source),
         "target": plan.target.name,
-        "steps": [each.text for each in plan.reasons if each.topic == "step"],
+        "steps": _steps(plan),
         "width": made.width, "height": made.height, "sample_aspect": ratio(made.sample_aspect), "fps": ratio(made.rate),
         "codec": made.codec, "pix_fmt": made.pix_fmt, "encoder_options": made.options,
         "matrix": made.tags.colour.matrix, "in_segments": plan.in_segments,

@@ -4,6 +4,7 @@ from fractions import Fraction
 from typing import Any
 
 import av
+from av.container import InputContainer
 from av.format import Flags
 from av.rational import AVRational
 from av.stream import Disposition
@@ -11,6 +12,7 @@ from av.stream import Disposition
 from vstrt.media.clock import exact
 
 MP4_FORMATS = ("mp4", "mov", "ipod")
+PROGRAM_STREAMS = ("mpeg", "vob", "svcd", "dvd")
 
 
 def has_flag(form: av.ContainerFormat, flag: Flags) -> bool:
@@ -30,6 +32,11 @@ def new_packet(
     packet.time_base, packet.pts, packet.dts, packet.duration = time_base, pts, dts, duration
     packet.is_keyframe = is_keyframe
     return packet
+
+
+def programmes(container: InputContainer) -> list[set[int]]:
+    """The streams that each programme lists now."""
+    return [{stream.index for stream in programme.streams} for programme in container.programs]
 
 
 def is_cover(stream: av.stream.Stream) -> bool:

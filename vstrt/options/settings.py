@@ -75,6 +75,11 @@ class Work(Group):
         given = self.rife, self.rife_options.factor_num, self.rife_options.fps_num
         return self.slow != 1 or self.loop or any(each is not None for each in given)
 
+    @property
+    def raises_rate(self) -> bool:
+        """It does unless restoring or upscaling alone was asked for."""
+        return self.asks_for_rate or not (self.restore or self.upscale)
+
     def with_defaults(self) -> Self:
         """Interpolate unless restoring or upscaling alone was asked for."""
         if self.matrix_out == "keep":
@@ -87,7 +92,7 @@ class Work(Group):
         if self.strength < 1 and not (self.restore or self.upscale):
             log.warning("strength does nothing without a model that upscales or restores")
             return replace(self, strength=1).with_defaults()
-        if self.asks_for_rate or not (self.restore or self.upscale):
+        if self.raises_rate:
             motion = self.rife_options
             if self.slow != 1 and motion.factor_num is None and motion.fps is None:
                 motion = replace(motion, factor_num=1)

@@ -15,7 +15,7 @@ from vstrt.conversion.batch.record import Record
 from vstrt.conversion.batch.stills import for_stills, still_shape
 from vstrt.conversion.plan import ConversionPlan
 from vstrt.conversion.progress import Summary
-from vstrt.conversion.report import as_data, in_brief, log_plan
+from vstrt.conversion.report import as_data, in_brief, log_plan, log_warnings
 from vstrt.conversion.resume import journal
 from vstrt.conversion.resume.facts import Facts
 from vstrt.conversion.resume.fingerprint import Fingerprint
@@ -91,9 +91,7 @@ class _BriefLog:
         if line and line != self._last:
             log.info("%s", line)
         self._last = line
-        for each in plan.reasons:
-            if each.warns:
-                log.warning("%s", each.text)
+        log_warnings(plan)
 
 
 def convert_many(batch: Batch, settings: Settings, watch: BatchProgress) -> Summary:

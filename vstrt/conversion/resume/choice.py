@@ -19,7 +19,7 @@ _LOSSY = re.compile("26[456]|hevc|av1|vp[89x]|mpeg[124]|theora|flv|wmv")
 _USUAL_SHARES = {"uncompressed": 1.0, "lossless or for editing": 1 / 5, "lossy": 1 / 150}
 """Of the frames' uncompressed bytes."""
 _LEAST_OF_THE_USUAL = 1 / 10
-_SEGMENTS_OF_ROOM = 4
+SEGMENTS_OF_ROOM = 4
 
 
 def in_segments(
@@ -74,7 +74,7 @@ def _check_room(
         raise VstrtError(f"{told}; make room, write to another disk, or add --resume or --no-resume to try anyway")
     if free < usual:
         why.warn("disk", f"{told}; that is a guess for {kind} video")
-    return is_exact and free < usual * (1 + min(1.0, float(_SEGMENTS_OF_ROOM * settings.segment_seconds / seconds)))
+    return is_exact and free < usual * (1 + min(1.0, float(SEGMENTS_OF_ROOM * settings.segment_seconds / seconds)))
 
 
 def _amount(size: float) -> str:

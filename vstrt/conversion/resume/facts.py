@@ -68,10 +68,9 @@ def facts_of(conversion: Conversion) -> Facts:
     values = settings.values() | plan.work.values() | {"codec": encoding.codec, "pix_fmt": encoding.pix_fmt}
     values["crop"] = plan.clip.filters.crop
     values["deinterlacer"] = "rife" if plan.deinterlacer else "bwdif"
-    asks_for_rate = settings.work.asks_for_rate or not (settings.work.restore or settings.work.upscale)
-    if values["fps"] or not asks_for_rate:
+    if values["fps"] or not settings.work.raises_rate:
         values["factor"] = None
-    if not asks_for_rate and plan.job.reach == (0, 0):
+    if not settings.work.raises_rate and plan.job.reach == (0, 0):
         values["scene_threshold"] = RifeOptions.scene_threshold  # Nothing looks for cuts.
     for role in "restore", "rife", "upscale":
         values[role] = ", ".join(model.digest[:16] for model in plan.job.models_for(role)) or None

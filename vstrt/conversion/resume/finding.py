@@ -32,7 +32,7 @@ def _is_left_open(name: str, choice: Any, settings: Settings) -> bool:
         case "restore" | "upscale":
             return set(given or ()) == {DEFAULT_MODEL}
         case "rife":
-            return given in (None, DEFAULT_MODEL) and (work.asks_for_rate or not (work.restore or work.upscale))
+            return given in (None, DEFAULT_MODEL) and work.raises_rate
     return name in _DEFAULTS and given in (None, _DEFAULTS[name])
 
 

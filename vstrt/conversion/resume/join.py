@@ -13,13 +13,13 @@ import av
 
 from vstrt.conversion.conversion import Conversion
 from vstrt.conversion.resume import checks, segment_file
+from vstrt.conversion.resume.choice import SEGMENTS_OF_ROOM
 from vstrt.conversion.resume.journal import Journal
 from vstrt.conversion.resume.segment_file import SegmentInfo
 from vstrt.log import log
 from vstrt.media.containers import new_packet
 from vstrt.media.encode.sinks import Sink, open_sink
 
-_SEGMENTS_OF_ROOM = 4
 _HAS_PALETTE, _IMAGE_FLAGS = 0x80, 17  # In a GIF's frame, they end its control block and its descriptor.
 
 
@@ -100,7 +100,7 @@ class Joiner:
     def _make_room(self, written: SegmentInfo) -> None:
         """On a disk that holds the video once but not twice, the segments give way to the output."""
         plan, free = self._conversion.plan, shutil.disk_usage(self._journal.folder).free
-        if not self._gives_way and written.end and free < _SEGMENTS_OF_ROOM * self._largest:
+        if not self._gives_way and written.end and free < SEGMENTS_OF_ROOM * self._largest:
             held, whole = sum(self._sizes.values()), plan.encoding.timestamp(plan.clip.likely_end or plan.clip.origin)
             rest = held * (whole / written.end - 1)
             if free < 2 * rest < 2 * (free + held):

@@ -76,7 +76,7 @@ def _prefilter(
 
 
 class Clip:
-    """Surveys a source, and filters its first frames to learn its `info`. Nothing changes it afterwards."""
+    """Surveys a source, and filters its first frames to learn its `info`, which then stays as it is."""
 
     def __init__(self, source: Source, settings: Settings, reading: Reading = Reading()) -> None:
         source.keep_spare_reading(bool(reading.containers) and not settings.tracks_from and not settings.start)
@@ -246,12 +246,14 @@ class Clip:
                     until = self.info.end
                 yield Timed(frame, since, until - since)
 
-    def samples(self, count: int) -> list[VideoFrame]:
+    def samples(self, count: int) -> Iterator[VideoFrame]:
         """Frames as they are stored, from the middle where that can be reached, since many clips open in black."""
-        if self.source.is_pipe or self.info.likely_end is None:
-            return [self.first] * count
-        with decoding(self.source), closing(self._reader.near((self.info.origin + self.info.likely_end) / 2)) as frames:
-            return [timed.frame for timed in itertools.islice(frames, count)] or [self.first] * count
+        found: list[VideoFrame] = []
+        if not self.source.is_pipe and self.info.likely_end is not None:
+            middle = (self.info.origin + self.info.likely_end) / 2
+            with decoding(self.source), closing(self._reader.near(middle)) as frames:
+                found = [timed.frame for timed in itertools.islice(frames, count)]
+        yield from found or [self.first] * count
 
     def has_rate(self, rate: Fraction) -> bool:
         """Whether every frame lasts the same, at this rate. It reads a file's packets if the header says so."""

@@ -9,6 +9,7 @@ import av
 from vstrt.errors import UsageError
 from vstrt.frames.colour import Colour
 from vstrt.frames.guess import HDR_TRANSFERS, MATRIX_CODES, guess_matrix
+from vstrt.media.containers import PROGRAM_STREAMS
 from vstrt.media.encode import nvenc
 from vstrt.media.encode.encoding import Encoding
 from vstrt.media.encode.levels import level_for, plays_as_h264
@@ -46,7 +47,6 @@ _COARSE_CHROMA = ("411", "410")
 _EDITING_CODECS = ("prores", "prores_raw", "dnxhd", "cfhd", "hqx", "apv")
 _TAKE_H264 = ("mpegts", "flv", "nut", "3gp", "3g2")
 """FFmpeg's own choice for these is older, or does not play."""
-_PROGRAM_STREAMS = ("mpeg", "vob", "svcd", "dvd")
 _NEED_EVEN_SIDES = ("libx264", "libx265")
 _NARROWEST_FOR_CUTREE = 64
 """In a narrower picture, that part of x265 writes past its memory."""
@@ -106,7 +106,7 @@ def _playable(
     width, height = layout.form.width, layout.form.height
     if mode.codec == "libx264" and settings.preset and (level := level_for("h264", width, height, rate)):
         mode = mode._replace(options={"level": level.name} | mode.options)  # A slow preset would raise it.
-    if settings.pix_fmt or has_alpha(mode.pix_fmt) or not (mode.codec in _QUALITY or target.format in _PROGRAM_STREAMS):
+    if settings.pix_fmt or has_alpha(mode.pix_fmt) or not (mode.codec in _QUALITY or target.format in PROGRAM_STREAMS):
         return mode
     plain = _plain_format(mode)
     if mode.pix_fmt == plain or (isinstance(settings.work.size, tuple) and not _divides(plain, width, height)):
@@ -205,7 +205,7 @@ def _choose_codec(target: Target, name: str | None, *, hevc: bool, deep: bool, t
         name = _FOR_ALPHA[target.format]
     elif name is None and (usual == "h264" or target.format in _TAKE_H264):
         name = "hevc" if hevc and ("hevc" in held or target.format == "mpegts") else "h264"
-    elif name is None and target.format in _PROGRAM_STREAMS:
+    elif name is None and target.format in PROGRAM_STREAMS:
         name = "mpeg2video"
     elif name is None:
         name = "av1" if target.format == "webm" else usual

@@ -15,7 +15,7 @@ from av.format import Flags
 
 from vstrt.errors import UsageError, VstrtError
 from vstrt.log import log
-from vstrt.media.containers import MP4_FORMATS, has_flag
+from vstrt.media.containers import MP4_FORMATS, PROGRAM_STREAMS, has_flag
 from vstrt.media.images.kinds import FORMATS
 from vstrt.media.names import NUMBER, STANDARD_STREAM, numbered_files
 
@@ -25,7 +25,7 @@ _IMAGE_CODECS = {
     ".webp": "libwebp", ".exr": "exr", ".dpx": "dpx", ".ppm": "ppm", ".tga": "targa", ".jpe": "mjpeg",
     ".jfif": "mjpeg", ".avif": "av1",
 }  # fmt: skip
-_ONE_RATE = (_Y4M, "avi", "mxf", "mpeg", "vob", "svcd", "dvd", "dv", "gxf", "ogg", "ogv", "rm", "wtv")
+_ONE_RATE = (_Y4M, "avi", "mxf", *PROGRAM_STREAMS, "dv", "gxf", "ogg", "ogv", "rm", "wtv")
 _LONGEST_NAME = 200
 _LOCK = "lock"
 

@@ -1,6 +1,6 @@
 """Tries an encoder that nobody asked for on a few frames, before a job is trusted to it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from fractions import Fraction
 
 import av
@@ -19,7 +19,7 @@ _LEAST_PSNR = 30
 _LEVEL_STEPS = {"h264": 10, "hevc": 30}
 
 
-def failure(encoding: Encoding, target: Target, pictures: Sequence[VideoFrame]) -> str | None:
+def failure(encoding: Encoding, target: Target, pictures: Iterable[VideoFrame]) -> str | None:
     """What is wrong with these pictures once they are encoded as H.264 or HEVC, and decoded; None if nothing is."""
     size, colour, period = (encoding.width, encoding.height), encoding.tags.colour, 1 / encoding.rate / encoding.slow
     try:

@@ -14,7 +14,7 @@ from av.format import Flags
 from av.video.stream import VideoStream
 
 from vstrt.media.clock import DEFAULT_RATE, exact
-from vstrt.media.containers import has_flag, is_cover, packet_time
+from vstrt.media.containers import has_flag, is_cover, packet_time, programmes
 from vstrt.media.decode.video import captions, headers, nal, weave
 from vstrt.media.decode.video.decoder import states_alpha
 from vstrt.media.decode.video.route import HeldPacket, Mark, Route, mark_of
@@ -143,7 +143,7 @@ class Outline:
             for stream in container.streams.video
             if stream.cctx is not None and not is_cover(stream)
         }
-        self._programmes = [{stream.index for stream in programme.streams} for programme in container.programs]
+        self._programmes = programmes(container)
         self._may_move = container.format.name in ("mpegts", "mpeg") and len(self._tracks) > 1
         self._count = 0
 

@@ -11,10 +11,11 @@ from typing import Any, Self
 
 import av
 from av.container import InputContainer
+from av.format import Flags
 from av.video.stream import VideoStream
 
 from vstrt.media.clock import Timed, exact
-from vstrt.media.containers import packet_time
+from vstrt.media.containers import has_flag, packet_time
 from vstrt.media.decode.damage import Losses, stated_end
 from vstrt.media.decode.source import Source
 from vstrt.media.decode.video import nal
@@ -39,7 +40,7 @@ class Watch:
     ) -> None:
         self._source, self._losses, self._period = source, losses, period
         self._format, self._streams = container.format.name, {stream.index: stream for stream in streams}
-        self._has_times = not container.format.flags & av.format.Flags.no_timestamps.value
+        self._has_times = not has_flag(container.format, Flags.no_timestamps)
         self._by_video = streams[0].duration is not None and not self._format.startswith("matroska")
         is_measured = container.duration_estimation_method == "pts"  # From the last packets, so it tells nothing.
         self._stated_end = None if is_measured else stated_end(container, streams[0])

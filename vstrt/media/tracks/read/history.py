@@ -11,7 +11,7 @@ from av.audio.stream import AudioStream
 from av.container import InputContainer
 
 from vstrt.media.clock import exact
-from vstrt.media.containers import packet_time
+from vstrt.media.containers import packet_time, programmes
 from vstrt.media.tracks.info import TELETEXT, Sound
 from vstrt.media.tracks.read.teletext import Teletext
 from vstrt.media.tracks.sound import CHANGEABLE, SoundDecoder
@@ -70,7 +70,7 @@ class History:
         return packet
 
     def _note_programme(self, index: int) -> None:
-        listings = [{stream.index for stream in programme.streams} for programme in self._container.programs]
+        listings = programmes(self._container)
         for listed in listings:
             if index in listed:
                 self.streams[index].fellows |= listed

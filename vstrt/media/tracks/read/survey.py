@@ -15,7 +15,7 @@ from av.stream import Stream
 from vstrt.media import ebml
 from vstrt.media.boxes import boxes, children
 from vstrt.media.clock import exact
-from vstrt.media.containers import is_cover
+from vstrt.media.containers import is_cover, programmes
 from vstrt.media.decode.census import UNLISTED
 from vstrt.media.decode.demuxer import Demuxer
 from vstrt.media.decode.source import Source
@@ -172,7 +172,7 @@ def contents_of(
     if source.is_pipe and container.format.name in UNLISTED:  # Sound may be announced, and not have begun.
         tracks = [replace(it, is_empty=it.type == "audio" and it.is_decodable and not it.sounds) for it in tracks]
         tracks = [replace(it, needs_a_file=it.codec == TELETEXT) for it in tracks]
-        listings = [{stream.index for stream in programme.streams} for programme in container.programs]
+        listings = programmes(container)
         own = {index for listed in listings if not listed.isdisjoint(picture) for index in listed}
         tracks = [replace(it, is_foreign=bool(own) and it.index in set().union(*listings) - own) for it in tracks]
     elif history:
