@@ -111,3 +111,9 @@ def test_a_video_is_described_as_the_survey_finds_it(inspect, tmp_path, monkeypa
     assert [inspect(name)["seconds"] for name in ("%d.png", "1.png")] == [0.12, None]
     (tmp_path / "junk.mkv").write_bytes(b"junk" * 99)
     assert run(["inspect", "junk.mkv"]) == 1 and "not a media file" in capsys.readouterr().err
+
+
+def test_what_cannot_be_kept_is_given_in_words(inspect, real_media):
+    assert inspect(str(real_media / "water_180_mvhevc_5frames.mov"))["cannot_be_kept"] == [
+        "a second view or layer, such as the other eye's"
+    ]

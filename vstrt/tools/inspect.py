@@ -59,7 +59,7 @@ def survey_media(path: Path) -> Row:
         "captions": list(info.captions.channels),
         "tracks": tracks,
         "chapters": len(info.contents.chapters),
-        "cannot_be_kept": [*side.lost, *(info.images.lost if info.images else ())],
+        "cannot_be_kept": [*(each.words for each in side.lost), *(info.images.lost if info.images else ())],
         "notes": [each.text for each in info.reasons],
     }
 
