@@ -100,7 +100,7 @@ template <int LATEST> void await_copies() {
 inline uint4 load_chunk(const uint4* shared, bool wanted) { return wanted ? *shared : uint4{}; }
 inline void store_chunk(uint4* global, uint4 value, bool wanted) { if (wanted) *global = value; }
 inline void store_shared_word(unsigned* shared, unsigned value, bool wanted) { if (wanted) *shared = value; }
-template <int LENGTH> struct Words { unsigned of[LENGTH]; };
+template <int LENGTH> struct alignas(4 * LENGTH) Words { unsigned of[LENGTH]; };
 template <int LENGTH> Words<LENGTH> load_words(const unsigned* global) { return *(const Words<LENGTH>*)global; }
 template <int LENGTH> void store_words(unsigned* global, Words<LENGTH> v, bool wanted) { if (wanted) *(Words<LENGTH>*)global = v; }
 inline int kept(int x) { return x; }
@@ -160,6 +160,11 @@ inline uint4 load_transposed_matrices(const uint4* row) {
     auto entry = [&](int row) -> unsigned { return ((const unsigned short*)(rows + row))[threadIdx.x / 4]; };
     auto word = [&](int matrix) { return entry(8 * matrix) | entry(8 * matrix + 1) << 16; };
     return {word(0), word(1), word(2), word(3)};
+}
+
+inline unsigned load_transposed_matrix(const uint4* row) {
+    static const uint4 unread = {};
+    return load_transposed_matrices(threadIdx.x < 8 ? row : &unread).x;
 }
 
 inline uint4 load_half_matrix(const uint4* row) { return load_matrix(row); }

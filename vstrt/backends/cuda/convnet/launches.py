@@ -9,6 +9,7 @@ from vstrt.backends.cuda.convnet.chain import Chain
 from vstrt.backends.cuda.convnet.pixels import PixelKernel
 from vstrt.backends.cuda.convnet.siblings import Siblings
 from vstrt.backends.cuda.convnet.source import Pointer, chain_source, input_defines, layer_table, zero_pixel
+from vstrt.backends.cuda.convnet.winograd import winograd_table
 from vstrt.backends.cuda.device.driver import Argument, Buffer, pointers
 from vstrt.backends.cuda.device.nvrtc import Defines
 from vstrt.models.lowering.nodes import Box
@@ -101,7 +102,8 @@ class Launches:
         layers = {layer: each.shape for each in launches if isinstance(each, Chain) for layer in each.layers}
         levels = {view.tensor.levels for layer in layers for view, _ in layer.reads if view.tensor.levels}
         self._tables: dict[Pointer | PixelLayer, Buffer] = {
-            layer: context.gpu.constant(layer_table(layer, winograd=shape.rows == 2)) for layer, shape in layers.items()
+            layer: context.gpu.constant(winograd_table(layer) if shape.rows == 2 else layer_table(layer))
+            for layer, shape in layers.items()
         }
         self._tables |= {each: context.gpu.constant(zero_pixel(each)) for each in levels}
         owners = {layer: launch for launch in launches if isinstance(launch, Siblings) for layer in launch.layers}

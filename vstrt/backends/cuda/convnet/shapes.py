@@ -8,8 +8,8 @@ from vstrt.backends.cuda.convnet.chain import BlockShape, Chain, last_reads, lon
 from vstrt.backends.cuda.convnet.gemm import Gemm
 from vstrt.backends.cuda.convnet.launches import Launch
 from vstrt.backends.cuda.convnet.siblings import MOST_SIBLINGS, Siblings, are_siblings
-from vstrt.backends.cuda.convnet.wide import LEAST_SHARED_BYTES, Wide, suits_winograd
-from vstrt.backends.cuda.convnet.winograd import winograd_chains, winograd_layers
+from vstrt.backends.cuda.convnet.wide import Wide, suits_winograd
+from vstrt.backends.cuda.convnet.winograd import LEAST_SHARED_BYTES, winograd_chains, winograd_layers
 from vstrt.errors import VstrtError
 from vstrt.models.lowering.program import Layer, Program, Step, inputs
 

@@ -24,8 +24,6 @@ from vstrt.models.lowering.program import (
 )
 
 PADDINGS = {"zero": "ZEROS", "reflect": "REFLECT", "edge": "EDGE"}
-WINOGRAD = np.array([[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]], np.float32) / 2
-"""Makes four rows of weights of three; see winograd.cuh."""
 PRECISE_TANH = Scalar("1 - __fdividef(2, 1 + __expf(2 * x))")
 _COUNT_BASE = 1.5 * 2**23
 """See bytes.cuh."""
@@ -65,7 +63,7 @@ def chain_source(chain: Chain) -> ChainSource:
         for term in layer.terms:
             taps, chunks = sum(1 << tap for tap in term.taps), term.chunks
             terms.append(f"Term<{rings[term.view]}, {taps}, {word}, {chunks.start}, {len(chunks)}>")
-            word += term.work * 4 // 3 if is_winograd else term.work
+            word += 0 if is_winograd else term.work
         epilogue = epilogue_source(layer, partial(_read, layer, word + 1, rings, pointers), precise=chain.shape.precise)
         levels_word = word + 1 + len(layer.constants) + 2 * len(eight_bit_operands(layer))
         scales_word = levels_word + 2 * bool(layer.target.tensor.levels) + (slope is not None)
@@ -78,7 +76,7 @@ def chain_source(chain: Chain) -> ChainSource:
             f"TENSOR = {_index(pointers, layer.target) if is_winograd and ring.stored else -1}, "
             f"TABLE = {table}, BIAS = {word}, LEVELS = {levels_word}, SCALES = {scales_word}, "
             f"WORDS = {scales_word + 4 * (counts >= 0)} }}; "
-            f"__device__ static unsigned epilogue(Operands in) {{ {epilogue} }} }};"
+            f"template <class In> __device__ static unsigned epilogue(In in) {{ {epilogue} }} }};"
         )
     kind = "WinogradLayer" if is_winograd else "Layer"
     groups = [_list([f"{kind}<{layers[layer]}>" for layer in group]) for group in chain.groups]
@@ -131,14 +129,14 @@ def _read(
     match part:
         case View() if part.tensor.levels:
             word = first_constant + len(layer.constants) + 2 * eight_bit_operands(layer).index(part)
-            return f"dequantised_pair(in.bytes<{rings[part]}>(), in.words + {word})"
+            return f"dequantised_pair(in.template bytes<{rings[part]}>(), in.words + {word})"
         case View():
-            return f"in.at<{rings[part]}>()"
+            return f"in.template at<{rings[part]}>()"
         case Vector():
             return f"in.vector({_index(pointers, View(part.tensor))})"
         case Operation():
             views = [each for each in part.operands if isinstance(each, View)]
-            squares = " + ".join(f"in.squares<{rings[view]}, {view.tensor.channels}>()" for view in views)
+            squares = " + ".join(f"in.template squares<{rings[view]}, {view.tensor.channels}>()" for view in views)
             return f"in.root_mean({squares}, {sum(view.tensor.channels for view in views)})"
     return f"in.words[{first_constant + layer.constants.index(part)}]"
 
@@ -189,7 +187,7 @@ def halves(values: NDArray[np.float32]) -> NDArray[np.float16]:
         return values.astype(np.float16)
 
 
-def layer_table(layer: Layer, *, winograd: bool) -> NDArray[np.uint32]:
+def layer_table(layer: Layer) -> NDArray[np.uint32]:
     """[chunk of the output][word][lane]; see layer.cuh."""
     layer, slope = _before_rounding(layer)
     tensor, bias, words = layer.target.tensor, layer.bias, []
@@ -210,13 +208,12 @@ def layer_table(layer: Layer, *, winograd: bool) -> NDArray[np.uint32]:
             start += whole.sum(axis=(2, 3), dtype=float) @ levels.zero
             weight = _in_byte_order(whole.astype(np.int8).transpose(0, 2, 3, 1))
         else:
-            own = WINOGRAD @ term.weight if winograd else term.weight
+            own = term.weight
             if levels := term.view.tensor.levels:
                 own = halves(own * 255 * levels.step[:EXACT, None, None]).astype(np.float32)
                 bias = bias - own[:, :, 1, 1].astype(float) @ halves(levels.zero[:EXACT] / 255)
             weight = np.pad(halves(own).transpose(0, 2, 3, 1), (*[(0, 0)] * 3, (0, -own.shape[1] % 8)))
-        rows = np.ascontiguousarray(weight).view(np.uint32).reshape(tensor.channels, 3 * weight.shape[1], -1)
-        rows = rows if winograd else rows[:, term.taps]
+        rows = np.ascontiguousarray(weight).view(np.uint32).reshape(tensor.channels, 9, -1)[:, term.taps]
         matrices = np.pad(rows, (spare, (0, 0), (0, 0))).reshape(tensor.chunks, 8, -1, 4)
         words.append(matrices.transpose(0, 2, 1, 3).reshape(tensor.chunks, -1, 32))
     words += map(for_lanes, (bias, *(part.values for part in layer.constants)))

@@ -12,13 +12,11 @@ from numpy.typing import NDArray
 
 from vstrt.backends.cuda.convnet.chain import RESERVED_SHARED
 from vstrt.backends.cuda.convnet.siblings import Siblings, trimmed_terms
-from vstrt.backends.cuda.convnet.source import WINOGRAD
+from vstrt.backends.cuda.convnet.winograd import WINOGRAD
 from vstrt.backends.cuda.device.driver import Argument, Buffer
 from vstrt.backends.cuda.device.nvrtc import Defines
 from vstrt.models.lowering.program import Layer, View
 
-LEAST_SHARED_BYTES = 100 << 10
-"""Of a multiprocessor. Only Turing has less, and it cannot copy in the background either."""
 _LEAST_CHUNKS = 4
 """Of inputs and of outputs. With fewer, the transforms cost more than they save."""
 _MOST_GROUPED = 1 / 4

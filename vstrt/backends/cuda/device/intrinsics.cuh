@@ -131,7 +131,7 @@ __device__ inline void store_shared_word(unsigned* shared, unsigned v, bool want
 __device__ inline int kept(int x) { return __shfl_sync(~0u, x, threadIdx.x); }
 
 // One, two or four words of global memory, in one instruction. What is loaded must not change while the kernel runs.
-template <int LENGTH> struct Words { unsigned of[LENGTH]; };
+template <int LENGTH> struct alignas(4 * LENGTH) Words { unsigned of[LENGTH]; };
 
 template <int LENGTH> __device__ inline Words<LENGTH> load_words(const unsigned* global) {
     if constexpr (LENGTH == 1) return {__ldg(global)};
@@ -203,6 +203,13 @@ __device__ inline uint4 load_transposed_matrices(const uint4* row) {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(a.x), "=r"(a.y), "=r"(a.z), "=r"(a.w)
                  : "r"((unsigned)__cvta_generic_to_shared(row)) : "memory");
+    return a;
+}
+
+// Only the first of them.
+__device__ inline unsigned load_transposed_matrix(const uint4* row) {
+    unsigned a;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x1.trans.shared.b16 {%0}, [%1];" : "=r"(a) : "r"((unsigned)__cvta_generic_to_shared(row)) : "memory");
     return a;
 }
 
