@@ -82,7 +82,7 @@ ON_PAIRS(tanh_pair, __builtin_tanhf(a))
 struct Copy { uint4 *target, value; int group; };
 static struct { Copy copies[256]; int count, groups; } queues[THREADS_AT_MOST];
 inline int thread_index() { return threadIdx.y * 32 + threadIdx.x; }
-inline void start_copy(uint4* shared, const uint4* source, bool exists, bool wanted) {
+inline void start_copy(uint4* shared, const uint4* source, bool exists, unsigned wanted) {
     if (!wanted) return;
     auto& own = queues[thread_index()];
     own.copies[own.count++] = {shared, exists ? *source : uint4{}, own.groups};

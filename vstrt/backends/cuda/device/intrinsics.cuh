@@ -85,10 +85,11 @@ __device__ inline float quick_sqrt(float x) {
 }
 
 // If `wanted`, copies 16 bytes to shared memory, or writes zeros there. From sm_80 on the thread does not wait for it.
-__device__ inline void start_copy(uint4* shared, const uint4* source, bool exists, bool wanted) {
+// A bit of a mask is tested in one instruction if it is passed as it is, and in three as a bool.
+__device__ inline void start_copy(uint4* shared, const uint4* source, bool exists, unsigned wanted) {
 #if __CUDA_ARCH__ >= 800
     asm volatile("{.reg .pred p, z; setp.ne.b32 p, %3, 0; setp.eq.b32 z, %2, 0; @p cp.async.cg.shared.global [%0], [%1], 16, z;}"
-                 :: "r"((unsigned)__cvta_generic_to_shared(shared)), "l"(source), "r"((int)exists), "r"((int)wanted));
+                 :: "r"((unsigned)__cvta_generic_to_shared(shared)), "l"(source), "r"((int)exists), "r"(wanted));
 #else
     if (wanted) *shared = exists ? __ldg(source) : uint4{};
 #endif
@@ -109,17 +110,17 @@ template <int LATEST> __device__ inline void await_copies() {
 }
 
 // From shared memory and to global memory, with no branch round them.
-__device__ inline uint4 load_chunk(const uint4* shared, bool wanted) {
+__device__ inline uint4 load_chunk(const uint4* shared, unsigned wanted) {
     uint4 v;
     asm volatile("{.reg .pred p; setp.ne.b32 p, %5, 0; @p ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];}"
                  : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
-                 : "r"((unsigned)__cvta_generic_to_shared(shared)), "r"((int)wanted));
+                 : "r"((unsigned)__cvta_generic_to_shared(shared)), "r"(wanted));
     return v;
 }
 
-__device__ inline void store_chunk(uint4* global, uint4 v, bool wanted) {
+__device__ inline void store_chunk(uint4* global, uint4 v, unsigned wanted) {
     asm volatile("{.reg .pred p; setp.ne.b32 p, %5, 0; @p st.global.v4.b32 [%0], {%1, %2, %3, %4};}"
-                 :: "l"(global), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w), "r"((int)wanted));
+                 :: "l"(global), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w), "r"(wanted));
 }
 
 __device__ inline void store_shared_word(unsigned* shared, unsigned v, bool wanted) {

@@ -42,13 +42,15 @@ template <int INDEX, class... Layers> struct WarpGroup : Layers... {
 };
 
 template <class... Own, class... Others>
-__device__ inline void join(List<List<Own...>, Others...>, int group, const Tensors& tensors, Coordinates warp) {
+__device__ inline void join(List<List<Own...>, Others...>, const Tensors& tensors, Coordinates warp) {
+    constexpr int INDEX = WARP_GROUPS - 1 - sizeof...(Others);
     if constexpr (sizeof...(Others) > 0)
-        if (group) return join(List<Others...>{}, group - 1, tensors, warp);
-    WarpGroup<WARP_GROUPS - 1 - sizeof...(Others), Own...>(tensors, warp).work(tensors, warp);
+        if (warp.group != INDEX) return join(List<Others...>{}, tensors, warp);
+    warp.group = INDEX;  // From here on it is known when compiling.
+    WarpGroup<INDEX, Own...>(tensors, warp).work(tensors, warp);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) chain(Tensors tensors) {
     int warp = warp_index();
-    join(WarpGroups{}, warp / (SPLIT * SEGMENTS), tensors, {warp, warp % SPLIT, warp / SPLIT % SEGMENTS, shared_start()});
+    join(WarpGroups{}, tensors, {warp, warp % SPLIT, warp / SPLIT % SEGMENTS, warp / (SPLIT * SEGMENTS), shared_start()});
 }

@@ -16,7 +16,7 @@
 
 // A warp's place in its block.
 struct Coordinates {
-    int index, share, segment;
+    int index, share, segment, group;
     unsigned shared;  // `shared_start`
 };
 

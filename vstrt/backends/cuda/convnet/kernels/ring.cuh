@@ -68,7 +68,7 @@ template <class Rows, int LAG, int NEED, int TENSOR, int ZOOM, Padding PADDING, 
     // Once all the ring's rows have been filled, the zeros beside the picture are there to stay.
     __device__ void step(const Tensors& tensors, Strip strip, int cursor) const {
         int y = cursor - LAG, first = strip.top - NEED, end = strip.bottom + NEED;
-        if (ROWS == 1 && PADDING == ZEROS && y >= max(first + Rows::DEPTH, 0) && y < min(end, tensors.height))
+        if (PADDING == ZEROS && y >= max(first + Rows::DEPTH, 0) && y + ROWS <= min(end, tensors.height))
             return copy_inside(tensors, y);
         if (y + ROWS <= first || y >= end) return;
 #pragma unroll
@@ -77,8 +77,10 @@ template <class Rows, int LAG, int NEED, int TENSOR, int ZOOM, Padding PADDING, 
 
     __device__ void copy_inside(const Tensors& tensors, int y) const {
 #pragma unroll
-        for (int turn = 0; turn < own.TURNS; turn++)
-            start_copy(own.in_ring(y, turn), own.in_tensor(tensors, y, turn), true, own.inside >> turn & 1);
+        for (int i = 0; i < ROWS * own.TURNS; i++) {
+            int row = y + i % ROWS, turn = i / ROWS;
+            start_copy(own.in_ring(row, turn), own.in_tensor(tensors, row, turn), true, own.inside & 1 << turn);
+        }
     }
 
     __device__ void copy(const Tensors& tensors, Strip strip, int y) const {
@@ -103,9 +105,9 @@ template <class Rows, int LAG, int TENSOR, int ZOOM> struct Store {
         if (y < strip.top || y >= strip.bottom) return;
         Chunk chunks[decltype(own)::TURNS];
 #pragma unroll
-        for (int turn = 0; turn < own.TURNS; turn++) chunks[turn] = load_chunk(own.in_ring(y, turn), own.inside >> turn & 1);
+        for (int turn = 0; turn < own.TURNS; turn++) chunks[turn] = load_chunk(own.in_ring(y, turn), own.inside & 1 << turn);
 #pragma unroll
-        for (int turn = 0; turn < own.TURNS; turn++) store_chunk(own.in_tensor(tensors, y, turn), chunks[turn], own.inside >> turn & 1);
+        for (int turn = 0; turn < own.TURNS; turn++) store_chunk(own.in_tensor(tensors, y, turn), chunks[turn], own.inside & 1 << turn);
     }
 };
 

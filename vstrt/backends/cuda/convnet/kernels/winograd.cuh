@@ -17,6 +17,9 @@
 // A matrix's columns are the runs with their bits reversed, which keeps results that are written at once in different banks.
 __device__ inline unsigned run_of(Coordinates warp, unsigned column) { return 8 * warp.segment + column % 2 * 4 + (column & 2) + column / 4; }
 
+// Which four of the block's warps it belongs to.
+__device__ inline unsigned four_of(Coordinates warp) { return warp.group * SEGMENTS + warp.segment; }
+
 // One of the eight lanes that finish a run in row y. Each has two channels of every tile: a pixel's pairs are
 // [lane][tile] for the first HEAD tiles, and then [lane] for a third.
 template <int TILES> struct Finisher {
@@ -72,7 +75,7 @@ template <class Plan, class From, int... TERM> struct WinogradLayer<Plan, List<T
 
     // The exchange is Chunk[p % 2][m][tile][half of the columns][channel of a chunk], each [pair of columns][chunk][column].
     __device__ static Chunk* exchange(Coordinates warp, int p, unsigned m_and_tile, unsigned half, unsigned channel, unsigned bytes = 0) {
-        unsigned own = warp.index / 4 * 2 * EXCHANGE_CHUNKS + 16 * m_and_tile + 8 * half + (channel ^ 4 * half);
+        unsigned own = four_of(warp) * 2 * EXCHANGE_CHUNKS + 16 * m_and_tile + 8 * half + (channel ^ 4 * half);
         return shared_at(warp.shared + 16 * own + bytes) + EXCHANGE + p % 2 * EXCHANGE_CHUNKS;
     }
 
@@ -162,8 +165,8 @@ template <class Plan, class From, int... TERM> struct WinogradLayer<Plan, List<T
     // The upper row takes m0 to m2, and the lower m1 to m3.
     __device__ void finish(const Row& row, const Tensors& tensors, Coordinates warp, int p) const {
         const Chunk* first = exchange(warp, p, warp.share / 2 * TILES + threadIdx.x / 8, warp.share % 2, threadIdx.x % 8);
-        unsigned m[3 * TILES], sign = warp.share < 2 ? narrow(1, 1) : narrow(-1, -1);
-        barrier_of_four(warp.index / 4);
+        unsigned m[3 * TILES], sign = narrow(1, 1) + warp.share / 2 * 0x80008000;
+        barrier_of_four(four_of(warp));
 #pragma unroll
         for (int i = 0; i + 4 <= 3 * TILES; i += 4) {
             uint4 four = load_transposed_matrices(first + 16 * i);
