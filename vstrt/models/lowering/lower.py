@@ -13,6 +13,7 @@ import numpy as np
 from vstrt.models.convolution import Convolution, Geometry
 from vstrt.models.description import Network
 from vstrt.models.lowering import nodes
+from vstrt.models.lowering.compose import composed
 from vstrt.models.lowering.demand import Demand
 from vstrt.models.lowering.frames import FRAME_CHANNELS, single_frame_work
 from vstrt.models.lowering.nodes import Floats, Ints, Node, Padding, Unsupported
@@ -70,7 +71,8 @@ def _program(result: Node, size: tuple[int, int], frames: int) -> Program:
     first, given = _frame_steps(whole, frames) if frames > 1 else ([], {})
     lowering = _Lowering([whole], given)
     tensor, zoom = lowering.finish(whole)
-    steps = sorted([*first, *lowering.steps], key=lambda step: not isinstance(step, InputLayer))
+    rest = composed(lowering.steps, lambda own: not _first_of_last_share(own.terms))
+    steps = sorted([*first, *rest], key=lambda step: not isinstance(step, InputLayer))
     return Program(size, tuple(steps), Result(tensor, zoom, result.channels, left, top, result.size))
 
 
