@@ -15,6 +15,7 @@ _OTHER_REGISTERS = 50
 """For addresses, counters and the matrices in flight."""
 _WINOGRAD_REGISTERS = 40
 """The same, with the pixel that is being finished."""
+_SPARE_REGISTERS = 16
 
 
 @dataclass(frozen=True)
@@ -146,6 +147,12 @@ class Chain:
     def ring_chunks(self, ring: RowRing) -> int:
         run = self.shape.run
         return self.depth(ring) * run * (self.shape.runs + (run + 1) // run) * (ring.view.tensor.pitch | 1)
+
+    @property
+    def is_cramped(self) -> bool:
+        """Whether Winograd's weights leave so few registers that the compiler would spill addresses; see chain.cu."""
+        most = max(map(self.shape.registers_for, self.groups))
+        return self.shape.rows == 2 and most + _SPARE_REGISTERS > self.shape.registers
 
     @property
     def exchange_chunks(self) -> int:

@@ -89,6 +89,7 @@ def chain_source(chain: Chain) -> ChainSource:
         "SEGMENTS": shape.segments,
         "WARP_GROUPS": shape.groups,
         "BLOCKS": shape.blocks,
+        "CRAMPED": int(chain.is_cramped),
         "AHEAD": shape.ahead,
         "PRODUCERS": shape.producers,
         "SUM": "float4" if shape.precise else "uint2",

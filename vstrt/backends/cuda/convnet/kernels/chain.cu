@@ -25,10 +25,12 @@ template <int INDEX, class... Layers> struct WarpGroup : Layers... {
             int top = next % height;
             Strip strip = {(int)(next / height) * STRIDE - HALO, top, min(tensors.height, top + (int)(end - next))};
             next += min(height - top, end - next);
-            Loads loads(tensors, strip);
-            Stores stores(tensors, strip);
+            Loads loads(tensors, strip, warp);
+            Stores stores(tensors, strip, warp);
 #pragma unroll 1
             for (int cursor = top + FIRST_CURSOR; cursor < strip.bottom + LAST_CURSOR; cursor += ROWS) {
+                // Reading a spilled register would wait for the loads. So addresses are worked out anew, and not kept.
+                if (CRAMPED) warp.lane = kept(threadIdx.x), loads = {tensors, strip, warp};
                 await_copies<AHEAD - 1>();
                 barrier<THREADS>();
                 if (END <= PRODUCERS || (FIRST < PRODUCERS && 32 * warp.index < PRODUCERS)) loads.step(tensors, strip, cursor);
@@ -52,5 +54,5 @@ __device__ inline void join(List<List<Own...>, Others...>, const Tensors& tensor
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) chain(Tensors tensors) {
     int warp = warp_index();
-    join(WarpGroups{}, tensors, {warp, warp % SPLIT, warp / SPLIT % SEGMENTS, warp / (SPLIT * SEGMENTS), shared_start()});
+    join(WarpGroups{}, tensors, {warp, warp % SPLIT, warp / SPLIT % SEGMENTS, warp / (SPLIT * SEGMENTS), shared_start(), threadIdx.x});
 }

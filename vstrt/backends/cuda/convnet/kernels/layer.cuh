@@ -14,12 +14,6 @@
 #include "epilogue.cuh"
 #include "ring.cuh"
 
-// A warp's place in its block.
-struct Coordinates {
-    int index, share, segment, group;
-    unsigned shared;  // `shared_start`
-};
-
 // Bit 3 * row + column of TAPS is set for the taps that have weights. Those are [tap][chunk], from word FIRST on,
 // for CHUNKS chunks of a pixel from START on.
 template <class From, int TAPS, int FIRST, int START, int CHUNKS> struct Term {

@@ -16,6 +16,12 @@ struct Strip {
     int left, top, bottom;
 };
 
+// A warp's place in its block.
+struct Coordinates {
+    int index, share, segment, group;
+    unsigned shared, lane;  // `shared_start`, and threadIdx.x
+};
+
 // How a tensor holds its channels; see bytes.cuh.
 enum Storage { HALVES, ONLY_BYTES, BYTES_AND_HALVES };
 
@@ -36,22 +42,22 @@ template <int CHUNKS, int ZOOM> __device__ inline Chunk* pixel(const Tensors& te
 }
 
 // A producer's share of PIXELS pixels of a ring's row, from pixel FIRST on: one chunk in each of TURNS.
-// It is worked out once for a strip, since every instruction in a step takes time from the tensor cores.
+// Unless CRAMPED, it is worked out once for a strip, since every instruction in a step takes time from the tensor cores.
 template <class Rows, int FIRST, int PIXELS, int TENSOR, int ZOOM> struct Share {
     static constexpr int CHUNKS = Rows::CHUNKS, STEP = PRODUCERS / CHUNKS / RUN * RUN, TURNS = (PIXELS + STEP - 1) / STEP;
+    unsigned producer;
     int ring_bytes, row_bytes, inside = 0;  // Bit `turn` of `inside` is set if it has a chunk then, within the picture.
 
-    __device__ static unsigned producer() { return (threadIdx.y * 32 + threadIdx.x) % PRODUCERS; }
-    __device__ static int chunk() { return producer() % CHUNKS; }
-    __device__ static int x(Strip strip, int turn) { return strip.left - 1 + FIRST + producer() / CHUNKS + turn * STEP; }
-    __device__ static bool has(int turn) { return producer() < min(STEP, PIXELS - turn * STEP) * CHUNKS; }
+    __device__ int chunk() const { return producer % CHUNKS; }
+    __device__ int x(Strip strip, int turn) const { return strip.left - 1 + FIRST + producer / CHUNKS + turn * STEP; }
+    __device__ bool has(int turn) const { return producer < min(STEP, PIXELS - turn * STEP) * CHUNKS; }
 
-    __device__ Share(const Tensors& tensors, Strip strip) {
+    __device__ Share(const Tensors& tensors, Strip strip, Coordinates warp) : producer((32 * warp.index + warp.lane) % PRODUCERS) {
 #pragma unroll
         for (int turn = 0; turn < TURNS; turn++) inside |= (has(turn) && (unsigned)x(strip, turn) < tensors.width) << turn;
-        inside = kept(inside);
-        ring_bytes = kept(shared_start() + 16 * (Rows::place(FIRST + producer() / CHUNKS) + chunk()));
-        row_bytes = kept(16 * (x(strip, 0) * ZOOM * CHUNKS + chunk()));
+        ring_bytes = warp.shared + 16 * (Rows::place(FIRST + producer / CHUNKS) + chunk());
+        row_bytes = 16 * (x(strip, 0) * ZOOM * CHUNKS + chunk());
+        if (!CRAMPED) inside = kept(inside), ring_bytes = kept(ring_bytes), row_bytes = kept(row_bytes);
     }
 
     __device__ Chunk* in_ring(int y, int turn) const { return Rows::row(y, ring_bytes) + Rows::place(turn * STEP); }
@@ -113,6 +119,6 @@ template <class Rows, int LAG, int TENSOR, int ZOOM> struct Store {
 
 // All of a chain's loads, or all of its stores, in one strip.
 template <class... All> struct Transfers : All... {
-    __device__ Transfers(const Tensors& tensors, Strip strip) : All{{tensors, strip}}... {}
+    __device__ Transfers(const Tensors& tensors, Strip strip, Coordinates warp) : All{{tensors, strip, warp}}... {}
     __device__ void step(const Tensors& tensors, Strip strip, int cursor) const { (All::step(tensors, strip, cursor), ...); }
 };

@@ -24,14 +24,14 @@ __device__ inline unsigned four_of(Coordinates warp) { return warp.group * SEGME
 // [lane][tile] for the first HEAD tiles, and then [lane] for a third.
 template <int TILES> struct Finisher {
     static constexpr int HEAD = TILES / 2 * 2;
-    unsigned shared, run;
+    unsigned shared, run, lane;
     int y;
 
-    __device__ Finisher(Coordinates warp, int upper)
-        : shared(warp.shared), run(run_of(warp, warp.share % 2 * 4 + threadIdx.x / 16 * 2 + threadIdx.x / 4 % 2)), y(upper + warp.share / 2) {}
+    __device__ Finisher(Coordinates warp, unsigned thread, int upper)
+        : shared(warp.shared), run(run_of(warp, warp.share % 2 * 4 + thread / 16 * 2 + thread / 4 % 2)),
+          lane(thread / 8 % 2 * 4 + thread % 4), y(upper + warp.share / 2) {}
 
-    __device__ static unsigned lane() { return threadIdx.x / 8 % 2 * 4 + threadIdx.x % 4; }
-    __device__ static unsigned pair(int tile) { return tile < HEAD ? HEAD * lane() + tile : 8 * HEAD + lane(); }
+    __device__ unsigned pair(int tile) const { return tile < HEAD ? HEAD * lane + tile : 8 * HEAD + lane; }
 
     // Its pairs of pixel p, from this tile's on.
     template <class Rows, int LENGTH> __device__ Words<LENGTH>& in_ring(int p, int tile) const {
@@ -89,7 +89,7 @@ template <class Plan, class From, int... TERM> struct WinogradLayer<Plan, List<T
             const unsigned short* bias = (const unsigned short*)vectors + 16 * tile + threadIdx.x / 4;
             starts[tile] = ROOMY && warp.share == 1 ? uint2{0x10001u * bias[0], 0x10001u * bias[8]} : uint2{};
 #pragma unroll
-            for (int i = 0; i < Plan::WORDS; i++) words[tile][i] = vectors[(i * TILES + tile) * 8 + Finisher<TILES>::lane()];
+            for (int i = 0; i < Plan::WORDS; i++) words[tile][i] = vectors[(i * TILES + tile) * 8 + Finisher<TILES>(warp, threadIdx.x, 0).lane];
         }
     }
 
@@ -98,7 +98,8 @@ template <class Plan, class From, int... TERM> struct WinogradLayer<Plan, List<T
         int x, stored;  // Its first pixel in the strip, and how many come before the end of what is stored.
         unsigned *head, *tail;  // In the tensor.
 
-        __device__ Row(const Tensors& tensors, Coordinates warp, Strip strip, int upper) : Finisher<TILES>(warp, upper), x(this->run * RUN) {
+        __device__ Row(const Tensors& tensors, Coordinates warp, Strip strip, int upper)
+            : Finisher<TILES>(warp, warp.lane, upper), x(this->run * RUN) {
             stored = this->y >= strip.top && this->y < strip.bottom ? min(STRIP - HALO, tensors.width - strip.left) - x : 0;
             if constexpr (Plan::TENSOR >= 0) {
                 unsigned* first = (unsigned*)pixel<Plan::CHUNKS, Plan::ZOOM>(tensors, Plan::TENSOR, strip.left + x, this->y);
@@ -129,8 +130,8 @@ template <class Plan, class From, int... TERM> struct WinogradLayer<Plan, List<T
     __device__ void step(const Tensors& tensors, Coordinates warp, Strip strip, int cursor) {
         int y = cursor - Plan::LAG;
         if (y + 1 < strip.top - Plan::NEED || y >= strip.bottom + Plan::NEED) return;
-        int d = threadIdx.x < 16 ? warp.share : warp.share < 2 ? 2 : 1;
-        const Chunk* input = From::row(y - 1 + d, warp.shared + 16 * (run_of(warp, threadIdx.x % 8) * From::PITCH + threadIdx.x / 8 % 2));
+        int d = warp.lane < 16 ? warp.share : warp.share < 2 ? 2 : 1;
+        const Chunk* input = From::row(y - 1 + d, warp.shared + 16 * (run_of(warp, warp.lane % 8) * From::PITCH + warp.lane / 8 % 2));
         unsigned sign = warp.share == 1 ? narrow(1, 1) : narrow(-1, -1);
         Row row(tensors, warp, strip, y);
         uint4 loaded[TURNS];
