@@ -87,7 +87,7 @@ def test_a_network_that_cannot_gain_says_why():
 
 def test_a_wide_1x1_layer_keeps_none_of_its_inputs_wide():
     net = Convnet(3, (9, 7))
-    skips = [net.conv(net.input, 48) for _ in range(4)]
+    skips = [net.op("Relu", net.conv(net.input, 48)) for _ in range(4)]
     program = lower(net.finish(net.conv(net.conv(net.concat(*skips), 48, 1), 3)), net.size)
     layers = layers_of(all_narrowed(net)(program)).values()
     assert [bool(layer.target.tensor.levels) for layer in layers] == [True] * 5 + [False]

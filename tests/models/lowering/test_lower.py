@@ -17,7 +17,7 @@ from vstrt.models.loading import load_network
 from vstrt.models.lowering.interpret import interpret
 from vstrt.models.lowering.lower import lower
 from vstrt.models.lowering.nodes import Unsupported
-from vstrt.models.lowering.program import FrameEnd, Layer, outputs
+from vstrt.models.lowering.program import FrameEnd, Layer, Operation, outputs
 from vstrt.models.onnx.edit import attribute
 
 
@@ -146,7 +146,7 @@ def test_real_files_with_crops_and_gates(real_models, name):
     ("network", "layers"),
     [
         (CompactNetwork(compact_tensors(3, depth=2)), 4),
-        (SpanNetwork(span_tensors(blocks=2)), 10),
+        (SpanNetwork(span_tensors(blocks=2)), 9),
         (RrdbNetwork(rrdb_tensors(inputs=12)), 19 + 2 * 4),
     ],
     ids=["Compact", "SPAN", "RRDB"],
@@ -158,10 +158,31 @@ def test_all_that_lies_between_convolutions_is_folded_into_them(network, layers)
 
 @pytest.mark.parametrize(
     ("name", "layers"),
-    [("compact-2x", 18), ("compact-4x-casts", 18), ("span-2x", 22), ("spanf3-performance", 23), ("tspan", 46)],
+    [("compact-2x", 18), ("compact-4x-casts", 18), ("span-2x", 21), ("spanf3-performance", 23), ("tspan", 45)],
 )
 def test_real_files_at_an_odd_size(real_models, name, layers):
     assert len(lowered_right(load_network(real_models / f"{name}.onnx"), (13, 11))) == layers
+
+
+@pytest.mark.parametrize("most", [1, 2])
+def test_a_checkpoints_prelu_is_one_operation(most):
+    tensors = compact_tensors(2, depth=0)
+    tensors["body.1.weight"] = np.linspace(-1, most, len(tensors["body.1.weight"]), dtype=np.float32)
+    first, _ = lowered_right(CompactNetwork(tensors), (6, 4))
+    assert [part.function for part in first.parts if isinstance(part, Operation)] == ["leaky"]
+
+
+@pytest.mark.parametrize(
+    ("between", "outputs", "layers"),
+    [(None, 16, 2), (None, 24, 3), ("Relu", 16, 3), ("skip", 16, 3)],
+    ids=["linear", "more multiplications", "an activation", "a second use"],
+)
+def test_a_linear_layer_joins_the_1x1_that_reads_it(between, outputs, layers):
+    net = Convnet(3, (7, 5))
+    x = net.conv(net.input, 16, padding="reflect")
+    y = net.conv(net.concat(net.op("Relu", x) if between == "Relu" else x, net.input), outputs, 1)
+    net.finish(net.conv(net.op("Tanh", net.op("Mul", y, x) if between == "skip" else y), 3))
+    assert len(lowered_right(net, net.size)) == layers
 
 
 @pytest.mark.parametrize("colours", [1, 3])

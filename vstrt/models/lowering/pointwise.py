@@ -26,7 +26,25 @@ def _sigmoid(x: Node) -> Node:
     return affine(apply("tanh", affine(x, 0.5)), 0.5, 0.5)
 
 
+def _held(node: _Operand, function: str) -> Node | None:
+    """What a node is the `max` or the `min` of, with zero."""
+    match node:
+        case nodes.Apply(function=own, sources=(x, nodes.Constant(values=bound))) if own == function:
+            return None if bound.any() else x
+    return None
+
+
+def _max(a: _Operand, b: _Operand) -> Node:
+    """`max(x, x * slope)` is a PReLU, as graphs for TensorRT spell it."""
+    if isinstance(b, nodes.Affine) and b.source is a and not b.shift.any() and (b.scale <= 1).all():
+        return apply("leaky", a, b.scale)
+    return apply("max", a, b)
+
+
 def _add(a: _Operand, b: _Operand) -> _Operand:
+    """`max(x, 0) + min(x, 0) * slope` is a PReLU too."""
+    if isinstance(b, nodes.Affine) and (x := _held(a, "max")) and x is _held(b.source, "min") and not b.shift.any():
+        return apply("leaky", x, b.scale)
     if isinstance(a, Node):
         return apply("add", a, b) if isinstance(b, Node) else affine(_widened(a, b), 1, b)
     return _add(b, a) if isinstance(b, Node) else a + b
@@ -98,7 +116,7 @@ POINTWISE: dict[str, Callable[..., Any]] = {
     "Reciprocal": lambda _, x: apply(Scalar("__fdividef(1, x)"), x),
     "Neg": lambda _, x: affine(x, -1),
     "Abs": lambda _, x: apply("leaky", x, -1),
-    "Max": lambda _, *operands: reduce(lambda a, b: apply("max", a, b), sorted(operands, key=np.ndim)),
+    "Max": lambda _, *operands: reduce(_max, sorted(operands, key=np.ndim)),
     "Min": lambda _, *operands: reduce(lambda a, b: apply("min", a, b), sorted(operands, key=np.ndim)),
     "Clip": lambda op, x, low=None, high=None: _clip(x, attribute(op, "min", low), attribute(op, "max", high)),
     "Relu": lambda _, x: apply("max", x, 0),

@@ -156,6 +156,8 @@ def epilogue_source(layer: Layer, read: Callable[[Expression], str], *, precise:
                 x, half, factors
             ):
                 value = f"fma_pair({names[half]}, {names[tanh]}, {names[half]})"
+            case Operation("leaky", (x, Values(slope) as factor)) if not np.ptp(slope) and slope[0] <= 1:
+                value = f"max_pair({names[x]}, mul_pair({names[x]}, {names[factor]}))"  # An instruction shorter.
             case Operation() if part.function != "rms":
                 function = PRECISE_TANH if precise and part.function == "tanh" else part.function
                 operands = ", ".join(names[operand] for operand in part.operands)
