@@ -1,7 +1,6 @@
 """A job on one GPU: streams that take frames in turn, and the results for source frames that they share."""
 
 import itertools
-import logging
 import math
 import threading
 import time
@@ -19,9 +18,8 @@ from vstrt.backends.cuda.pipeline import Pipeline
 from vstrt.backends.cuda.stages.deinterlace import FieldPipeline
 from vstrt.backends.cuda.turns import MOST_TURNS, Results, Turns
 from vstrt.errors import VstrtError
+from vstrt.log import log
 from vstrt.stages.job import Job, Request
-
-log = logging.getLogger("vstrt.backends")
 
 _STREAMS = {128 << 20: 6, 224 << 20: 4, 512 << 20: 3, 4 << 30: 2}
 """By the most bytes that the first stream takes. A small frame's kernels leave most of a GPU idle."""

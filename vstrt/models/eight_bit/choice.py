@@ -1,7 +1,6 @@
 """Chooses the tensors that get eight bits: as many as leave the result near FP32 on pictures that are new to it."""
 
 import math
-import os
 import statistics
 import threading
 import time
@@ -18,6 +17,7 @@ from vstrt.models.eight_bit.calibration import Calibration, Pictures, Runs, cali
 from vstrt.models.eight_bit.pictures import LOOKS, colour_bars, picture, small_print, with_channels
 from vstrt.models.eight_bit.rewrite import LEAST_CHANNELS, Reals, layers_of, narrowable, narrowed, reordered
 from vstrt.models.lowering.program import Layer, Moments, Program, Term, outputs
+from vstrt.threads import usable_cores
 
 LEAST_DB, AIM_DB = 45.0, 50.0
 """For each picture, and for their mean."""
@@ -93,7 +93,7 @@ def choose(program: Program, channels: int, progress: Callable[[float], None]) -
     pictures = _pictures(program.size, channels)
     tick = _ticking(progress, (2 * len(LOOKS) + 8) * len(program.steps))
     held = sum(8 * tensor.channels * math.prod(tensor.size) for step in program.steps for tensor in outputs(step))
-    threads = max(1, min(len(LOOKS), os.cpu_count() or 1, _MOST_BYTES // held))
+    threads = max(1, min(len(LOOKS), usable_cores(), _MOST_BYTES // held))
     with ThreadPoolExecutor(threads, initializer=partial(np.seterr, all="ignore")) as pool, np.errstate(all="ignore"):
         found, rounding, clipping, reference = calibrate(program, pictures, pool, tick)
         if not np.isfinite([reference.sum(), *map(sum, rounding.values())]).all():

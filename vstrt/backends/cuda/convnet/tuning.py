@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import logging
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -19,14 +18,13 @@ from vstrt.backends.cuda.device.nvrtc import compiler_version, sources
 from vstrt.backends.cuda.form import size_class
 from vstrt.cache import CacheEntry
 from vstrt.errors import VstrtError
+from vstrt.log import log
 from vstrt.models.description import Network
 from vstrt.models.lowering.lower import lower
 from vstrt.models.lowering.nodes import Unsupported
 from vstrt.models.lowering.program import Layer, Program, Tensor, View
 from vstrt.stages.tiles import Limits, plan_tiles
 from vstrt.version import __version__
-
-log = logging.getLogger("vstrt.backends")
 
 _FORMAT = 5
 _SMALL = 32, 32

@@ -1,7 +1,6 @@
 """The CUDA driver: devices, memory, streams, events, graphs and kernel launches."""
 
 import ctypes
-import logging
 import struct
 import sys
 import weakref
@@ -17,8 +16,7 @@ from numpy.typing import NDArray
 
 from vstrt.backends.base import DeviceError
 from vstrt.errors import VstrtError
-
-log = logging.getLogger("vstrt.backends")
+from vstrt.log import log
 
 _LEAST_DRIVER = 13000
 _LEAST_CAPABILITY = 75

@@ -1,7 +1,6 @@
 """Which models have a fused form, and the way to it. Only `fused_form` needs a GPU."""
 
 import json
-import logging
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 
@@ -14,13 +13,12 @@ from vstrt.backends.cuda.fitting.trial import Trial
 from vstrt.backends.cuda.form import ImageForm, RifeForm, size_class
 from vstrt.backends.cuda.rife.fused import FusedRife, plan_rife, rife_obstacle
 from vstrt.cache import CacheEntry
+from vstrt.log import log
 from vstrt.models.architectures.rife import RifeNetwork
 from vstrt.models.description import Network
 from vstrt.models.lowering.nodes import Unsupported
 from vstrt.models.lowering.program import Program
 from vstrt.stages.tiles import Limits, TilePlan, plan_tiles, shrinking
-
-log = logging.getLogger("vstrt.backends")
 
 _LEAST_QUICK_RIFE_DB = 62.0
 """Below it RIFE adds up in FP32, which a GeForce does at half the rate."""

@@ -1,7 +1,6 @@
 """Chooses a model's form, precision and tiles: the fastest that fits the GPU, is deterministic, and is right."""
 
 import gc
-import logging
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -17,6 +16,7 @@ from vstrt.backends.cuda.fitting.choice import fused_form, fused_plans, program_
 from vstrt.backends.cuda.fitting.verdicts import Candidate, Form, Unfit, Verdicts
 from vstrt.cache import CacheEntry
 from vstrt.errors import UsageError, VstrtError
+from vstrt.log import log
 from vstrt.models.description import Description
 from vstrt.models.lowering.program import Result
 from vstrt.stages.job import Job
@@ -25,7 +25,6 @@ from vstrt.stages.tiles import VOLUME_LIMIT, Limits, TilePlan, plan_tiles, shrin
 
 __all__ = ["Fitting", "Form"]
 
-log = logging.getLogger("vstrt.backends")
 
 _LADDERS = {"auto": ("fp16", "mixed", "fp32"), "fp16": ("fp16",), "fp32": ("fp32",)}
 _LADDERS["int8"] = "int8", *_LADDERS["auto"]

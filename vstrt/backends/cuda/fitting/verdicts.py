@@ -1,7 +1,6 @@
 """What has been found out about a model on this GPU. Each finding is cached under all that shapes it."""
 
 import json
-import logging
 import math
 import os
 import threading
@@ -18,10 +17,9 @@ from vstrt.backends.cuda.fitting.trial import Trial
 from vstrt.backends.cuda.form import ImageForm, RifeForm, size_class
 from vstrt.cache import CacheEntry, install_stamp, source_digest
 from vstrt.errors import VstrtError
+from vstrt.log import log
 from vstrt.models.description import ModelFile, Network
 from vstrt.stages.tiles import Axis, TilePlan
-
-log = logging.getLogger("vstrt.backends")
 
 type Form = RifeForm | ImageForm
 

@@ -75,7 +75,9 @@ def plan_stack(
         )
         view, taken = View(Tensor(len(given), (width, height))), given
         if stem is None:
-            stem = Stem(weight, total.bias, float(layer.slope or 1), view.tensor, precise, computed)
+            stem = Stem(
+                weight, total.bias, 1.0 if layer.slope is None else float(layer.slope), view.tensor, precise, computed
+            )
         else:
             slopes = None if layer.slope is None else Values(np.full(len(given), layer.slope, np.float32))
             steps.append(Layer(view, Operation("leaky", (total, slopes)) if slopes else total))
