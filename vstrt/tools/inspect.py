@@ -40,12 +40,12 @@ def is_media(path: Path) -> bool:
 
 
 def survey_media(path: Path) -> Row:
-    found = survey(Source(path), None, None, Reading())
+    found = survey(Source(path), None, None, Reading(containers=("matroska",)))  # So that tracks are read in full.
     with closing(found.later):
         info, tags = found.info, Intake(found.earliest.frame, None).tags
     side, moves = info.side_data, not info.images or info.stated_end != info.period
     tracks = [
-        {"index": it.index, "type": it.type, "codec": it.codec, "language": it.tags.get("language")}
+        {"index": it.index, "type": it.type, "codec": it.codec, "language": it.language or None}
         | {
             "channels": it.sounds[0].layout if it.sounds else None,
             "title": it.tags.get("title") or it.tags.get("filename"),

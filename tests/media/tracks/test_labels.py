@@ -16,6 +16,7 @@ from tests.media.decode.test_captions import captioned, pairs
 from tests.media.files import ffmpeg, left_behind
 from tests.media.tracks.support import PLAIN, picture, shown_boxes, tone, white_boxes
 from vstrt.media.boxes import boxes
+from vstrt.tools.inspect import survey_media
 
 needs_mkvtoolnix = pytest.mark.skipif(not shutil.which("mkvmerge"), reason="needs MKVToolNix")
 OTHER_FILE = f'<ChapterSegmentUID format="hex">{"5a" * 16}</ChapterSegmentUID>'
@@ -40,6 +41,7 @@ def languages(name):
 def test_languages_keep_their_subtags_and_choose_tracks(convert, video):
     tags = ["zh-Hans", "zh-Hant", "pt-BR", "ger", "und"]
     run("mkvmerge -o in.mkv video.mkv " + " ".join(f"--language 0:{tag} s.srt" for tag in tags))
+    assert [track["language"] for track in survey_media(Path("in.mkv"))["tracks"]][:3] == tags[:3]
     convert("in.mkv out.mp4", PLAIN)
     convert("out.mp4 out.mkv", PLAIN)
     assert languages("out.mkv") == tags
