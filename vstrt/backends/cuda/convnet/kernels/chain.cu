@@ -31,6 +31,7 @@ template <int INDEX, class... Layers> struct WarpGroup : Layers... {
             for (int cursor = top + FIRST_CURSOR; cursor < strip.bottom + LAST_CURSOR; cursor += ROWS) {
                 // Reading a spilled register would wait for the loads. So addresses are worked out anew, and not kept.
                 if (CRAMPED) warp.lane = kept(threadIdx.x), loads = {tensors, strip, warp};
+                if constexpr (ROWS == 2) (Layers::find_input(warp, cursor), ...);
                 await_copies<AHEAD - 1>();
                 barrier<THREADS>();
                 if (END <= PRODUCERS || (FIRST < PRODUCERS && 32 * warp.index < PRODUCERS)) loads.step(tensors, strip, cursor);

@@ -33,7 +33,9 @@ template <int START, int COUNT, int HEIGHT, Storage STORAGE> struct Ring {
     // Pixels that are RUN apart lie an odd number of chunks apart, which keeps a matrix's rows in different banks.
     __device__ static constexpr int place(unsigned x) { return (x % RUN * COLUMN + x / RUN) * PITCH; }
     // `own` is `shared_start`, and the bytes into the row that differ from thread to thread.
-    __device__ static Chunk* row(int y, unsigned own) { return shared_at(own + (y + 64u) % DEPTH * (16 * RUN * COLUMN * PITCH)) + START; }
+    __device__ static Chunk* row(int y, unsigned own) { return at(offset(y, own)); }
+    __device__ static unsigned offset(int y, unsigned own) { return own + (y + 64u) % DEPTH * (16 * RUN * COLUMN * PITCH); }
+    __device__ static Chunk* at(unsigned offset) { return shared_at(offset) + START; }
 };
 
 // Every ZOOMth pixel of a tensor's row y, from pixel x on.

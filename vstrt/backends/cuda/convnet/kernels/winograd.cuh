@@ -71,7 +71,7 @@ template <class Plan, class From, int... TERM> struct WinogradLayer<Plan, List<T
     static constexpr int EARLY = 1 + ROOMY, LATE = 1;  // Pixels are finished LATE turns late, so that the tensor cores need not wait.
     uint4 weights[3][SLICES][TILES];
     uint2 starts[TILES];
-    unsigned words[TILES][Plan::WORDS];
+    unsigned words[TILES][Plan::WORDS], input_offset;
 
     // The exchange is Chunk[p % 2][m][tile][half of the columns][channel of a chunk], each [pair of columns][chunk][column].
     __device__ static Chunk* exchange(Coordinates warp, int p, unsigned m_and_tile, unsigned half, unsigned channel, unsigned bytes = 0) {
@@ -126,12 +126,18 @@ template <class Plan, class From, int... TERM> struct WinogradLayer<Plan, List<T
         }
     };
 
+    // It comes before the block's barrier, so that the tensor cores start at once after that.
+    __device__ void find_input(Coordinates warp, int cursor) {
+        int d = warp.lane < 16 ? warp.share : warp.share < 2 ? 2 : 1;
+        unsigned own = warp.shared + 16 * (run_of(warp, warp.lane % 8) * From::PITCH + warp.lane / 8 % 2);
+        input_offset = kept(From::offset(cursor - Plan::LAG - 1 + d, own));
+    }
+
     // A turn takes a slice of two chunks from one pixel of each run, in the two rows that make the warp's m.
     __device__ void step(const Tensors& tensors, Coordinates warp, Strip strip, int cursor) {
         int y = cursor - Plan::LAG;
         if (y + 1 < strip.top - Plan::NEED || y >= strip.bottom + Plan::NEED) return;
-        int d = warp.lane < 16 ? warp.share : warp.share < 2 ? 2 : 1;
-        const Chunk* input = From::row(y - 1 + d, warp.shared + 16 * (run_of(warp, warp.lane % 8) * From::PITCH + warp.lane / 8 % 2));
+        const Chunk* input = From::at(input_offset);
         unsigned sign = warp.share == 1 ? narrow(1, 1) : narrow(-1, -1);
         Row row(tensors, warp, strip, y);
         uint4 loaded[TURNS];
