@@ -35,6 +35,7 @@ def test_so_do_those_that_the_memory_forces(tmp_path):
     "body",
     [
         "a = GlobalMaxPool(input)  output = Div(input, a)",
+        "a = ReduceMin(input, both)  output = Sub(input, a)",
         "a = ReduceMean(input, last)  output = Sub(input, a)",
         "a = ReduceL2(input, both)  b = ReduceMean(a)  c = Div(a, b)  output = Mul(input, c)",
         "a = Transpose<perm=[0, 2, 3, 1]>(input)  b = ReduceMean<keepdims=0>(a, inner)  c = Unsqueeze(b, both)"

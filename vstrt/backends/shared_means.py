@@ -135,6 +135,8 @@ class SharedMeans:
         for places, parts in self._shares(node, tiles):
             if "Max" in operator:
                 value = np.max([part.max(axes, initial=-np.inf) for part in parts], axis=0)
+            elif operator == "ReduceMin":
+                value = np.min([part.min(axes, initial=np.inf) for part in parts], axis=0)
             else:
                 mean, square = _moments(parts, axes)
                 sums = {"ReduceSum": area * mean, "ReduceSumSquare": area * square, "ReduceL2": np.sqrt(area * square)}

@@ -12,7 +12,7 @@ from vstrt.models.onnx.edit import ELEMENTWISE, attribute, needs
 
 NORMS = frozenset({"GroupNormalization", "InstanceNormalization"})
 _GLOBAL_POOLS = {"GlobalAveragePool", "GlobalMaxPool"}
-_REDUCTIONS = {"ReduceMean", "ReduceSum", "ReduceL2", "ReduceSumSquare", "ReduceMax"}
+_REDUCTIONS = {"ReduceMean", "ReduceSum", "ReduceL2", "ReduceSumSquare", "ReduceMax", "ReduceMin"}
 _PER_PIXEL = ELEMENTWISE | {
     "BatchNormalization", "Cast", "CastLike", "Ceil", "Cos", "Dropout", "Equal", "Exp", "Floor", "Greater", "Identity",
     "Less", "Log", "Pow", "Reciprocal", "Round", "Sign", "Sin", "Sqrt",
