@@ -162,6 +162,23 @@ def test_the_quickest_chains_are_chosen_and_remembered(groups, tmp_path, monkeyp
     ]
 
 
+def test_a_network_of_many_unlike_layers_has_only_so_many_chains_compiled(tmp_path, monkeypatch):
+    class Noting(Timed):
+        groups = 1
+
+        def kernel(self, file, name, defines):
+            joined.update([repr(defines)] * ("struct L1" in defines.get("PLAN", "")))
+            return super().kernel(file, name, defines)
+
+    monkeypatch.setenv("VSTRT_CACHE", str(tmp_path))
+    net, joined = Convnet(3, (32, 32)), set()
+    x = net.input
+    for width in np.random.default_rng(0).choice([8, 16, 24, 32], 60).tolist():
+        x = net.op("Relu", net.conv(x, width))
+    tuned_launches(Noting(tmp_path), "many", net.finish(net.conv(x, 3)), lower(net, net.size))
+    assert len(joined) == 40
+
+
 def test_tiles_fit_the_memory():
     network = RrdbNetwork(rrdb_tensors())
 

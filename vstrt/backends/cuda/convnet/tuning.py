@@ -33,6 +33,8 @@ _LEAST_QUICK_DB = 60.0
 _LEAST_MIXED_DB = 65.0
 """More, since a network that fails the first test also magnifies those other roundings."""
 _LONG, _LEAST_SHARE = 4, 0.2
+_MOST_JOINED = 40
+"""Kinds of chains of several layers. Each takes a second or two to compile."""
 _ROUNDS, _RUNS = 3, 2
 """The best round counts, as an idle card's clocks take time to rise."""
 
@@ -86,10 +88,18 @@ def tuned_launches(context: Context, label: str, network: Network, program: Prog
 
 
 def _chains(launches: Mapping[int, Sequence[Launch]]) -> list[Chain]:
-    """Those that are worth timing. A long one is slow to compile, so it must recur, or be much of the program."""
+    """Those that are worth timing. A long one is slow to compile, so it must recur, or be much of the program.
+
+    Of many, those are taken that save the most pixels a trip to memory.
+    """
     kinds = {launch: _kind(launch) for each in launches.values() for launch in each if isinstance(launch, Chain)}
     uses, least = Counter(kinds.values()), _LEAST_SHARE * len(launches)
-    return [chain for chain, kind in kinds.items() if uses[kind] > 1 or not _LONG <= len(chain.layers) < least]
+    saved = Counter[object]()
+    for chain, kind in kinds.items():
+        if len(chain.layers) > 1 and (uses[kind] > 1 or not _LONG <= len(chain.layers) < least):
+            saved[kind] += (len(chain.layers) - 1) * math.prod(chain.layers[0].size)
+    best = dict(saved.most_common(_MOST_JOINED))
+    return [chain for chain, kind in kinds.items() if len(chain.layers) == 1 or kind in best]
 
 
 def _kind(chain: Chain) -> object:
