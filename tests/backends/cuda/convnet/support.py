@@ -64,6 +64,14 @@ def winograd_network(size):
     return net.finish(net.conv(x, 3))
 
 
+def winograd_epilogue(width, size):
+    """A layer for winograd.cuh whose epilogue reads a mean and a skip, and divides by zero in its spare channels."""
+    net = Convnet(3, size)
+    x = net.conv(net.input, width)
+    y = net.op("Div", net.conv(x, width), net.op("Add", net.op("Mul", x, x), net.per_channel(x, 1, 2)))
+    return net.finish(net.conv(net.op("Add", y, net.op("GlobalAveragePool", x)), 3))
+
+
 def every_function():
     """Small, with each function, padding and kind of view that the kernels have."""
     net = Convnet(3, (7, 5))

@@ -10,10 +10,12 @@ from tests.backends.cuda.convnet.support import (
     every_function,
     every_geometry,
     lowered_form,
+    random_form,
     result_of,
     transposed_siblings,
     wide_and_dilated,
     wide_and_strided,
+    winograd_epilogue,
     winograd_network,
 )
 from tests.backends.cuda.host import HostContext, HostEvent
@@ -28,6 +30,7 @@ from vstrt.backends.cuda.convnet.launches import lay_out, peak_bytes, tensor_byt
 from vstrt.backends.cuda.convnet.shapes import candidates, layer_by_layer, quickest
 from vstrt.backends.cuda.convnet.siblings import Siblings
 from vstrt.backends.cuda.convnet.tuning import tuned_launches
+from vstrt.backends.cuda.convnet.winograd import winograd_layers
 from vstrt.backends.cuda.fitting.choice import fused_plans
 from vstrt.models.architectures.compact import CompactNetwork
 from vstrt.models.architectures.rrdb import RrdbNetwork
@@ -114,6 +117,14 @@ def test_winograd_gives_the_same_bits_alone_and_in_a_chain(context):
     )
     assert psnr(alone, net.reference()) > 60
     np.testing.assert_array_equal(alone, chained)
+
+
+@pytest.mark.parametrize("width", [45, 61])
+def test_winograds_epilogue_reads_each_channels_own_operands(context, width):
+    """It is tall enough for the rings to fill."""
+    net = winograd_epilogue(width, (9, 27))
+    assert winograd_layers(lower(net, net.size), context.gpu.shared_bytes)
+    assert psnr(result_of(context.stream(), random_form(context, net, 0), net.picture), net.reference()) > 60
 
 
 def test_tiles_give_the_whole_picture(context):

@@ -12,6 +12,7 @@ from tests.backends.cuda.convnet.support import (
     transposed_siblings,
     wide_and_dilated,
     wide_and_strided,
+    winograd_epilogue,
     winograd_network,
 )
 from tests.convnets import Convnet, random_convnet
@@ -80,6 +81,12 @@ def test_winograd_gives_the_same_bits_in_any_chains(stream, size):
     )
     assert psnr(first, network.reference()) > 60
     np.testing.assert_array_equal(others, [first] * 3)
+
+
+@pytest.mark.parametrize("width", [45, 61])
+def test_winograds_epilogue_reads_each_channels_own_operands(stream, width):
+    net = winograd_epilogue(width, (150, 77))
+    assert psnr(result_of(stream, random_form(stream.context, net, 0), net.picture), net.reference()) > 60
 
 
 @pytest.mark.parametrize(

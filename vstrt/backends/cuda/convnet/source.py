@@ -89,7 +89,7 @@ def chain_source(chain: Chain) -> ChainSource:
         "SEGMENTS": shape.segments,
         "WARP_GROUPS": shape.groups,
         "BLOCKS": shape.blocks,
-        "CRAMPED": int(chain.is_cramped),
+        "CRAMPED": chain.is_cramped,
         "AHEAD": shape.ahead,
         "PRODUCERS": shape.producers,
         "SUM": "float4" if shape.precise else "uint2",
@@ -143,7 +143,7 @@ def _read(
 
 
 def epilogue_source(layer: Layer, read: Callable[[Expression], str], *, precise: bool) -> str:
-    """The body of a function of `Operands in`. `read` spells the parts that come from memory."""
+    """The body of a function of `in`, which has the operands. `read` spells the parts that come from memory."""
     names: dict[Expression, str] = {}
     statements = []
     for part in layer.parts:

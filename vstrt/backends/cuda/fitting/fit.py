@@ -25,7 +25,6 @@ from vstrt.stages.tiles import VOLUME_LIMIT, Limits, TilePlan, plan_tiles, shrin
 
 __all__ = ["Fitting", "Form"]
 
-
 _LADDERS = {"auto": ("fp16", "mixed", "fp32"), "fp16": ("fp16",), "fp32": ("fp32",)}
 _LADDERS["int8"] = "int8", *_LADDERS["auto"]
 _NAMES = {"int8": "INT8", "fp16": "FP16", "mixed": "FP32 with FP16 convolutions", "fp32": "FP32"}

@@ -74,13 +74,12 @@ def plan_stack(
             (length + axis.before + axis.after - axis.span) // axis.stride + 1 for length in view.tensor.size
         )
         view, taken = View(Tensor(len(given), (width, height))), given
+        slope = 1.0 if layer.slope is None else float(layer.slope)
         if stem is None:
-            stem = Stem(
-                weight, total.bias, 1.0 if layer.slope is None else float(layer.slope), view.tensor, precise, computed
-            )
+            stem = Stem(weight, total.bias, slope, view.tensor, precise, computed)
         else:
-            slopes = None if layer.slope is None else Values(np.full(len(given), layer.slope, np.float32))
-            steps.append(Layer(view, Operation("leaky", (total, slopes)) if slopes else total))
+            slopes = Values(np.full(len(given), slope, np.float32))
+            steps.append(Layer(view, total if slope == 1 else Operation("leaky", (total, slopes))))
     assert stem
     program = Program(size, tuple(steps), Result(view.tensor, 1, view.tensor.channels, 0, 0, view.tensor.size))
     chains = candidates(program, shared_bytes, precise=precise, least_pixels=_LEAST_CHAINED_PIXELS)
